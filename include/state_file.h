@@ -1,0 +1,149 @@
+/*
+ * The file in which a process publishes itself: STATE_DIR/<process, as 16 hex digits>.state.
+ *
+ * The writer maps it; readers use pread, so that a file cut short cannot fault them. It appears
+ * under its name complete and at full size. While the process lives it holds an open-file-
+ * description write lock on the whole file (test with F_OFD_GETLK), and it never removes the file.
+ * Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
+ */
+#ifndef RAILSCOPE_STATE_FILE_H
+#define RAILSCOPE_STATE_FILE_H
+
+#include <stdint.h>
+
+#include "events.h"
+#include "metrics.h"
+
+#define STATE_DIR_DEFAULT "/dev/shm/railscope"
+#define STATE_FILE_SUFFIX ".state"
+#define STATE_MAGIC	  UINT64_C(0x4554415453534c52) /* "RLSSTATE" */
+
+enum {
+	STATE_VERSION = 1,
+	STATE_HEARTBEAT_MS = 250,
+
+	STATE_RAILS = 128,
+	STATE_RAIL_SLOTS = 1024,
+	STATE_NAMED_COMMS = 64, /* the slots after these make up the overflow bucket */
+	STATE_COMM_SLOTS = 256,
+	STATE_WAITS = 128,
+	STATE_PATHS = 512,
+	STATE_EVENTS = 1024,
+};
+
+struct state_header {
+	uint64_t magic;
+	uint32_t version;
+	uint32_t file_bytes;
+
+	struct identity self;
+	char job_id[JOB_ID_BYTES];
+	char user[32];
+	char plugin_version[16];
+	char provider[32];	    /* empty until an init has succeeded */
+	uint32_t libfabric_version; /* major << 16 | minor */
+	uint32_t abi_version;	    /* of the table that NCCL chose */
+	int64_t started;
+
+	/*
+	 * Advances every STATE_HEARTBEAT_MS while live_comms is not 0. If it stands still then, and
+	 * the lock is held, the process is stopped.
+	 */
+	int64_t heartbeat;
+	int64_t exited; /* set by exit(); a file with neither this nor a lock tells of a kill */
+	uint32_t live_comms;
+
+	/* How much of each table has ever been used. An entry is complete before it is counted. */
+	uint32_t rail_count;
+	uint32_t rail_slot_count;
+	uint32_t comm_slot_count;
+
+	uint64_t event_count;  /* event n, counted from 1, is at (n - 1) % STATE_EVENTS */
+	uint64_t survey_count; /* the latest survey is at survey_count % 2 */
+
+	uint64_t init_failures[WORDS_MAX]; /* by enum init_failure */
+	char init_error[256];		   /* the last failure's message */
+};
+
+/* No two entries have the same device and name. */
+struct state_rail {
+	char name[RAIL_NAME_BYTES];
+	uint32_t device; /* NCCL's index */
+	uint32_t speed_mbps;
+};
+
+/*
+ * One communicator's counters on one rail; a rail's totals are the sums over its slots. A slot
+ * stays with its rail for good, and its next user counts on from where the last one stopped.
+ */
+struct state_rail_slot {
+	uint32_t rail; /* an index into `rails` */
+	uint32_t in_use;
+	struct rail_counters counters;
+} __attribute__((aligned(64)));
+
+/*
+ * Slots with the same id add up: a process may hold several ranks of one communicator, and before
+ * ABI v11 every id is 0. Overflow slots are never reset, and their ids mean nothing. A named slot
+ * that has ended may be reset for another id; `generation` is odd meanwhile, and 0 before any use.
+ */
+struct state_comm_slot {
+	uint64_t generation;
+	uint64_t id;
+	int64_t ended; /* 0 while in use */
+	char name[64]; /* these three come from NCCL's profiler hook, where that is ours */
+	int32_t rank;  /* RANK_UNKNOWN without it */
+	int32_t size;
+	struct comm_counters counters;
+} __attribute__((aligned(64)));
+
+/* A path that is up, degraded or down, toward a peer with connections. */
+struct state_path {
+	uint64_t comm;
+	struct identity peer;
+	struct path_note note;
+	uint32_t rail; /* an index into `rails` */
+	uint32_t reserved;
+	int64_t age; /* in this state */
+	int64_t rtt;
+	uint64_t rate; /* bytes a second; 0 until measured */
+};
+
+/*
+ * Taken at each heartbeat. The writer fills the survey that is not the latest and then counts it,
+ * so one is whole even after SIGKILL; a copy is good if survey_count held still while it was read.
+ * Full tables keep the oldest waits and the unhealthy paths. Neither is sorted.
+ */
+struct state_survey {
+	int64_t time;
+	uint32_t wait_count;
+	uint32_t path_count;
+	uint32_t stuck_connections; /* all of them, listed or not */
+	uint32_t waits_omitted;
+	uint32_t paths_omitted;
+	uint32_t reserved;
+	struct wait waits[STATE_WAITS]; /* older than a second, or stuck */
+	struct state_path paths[STATE_PATHS];
+};
+
+/*
+ * An entry of the ring of recent events is whole when both numbers are the one that its place
+ * calls for. Probes that merely confirm a healthy path are left out.
+ */
+struct state_event {
+	uint64_t number;
+	int64_t time;
+	struct event event;
+	uint64_t number_again;
+};
+
+struct state_file {
+	struct state_header header;
+	struct state_rail rails[STATE_RAILS];
+	struct state_rail_slot rail_slots[STATE_RAIL_SLOTS];
+	struct state_comm_slot comm_slots[STATE_COMM_SLOTS];
+	struct state_survey surveys[2];
+	struct state_event events[STATE_EVENTS];
+};
+
+#endif

@@ -1,0 +1,6 @@
+#ifndef RAILSCOPE_VERSION_H
+#define RAILSCOPE_VERSION_H
+
+#define RAILSCOPE_VERSION "0.1.0"
+
+#endif
