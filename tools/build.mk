@@ -1,0 +1,13 @@
+# The railscope command. Parts that were included earlier may have added to TOOL_OBJECTS and TOOL_LIBS.
+TOOL := $(BUILD)/bin/railscope
+CLIENT_OBJECTS := $(call objects,tools/client.c)
+
+TOOL_OBJECTS += $(call objects,$(wildcard tools/*.c tools/*/*.c))
+TOOL_LIBS += $(call libraries,jansson) -ldl -lm
+
+PACKAGES += jansson
+PRODUCTS += $(TOOL)
+
+$(TOOL): $(sort $(TOOL_OBJECTS))
+	$(call say,LINK)
+	$(Q)$(LINK) -o $@ $^ $(TOOL_LIBS)

@@ -1,0 +1,18 @@
+/*
+ * The subcommands of `railscope`. Each gets its own arguments with argv[0] set to "railscope NAME",
+ * which getopt_long(), warn() and warnx() put before their messages, and returns an exit status.
+ * Each answers --help on stdout, and --json where it reports.
+ */
+#ifndef RAILSCOPE_TOOLS_COMMANDS_H
+#define RAILSCOPE_TOOLS_COMMANDS_H
+
+enum exit_status {
+	EXIT_FINE = 0,
+	EXIT_PROBLEM = 1, /* it ran, and found something wrong */
+	EXIT_CANNOT_RUN = 2,
+};
+
+/* Prints the message, unless it is NULL, and points to --help. Returns EXIT_CANNOT_RUN. */
+int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

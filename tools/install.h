@@ -1,0 +1,14 @@
+/* Finds the other parts of this build: bin/ and lib/ lie side by side, wherever they were put. */
+#ifndef RAILSCOPE_TOOLS_INSTALL_H
+#define RAILSCOPE_TOOLS_INSTALL_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+#define INSTALLED_PLUGIN   "lib/libnccl-net-railscope.so"
+#define INSTALLED_EXPORTER "bin/railscope-exporter"
+
+/* If the part is not there, says so on stderr and returns false. */
+bool install_find(const char *part, char path[PATH_MAX]);
+
+#endif

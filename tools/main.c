@@ -1,0 +1,87 @@
+#include <err.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/commands.h"
+#include "tools/text.h"
+#include "version.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{NULL, NULL, NULL},
+};
+
+int usage_error(const char *format, ...)
+{
+	if (format) {
+		va_list arguments;
+
+		va_start(arguments, format);
+		vwarnx(format, arguments);
+		va_end(arguments);
+	}
+	fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
+	return EXIT_CANNOT_RUN;
+}
+
+static void print_help(FILE *stream)
+{
+	fputs("Usage: railscope COMMAND [OPTION]...\n"
+	      "Tools for Railscope, an NCCL network plugin that shows what it is doing.\n\n",
+	      stream);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(stream, "  %-7s %s\n", command->name, command->summary);
+	fputs("\n'railscope COMMAND --help' describes one, and 'railscope --version' this build.\n"
+	      "Exit status: 0 fine, 1 a problem was found, 2 could not run.\n",
+	      stream);
+}
+
+static int run_command(const char *name, int argc, char **argv)
+{
+	static char title[32];
+
+	for (const struct command *command = commands; command->name; command++) {
+		if (strcmp(command->name, name) != 0)
+			continue;
+		snprintf(title, sizeof(title), "railscope %s", name);
+		argv[0] = program_invocation_short_name = title;
+		return command->run(argc, argv);
+	}
+	return usage_error("there is no command '%s'", text_safe(name, SIZE_MAX).s);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_CANNOT_RUN;
+	}
+	if (!strcmp(argv[1], "help") && argc > 2)
+		return run_command(argv[2], 2, (char *[]){NULL, "--help", NULL});
+	if (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+		print_help(stdout);
+		return EXIT_FINE;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("railscope " RAILSCOPE_VERSION);
+		return EXIT_FINE;
+	}
+	return run_command(argv[1], argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argc, argv);
+
+	/* A report that did not reach a full disk must not pass for a clean one. */
+	if (fflush(stdout) || ferror(stdout)) {
+		warnx("cannot write to standard output");
+		return EXIT_CANNOT_RUN;
+	}
+	return status;
+}

@@ -1,0 +1,38 @@
+/*
+ * Text for people: safe to print, and in human units. Results come back by value, so that several
+ * fit in one call: printf("%s in %s", text_bytes(n).s, text_duration(ns).s). Such a `.s` lasts
+ * until the end of the statement; keep the struct to keep the text.
+ */
+#ifndef RAILSCOPE_TOOLS_TEXT_H
+#define RAILSCOPE_TOOLS_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S  INT64_C(1000000000)
+
+struct text {
+	char s[512];
+};
+
+/*
+ * Reads up to a NUL or `size` bytes, and puts '?' for all but printable ASCII. That is safe for a
+ * terminal, as wide as it is long, and valid UTF-8 for JSON.
+ */
+struct text text_safe(const char *untrusted, size_t size);
+#define TEXT_FIELD(array) text_safe(array, sizeof(array))
+
+struct text text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+struct text text_bytes(uint64_t bytes);		    /* 512 B, 1.50 MiB */
+struct text text_bit_rate(double bytes_per_second); /* 500 Mbit/s, 12.5 Gbit/s */
+struct text text_duration(int64_t ns);		    /* 850 ns, 12.5 us, 3.20 s, 4m05s, 2h07m */
+
+/* Each takes the whole text or nothing, tolerates case and a space, and refuses a negative. */
+bool parse_duration(const char *text, int64_t *ns);  /* 250ms, 2s, 1.5 m, 1h, bare seconds */
+bool parse_bytes(const char *text, uint64_t *bytes); /* 8, 4K, 1MiB, 1G: powers of 1024 */
+bool parse_integer(const char *text, int least, int most, int *value);
+
+#endif
