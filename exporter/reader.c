@@ -1,0 +1,352 @@
+#include "exporter/reader.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TIME_MAX	((INT64_C(1) << 62) - 1)
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+/* A writer spoils a read at most once a heartbeat, and a read takes microseconds. */
+enum { READ_ATTEMPTS = 4 };
+
+int64_t state_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+const char *state_dir_from_environment(void)
+{
+	static char path[PATH_MAX];
+	const char *value = getenv("RAILSCOPE_STATE_DIR");
+
+	while (value && isspace((unsigned char)*value))
+		value++;
+	if (!value || !*value)
+		return STATE_DIR_DEFAULT;
+	snprintf(path, sizeof(path), "%s", value);
+	for (size_t end = strlen(path); end && isspace((unsigned char)path[end - 1]); end--)
+		path[end - 1] = '\0';
+	return strcasecmp(path, "off") ? path : NULL;
+}
+
+static void clamp_time(int64_t *time)
+{
+	*time = *time < 0 ? 0 : *time > TIME_MAX ? TIME_MAX : *time;
+}
+
+static void tame_note(struct path_note *note)
+{
+	TERMINATE(note->rail);
+	TERMINATE(note->peer_rail);
+}
+
+static void tame_header(struct state_header *header)
+{
+	TERMINATE(header->self.host);
+	TERMINATE(header->job_id);
+	TERMINATE(header->user);
+	TERMINATE(header->plugin_version);
+	TERMINATE(header->provider);
+	TERMINATE(header->init_error);
+	clamp_time(&header->started);
+	clamp_time(&header->heartbeat);
+	clamp_time(&header->exited);
+}
+
+static bool tame_tables(struct state_snapshot *snapshot)
+{
+	const struct state_header *header = &snapshot->header;
+
+	for (uint32_t i = 0; i < header->rail_count; i++)
+		TERMINATE(snapshot->rails[i].name);
+	for (uint32_t i = 0; i < header->rail_slot_count; i++)
+		if (snapshot->rail_slots[i].rail >= header->rail_count)
+			return false;
+	for (uint32_t i = 0; i < header->comm_slot_count; i++) {
+		TERMINATE(snapshot->comm_slots[i].name);
+		clamp_time(&snapshot->comm_slots[i].ended);
+	}
+	return true;
+}
+
+static bool tame_survey(struct state_survey *survey, uint32_t rail_count)
+{
+	clamp_time(&survey->time);
+	for (struct wait *wait = survey->waits; wait < survey->waits + survey->wait_count; wait++) {
+		if (wait->path_count > DEVICE_RAILS_MAX)
+			return false;
+		TERMINATE(wait->peer.host);
+		clamp_time(&wait->age);
+		clamp_time(&wait->peer_silence);
+		clamp_time(&wait->caller_idle);
+		for (unsigned i = 0; i < wait->path_count; i++)
+			tame_note(&wait->paths[i]);
+	}
+	for (uint32_t i = 0; i < survey->path_count; i++) {
+		struct state_path *path = &survey->paths[i];
+
+		if (path->rail >= rail_count)
+			return false;
+		TERMINATE(path->peer.host);
+		tame_note(&path->note);
+		clamp_time(&path->age);
+		clamp_time(&path->rtt);
+	}
+	return true;
+}
+
+static bool read_at(int fd, void *into, size_t bytes, size_t offset)
+{
+	return pread(fd, into, bytes, (off_t)offset) == (ssize_t)bytes;
+}
+
+#define READ_TABLE(fd, into, type, base, table, count) \
+	read_at(fd, (into)->table, (count) * sizeof((into)->table[0]), \
+		(base) + offsetof(type, table))
+
+static enum skip_reason read_header(int fd, off_t size, struct state_header *header)
+{
+	/* Another version may have a shorter header, so its first fields are judged first. */
+	ssize_t got = pread(fd, header, sizeof(*header), 0);
+
+	if (got < 0)
+		return SKIP_UNREADABLE;
+	if ((size_t)got < offsetof(struct state_header, self))
+		return SKIP_TRUNCATED;
+	if (header->magic != STATE_MAGIC)
+		return SKIP_CORRUPT;
+	if (header->version != STATE_VERSION)
+		return SKIP_OTHER_VERSION;
+	if ((size_t)got < sizeof(*header) || (size_t)size < sizeof(struct state_file))
+		return SKIP_TRUNCATED;
+	if ((size_t)size > sizeof(struct state_file))
+		return SKIP_OVERSIZED;
+	if (header->file_bytes != sizeof(struct state_file) || header->rail_count > STATE_RAILS ||
+	    header->rail_slot_count > STATE_RAIL_SLOTS ||
+	    header->comm_slot_count > STATE_COMM_SLOTS)
+		return SKIP_CORRUPT;
+	return SKIP_NONE;
+}
+
+static bool read_tables(int fd, struct state_snapshot *into)
+{
+	const struct state_header *header = &into->header;
+	uint32_t slots = header->comm_slot_count;
+	uint32_t named = slots < STATE_NAMED_COMMS ? slots : STATE_NAMED_COMMS;
+	struct {
+		struct state_comm_slot comm_slots[STATE_NAMED_COMMS];
+	} again;
+
+	if (!READ_TABLE(fd, into, struct state_file, 0, rails, header->rail_count) ||
+	    !READ_TABLE(fd, into, struct state_file, 0, rail_slots, header->rail_slot_count) ||
+	    !READ_TABLE(fd, into, struct state_file, 0, comm_slots, slots) ||
+	    !READ_TABLE(fd, &again, struct state_file, 0, comm_slots, named))
+		return false;
+	for (uint32_t i = 0; i < named; i++) {
+		uint64_t *generation = &into->comm_slots[i].generation;
+
+		if (*generation % 2 || *generation != again.comm_slots[i].generation)
+			*generation = 0;
+	}
+	return true;
+}
+
+static enum skip_reason read_survey(int fd, uint64_t number, struct state_survey *survey)
+{
+	size_t base = offsetof(struct state_file, surveys) + number % 2 * sizeof(*survey);
+
+	if (!read_at(fd, survey, offsetof(struct state_survey, waits), base))
+		return SKIP_TRUNCATED;
+	if (survey->wait_count > STATE_WAITS || survey->path_count > STATE_PATHS)
+		return SKIP_CORRUPT;
+	if (!READ_TABLE(fd, survey, struct state_survey, base, waits, survey->wait_count) ||
+	    !READ_TABLE(fd, survey, struct state_survey, base, paths, survey->path_count))
+		return SKIP_TRUNCATED;
+	return SKIP_NONE;
+}
+
+static enum skip_reason read_once(int fd, off_t size, struct state_snapshot *snapshot)
+{
+	const struct state_header *header = &snapshot->header;
+	struct state_header after;
+	enum skip_reason reason = read_header(fd, size, &snapshot->header);
+
+	if (reason)
+		return reason;
+	if (!read_tables(fd, snapshot))
+		return SKIP_TRUNCATED;
+	reason = read_survey(fd, header->survey_count, &snapshot->survey);
+
+	/* What looks corrupt may only have been overtaken by its writer. */
+	if (read_header(fd, size, &after) || after.survey_count != header->survey_count ||
+	    after.rail_count != header->rail_count || after.self.process != header->self.process)
+		return SKIP_CHANGING;
+	if (reason)
+		return reason;
+	tame_header(&snapshot->header);
+	if (!tame_tables(snapshot) || !tame_survey(&snapshot->survey, header->rail_count))
+		return SKIP_CORRUPT;
+	return SKIP_NONE;
+}
+
+static int by_number(const void *a, const void *b)
+{
+	const struct state_event *x = a, *y = b;
+
+	return (x->number > y->number) - (x->number < y->number);
+}
+
+static bool read_events(int fd, struct state_snapshot *snapshot)
+{
+	if (!READ_TABLE(fd, snapshot, struct state_file, 0, events, STATE_EVENTS))
+		return false;
+	for (uint32_t place = 0; place < STATE_EVENTS; place++) {
+		struct state_event entry = snapshot->events[place];
+
+		if (!entry.number || entry.number != entry.number_again ||
+		    (entry.number - 1) % STATE_EVENTS != place)
+			continue;
+		clamp_time(&entry.time);
+		clamp_time(&entry.event.duration);
+		TERMINATE(entry.event.peer.host);
+		tame_note(&entry.event.path);
+		snapshot->events[snapshot->event_count++] = entry;
+	}
+	qsort(snapshot->events, snapshot->event_count, sizeof(snapshot->events[0]), by_number);
+	return true;
+}
+
+static bool is_locked(int fd)
+{
+	/* Asking about a read lock ignores the read locks that any other reader could take. */
+	struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
+
+	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
+static enum liveness judge_liveness(const struct state_header *header, bool locked, int64_t now)
+{
+	if (header->exited)
+		return LIVENESS_EXITED;
+	if (!locked)
+		return LIVENESS_KILLED;
+	if (header->live_comms && now - header->heartbeat > STATE_STOPPED_AFTER_NS)
+		return LIVENESS_STOPPED;
+	return LIVENESS_RUNNING;
+}
+
+static bool has_own_name(const char *path, uint64_t process)
+{
+	const char *slash = strrchr(path, '/');
+	char own[32];
+
+	snprintf(own, sizeof(own), "%016" PRIx64 STATE_FILE_SUFFIX, process);
+	return !strcmp(slash ? slash + 1 : path, own);
+}
+
+static enum skip_reason read_open_file(int fd, const char *name, bool wants_events,
+				       struct state_snapshot *snapshot)
+{
+	enum skip_reason reason = SKIP_CHANGING;
+	struct stat status;
+
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return SKIP_NOT_A_FILE;
+
+	/*
+	 * Both come before the header. Otherwise a process that exits meanwhile would pass for
+	 * killed, and a delay of ours for a standstill of its heartbeat.
+	 */
+	bool locked = is_locked(fd);
+
+	snapshot->read_at = state_now();
+	for (int attempt = 0; attempt < READ_ATTEMPTS && reason == SKIP_CHANGING; attempt++)
+		reason = read_once(fd, status.st_size, snapshot);
+	if (reason)
+		return reason;
+	if (!has_own_name(name, snapshot->header.self.process))
+		return SKIP_DUPLICATE;
+	snapshot->owner = status.st_uid;
+	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
+	snapshot->event_count = 0;
+	return !wants_events || read_events(fd, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
+}
+
+static void visit(int dir, const char *name, const struct state_visitor *visitor,
+		  struct state_snapshot *snapshot)
+{
+	enum skip_reason reason = SKIP_UNREADABLE;
+	struct stat status;
+	int fd = -1;
+
+	/* Merely opening a device or a FIFO has effects. The flags cover a swap after this look. */
+	if (!fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) && !S_ISREG(status.st_mode))
+		reason = SKIP_NOT_A_FILE;
+	else
+		fd = openat(dir, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+	if (fd >= 0) {
+		reason = read_open_file(fd, name, visitor->wants_events, snapshot);
+		close(fd);
+	} else if (reason == SKIP_UNREADABLE && errno == ENOENT) {
+		return; /* cleaned up since it was listed */
+	}
+	if (reason)
+		visitor->skipped(visitor->context, name, reason);
+	else
+		visitor->found(visitor->context, name, snapshot);
+}
+
+static bool has_suffix(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	return dot && !strcmp(dot, STATE_FILE_SUFFIX);
+}
+
+static int visit_path(const char *path, const struct state_visitor *visitor,
+		      struct state_snapshot *snapshot)
+{
+	DIR *dir = opendir(path);
+
+	if (!dir && errno == ENOTDIR && has_suffix(path)) {
+		visit(AT_FDCWD, path, visitor, snapshot);
+		return 0;
+	}
+	if (!dir)
+		return errno;
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		if (has_suffix(entry->d_name))
+			visit(dirfd(dir), entry->d_name, visitor, snapshot);
+	closedir(dir);
+	return 0;
+}
+
+int state_scan(const char *path, const struct state_visitor *visitor)
+{
+	/* Large, but only the pages that files fill are ever touched. */
+	struct state_snapshot *snapshot =
+		aligned_alloc(_Alignof(struct state_snapshot), sizeof(*snapshot));
+
+	if (!snapshot)
+		return ENOMEM;
+
+	int error = visit_path(path, visitor, snapshot);
+
+	free(snapshot);
+	return error;
+}
