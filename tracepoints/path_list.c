@@ -1,0 +1,65 @@
+#include "tracepoints/path_list.h"
+
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert(RAIL_NAME_BYTES == 24, "the widths in path_list_parse() follow RAIL_NAME_BYTES");
+
+/* A peer chooses its rails' names, so they are made into one word each. */
+static const char *one_word(const char name[RAIL_NAME_BYTES], char word[RAIL_NAME_BYTES])
+{
+	size_t length = strnlen(name, RAIL_NAME_BYTES - 1);
+
+	for (size_t i = 0; i < length; i++) {
+		word[i] = name[i];
+		if (word[i] <= ' ' || word[i] > '~')
+			word[i] = '?';
+	}
+	word[length] = '\0';
+	return length ? word : "?";
+}
+
+void path_list_format(const struct wait *wait, char text[PATH_LIST_BYTES])
+{
+	char rail[RAIL_NAME_BYTES];
+	char peer_rail[RAIL_NAME_BYTES];
+	size_t length = 0;
+
+	text[0] = '\0';
+	for (unsigned i = 0; i < wait->path_count && i < DEVICE_RAILS_MAX; i++) {
+		const struct path_note *path = &wait->paths[i];
+
+		snprintf(text + length, PATH_LIST_BYTES - length, "%s%s -> %s %s %s", i ? ", " : "",
+			 one_word(path->rail, rail), one_word(path->peer_rail, peer_rail),
+			 path_state_name(path->state), probe_result_name(path->result));
+		length += strlen(text + length);
+	}
+}
+
+/* A word from a later version gets the number that reads back as "unknown". */
+static uint8_t number_of(const char *word, const char *(*name)(unsigned), uint8_t count)
+{
+	uint8_t number = 0;
+
+	while (number < count && strcmp(name(number), word) != 0)
+		number++;
+	return number;
+}
+
+void path_list_parse(const char *text, struct wait *wait)
+{
+	for (wait->path_count = 0; wait->path_count < DEVICE_RAILS_MAX; wait->path_count++) {
+		struct path_note *path = &wait->paths[wait->path_count];
+		char state[24];
+		char result[24];
+		int length = 0;
+
+		if (sscanf(text, "%23s -> %23s %23s %23[^,]%n", path->rail, path->peer_rail, state,
+			   result, &length) != 4)
+			return;
+		path->state = number_of(state, path_state_name, PATH_STATE_COUNT);
+		path->result = number_of(result, probe_result_name, PROBE_RESULT_COUNT);
+		text += length;
+		text += *text == ',';
+	}
+}
