@@ -21,6 +21,7 @@ libbabeltrace2-dev
 test='
 check
 python3-pytest
+python3-pytest-xdist
 iproute2
 nftables
 util-linux

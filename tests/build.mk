@@ -1,0 +1,30 @@
+# A directory under tests/ has a build.mk of its own. It adds to TEST_PROGRAMS what tests/run.sh is
+# to run, and to TEST_HELPERS what only has to be built.
+TEST_PROGRAMS :=
+TEST_HELPERS :=
+
+# Recursive, so that only a build of the tests needs Check.
+CHECK_LIBS = $(call libraries,check)
+CHECK_MAIN := $(call objects,tests/support/suite.c)
+PATTERN_OBJECTS := $(call objects,tests/support/pattern.c)
+
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+TEST_PROGRAMS += $(if $(UNIT_SOURCES),$(BUILD)/tests/unit)
+
+$(BUILD)/tests/unit: $(call objects,$(UNIT_SOURCES)) $(CHECK_MAIN) $(PLUGIN_OBJECTS)
+	$(call say,LINK)
+	$(Q)$(LINK) -o $@ $^ $(PLUGIN_LIBS) $(CHECK_LIBS)
+
+include $(wildcard tests/*/build.mk)
+
+.PHONY: test test-build test-run
+
+# A make of its own follows the installation, because pkg-config's answers change with it.
+test:
+	@tools/packages.sh install test
+	@$(MAKE) --no-print-directory -j$(shell nproc) test-run
+
+test-build: $(PRODUCTS) $(TEST_PROGRAMS) $(TEST_HELPERS)
+
+test-run: test-build
+	@BUILD='$(BUILD)' SANITIZE='$(SANITIZE)' tests/run.sh $(TEST_PROGRAMS)

@@ -1,0 +1,31 @@
+"""Ranks that load the built plugin, hosts to run them on, and their state files."""
+
+from .basics import BUILD, EXPORTER, PLUGIN, RAILSCOPE, ROOT, KiB, MiB, environment, need, until
+from .network import Host, Network, Nic
+from .rank import End, Job, Link, PluginError, Rank, Result, link, ring
+from .state import State
+
+__all__ = [
+    "BUILD",
+    "EXPORTER",
+    "PLUGIN",
+    "RAILSCOPE",
+    "ROOT",
+    "End",
+    "Host",
+    "Job",
+    "KiB",
+    "Link",
+    "MiB",
+    "Network",
+    "Nic",
+    "PluginError",
+    "Rank",
+    "Result",
+    "State",
+    "environment",
+    "link",
+    "need",
+    "ring",
+    "until",
+]

@@ -1,0 +1,333 @@
+"""Drives tests/rank/rank.c. A call returns at once unless it says that it waits."""
+
+import contextlib
+import enum
+import json
+import re
+import select
+import signal
+import subprocess
+from functools import cached_property
+from types import SimpleNamespace
+
+from .basics import BUILD, PATIENCE, PLUGIN, MiB, environment, until
+from .state import State
+
+DEFAULT_COMM = 0xC0FFEE
+
+
+class Result(enum.IntEnum):
+    OK = 0
+    CUDA_ERROR = 1
+    SYSTEM_ERROR = 2
+    INTERNAL_ERROR = 3
+    INVALID_ARGUMENT = 4
+    INVALID_USAGE = 5
+    REMOTE_ERROR = 6
+
+
+class PluginError(Exception):
+    """The plugin returned an error that the test was not waiting for."""
+
+    def __init__(self, rank, result):
+        self.result = Result(result)
+        super().__init__(f"{rank}: {self.result.name}: {rank.warnings()}")
+
+
+class End:
+    """A listener, or one end of a connection."""
+
+    def __init__(self, rank, reply):
+        self.rank = rank
+        self.index = reply.end
+        self.handle = bytes(getattr(reply, "handle", b""))
+        self.limit = 0
+
+    def _ask(self, command, **arguments):
+        reply = self.rank.ask(command, end=self.index, **arguments)
+        assert not getattr(reply, "corruption", ""), f"{self.rank}: {reply.corruption}"
+        return reply
+
+    def status(self):
+        """connected, result, posted, done and bytes. Fails the test if data was ever wrong."""
+        return self._ask("status")
+
+    def _until(self, condition, what):
+        until(lambda: condition(self.rank.checked(self.status())), f"{self.rank} {what}")
+        return self
+
+    def accept(self):
+        """Starts to accept one connection from this listener."""
+        return End(self.rank, self._ask("accept"))
+
+    def stream(self, count=None, size=MiB, *, window=8, room=None, tag=0, after=None):
+        """Starts to send, or to receive and verify, `count` messages; None means without end.
+
+        `size` may be a list to cycle through, and `room` is the size of a receive's buffer.
+        With `after`, another end of this rank, message n waits until that has finished n.
+        """
+        sizes = [size] if isinstance(size, int) else list(size)
+        self.limit = None if count is None else self.status().done + count
+        self._ask(
+            "stream",
+            count=-1 if count is None else count,
+            sizes=sizes,
+            room=max(sizes) if room is None else room,
+            window=window,
+            tag=tag,
+            after=after.index if after else -1,
+        )
+        return self
+
+    def end_at(self, limit=0):
+        """Ends the stream at message `limit`, or at the last one posted; returns which."""
+        self.limit = max(limit, self._ask("limit", limit=limit).posted)
+        return self.limit
+
+    def wait_connected(self):
+        return self._until(lambda status: status.connected, "to connect")
+
+    def wait_done(self):
+        return self._until(lambda status: status.done == self.limit, "to finish its stream")
+
+    def wait_more(self, messages):
+        goal = self.status().done + messages
+        return self._until(lambda status: status.done >= goal, f"to move {messages} messages")
+
+    def wait_error(self):
+        return Result(until(lambda: self.status().result, f"{self.rank} to get an error"))
+
+    def pause(self, paused=True):
+        """Makes no more calls about this end, while the rank's other ends go on."""
+        self._ask("pause", paused=int(paused))
+
+    def audit(self):
+        """Fails the test if a completed or deregistered buffer has been written since."""
+        self._ask("audit")
+
+    def deregister(self):
+        self.rank.checked(self._ask("deregister"))
+
+    def close(self):
+        """Deregisters and closes, whatever is in flight."""
+        self.rank.checked(self._ask("close"))
+
+
+class Rank:
+    """One process. Calls that take `comm` use the latest communicator unless given an id."""
+
+    def __init__(self, number, command, env, state_dir, log_path):
+        self.number = number
+        self.state_dir = state_dir
+        self.log_path = log_path
+        self.killed = False
+        self._comms = {}
+        with log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+            )
+        self.pid = self.process.pid
+
+    def __str__(self):
+        return f"rank {self.number}"
+
+    def ask(self, command, **arguments):
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(json.dumps({"do": command, **arguments}).encode() + b"\n")
+            self.process.stdin.flush()
+        ready, _, _ = select.select([self.process.stdout], [], [], PATIENCE)
+        assert ready, f"{self} hangs in {command}"
+        line = self.process.stdout.readline()
+        assert line, f"{self} ended with status {self.process.wait()} in {command}"
+        return SimpleNamespace(**json.loads(line))
+
+    def checked(self, reply):
+        if reply.result:
+            raise PluginError(self, reply.result)
+        return reply
+
+    def init(self, comm=DEFAULT_COMM, *, name=None, size=1):
+        """Makes a communicator. With `name`, it is announced through the profiler hook too."""
+        signed = comm - (comm >> 63 << 64)
+        self._comms[comm] = self._comms[None] = self.checked(self.ask("init", id=signed)).comm
+        if name is not None:
+            self.checked(self.ask("name", id=signed, name=name, rank=self.number, size=size))
+        return self
+
+    def finalize(self, comm=None):
+        self.checked(self.ask("finalize", comm=self._comms[comm]))
+
+    def devices(self):
+        return self.checked(self.ask("devices", comm=self._comms[None])).devices
+
+    def listen(self, device=0, comm=None):
+        return End(self, self.checked(self.ask("listen", comm=self._comms[comm], device=device)))
+
+    def connect(self, handle, device=0, comm=None):
+        reply = self.ask("connect", comm=self._comms[comm], device=device, handle=list(handle))
+        return End(self, reply)
+
+    def stop_polling(self):
+        """The process lives and the plugin's own thread runs, but the plugin gets no calls."""
+        self.ask("polling", on=0)
+
+    def start_polling(self):
+        self.ask("polling", on=1)
+
+    def suspend(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.killed = True
+        self.process.kill()
+        self.process.wait()
+
+    def exit(self):
+        """Waits for the process to call exit(), which it does without closing anything."""
+        self.resume()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+        status = self.process.wait(PATIENCE)
+        self.process.stdout.close()
+        assert self.killed or status == 0, f"{self} ended with status {status}:\n{self.log()}"
+        assert "Sanitizer" not in self.log(), self.log()
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def lines(self, pattern=""):
+        """The plugin's log lines, of any level, in which the regular expression is found."""
+        return [line for line in self.log().splitlines() if re.search(pattern, line)]
+
+    def warnings(self, pattern=""):
+        return [line for line in self.lines(pattern) if line.startswith("WARN ")]
+
+    @cached_property
+    def state_path(self):
+        (path,) = (p for p in self.state_dir.glob("*.state") if State(p).pid == self.pid)
+        return path
+
+    def state(self):
+        return State(self.state_path)
+
+    def wait_for(self, table, **fields):
+        """Waits until the state file has such an entry, and returns it; see State.find."""
+        what = f"{fields} among the {table} of {self}"
+        return until(lambda: self.state().find(table, **fields), what)[0]
+
+
+class Job:
+    """The ranks of one test, which share a state directory."""
+
+    def __init__(self, directory):
+        self.directory = directory
+        self.state_dir = directory / "state"
+        self.state_dir.mkdir(exist_ok=True)
+        self.ranks = []
+
+    def start(self, host=None, *, abi=0, plugin=PLUGIN, env=None, **settings):
+        """Starts a rank that has not called init. Settings are as for environment().
+
+        Without a host it has four loopback rails; on one, it finds its rails by itself.
+        """
+        number = len(self.ranks)
+        defaults = {
+            "rails": None if host else "lo,lo,lo,lo",
+            "state_dir": self.state_dir,
+            "job_id": "test",
+            "rank": number,
+            "trace": "off",
+        }
+        settings = defaults | settings
+        command = [*(host.prefix if host else []), BUILD / "tests/rank", plugin, str(abi)]
+        log_path = self.directory / f"rank{number}.log"
+        env = environment(env, **settings)
+        self.ranks.append(Rank(number, command, env, settings["state_dir"], log_path))
+        return self.ranks[-1]
+
+    def rank(self, host=None, *, comm=DEFAULT_COMM, **options):
+        """Starts a rank and waits for its init."""
+        return self.start(host, **options).init(comm)
+
+    def spawn(self, where, *, comm=DEFAULT_COMM, **options):
+        """Like rank(), for a number of loopback ranks or for one on each of a list of hosts."""
+        hosts = [None] * where if isinstance(where, int) else where
+        return [rank.init(comm) for rank in [self.start(host, **options) for host in hosts]]
+
+    def close(self):
+        with contextlib.ExitStack() as stack:
+            for rank in self.ranks:
+                stack.callback(rank.kill)
+            for rank in self.ranks:
+                stack.callback(rank.exit)
+
+
+class Link:
+    """Both ends of a connection: `tx` sends and `rx` receives."""
+
+    def __init__(self, tx, rx):
+        self.tx = tx
+        self.rx = rx
+
+    def wait_connected(self):
+        self.tx.wait_connected()
+        self.rx.wait_connected()
+        return self
+
+    def stream(self, count=None, size=MiB, **options):
+        """Starts both ends; see End.stream."""
+        self.rx.stream(count, size, **options)
+        self.tx.stream(count, size, **options)
+        return self
+
+    def wait_more(self, messages):
+        self.rx.wait_more(messages)
+        self.tx.rank.checked(self.tx.status())
+        return self
+
+    def finish(self):
+        """Waits for the stream, ending an endless one, and returns the bytes received so far."""
+        if self.rx.limit is None:
+            self.rx.end_at(self.tx.end_at(self.rx.end_at()))
+        self.tx.wait_done()
+        self.rx.wait_done()
+        self.audit()
+        return self.rx.status().bytes
+
+    def transfer(self, count, size=MiB, **options):
+        """Moves and verifies `count` messages, and waits for them."""
+        return self.stream(count, size, **options).finish()
+
+    def audit(self):
+        self.tx.audit()
+        self.rx.audit()
+
+    def close(self):
+        self.tx.close()
+        self.rx.close()
+
+
+def link(sender, receiver, *, devices=(0, 0), comm=None):
+    """Connects as NCCL does, closing the listener after its accept, and waits for both ends."""
+    listener = receiver.listen(devices[1], comm)
+    made = Link(sender.connect(listener.handle, devices[0], comm), listener.accept())
+    made.wait_connected()
+    listener.close()
+    return made
+
+
+def ring(ranks, count=None, size=MiB, *, comm=None, **options):
+    """Streams from each rank to the next; links[i] leaves ranks[i].
+
+    A rank sends a message only for each one that it has received, as in a collective, so one
+    that stops soon stops them all. Only a ring with a `count` can be finished.
+    """
+    links = [link(a, b, comm=comm) for a, b in zip(ranks, [*ranks[1:], ranks[0]], strict=True)]
+    for each in links:
+        each.rx.stream(count, size, **options)
+    for i, each in enumerate(links):
+        each.tx.stream(count, size, after=links[i - 1].rx, **options)
+    return links
