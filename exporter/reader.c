@@ -12,8 +12,10 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "exporter/clock.h"
+#include "exporter/order.h"
 
 #define TIME_MAX	((INT64_C(1) << 62) - 1)
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
@@ -23,10 +25,7 @@ enum { READ_ATTEMPTS = 4 };
 
 int64_t state_now(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+	return clock_ns(CLOCK_REALTIME);
 }
 
 const char *state_dir_from_environment(void)
@@ -208,7 +207,7 @@ static int by_number(const void *a, const void *b)
 {
 	const struct state_event *x = a, *y = b;
 
-	return (x->number > y->number) - (x->number < y->number);
+	return ORDER(x->number, y->number);
 }
 
 static bool read_events(int fd, struct state_snapshot *snapshot)

@@ -14,6 +14,7 @@ libfabric-dev
 libmnl-dev
 libjansson-dev
 libmicrohttpd-dev
+zlib1g-dev
 liblttng-ust-dev
 libbabeltrace2-dev
 '
@@ -28,6 +29,8 @@ util-linux
 lttng-tools
 babeltrace2
 prometheus
+chromium
+openssl
 openmpi-bin
 '
 

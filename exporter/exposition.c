@@ -1,0 +1,396 @@
+#include "exporter/exposition.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "exporter/counters.h"
+#include "version.h"
+
+/* Something with counters: a process, a rail or a communicator. */
+struct subject {
+	struct text labels;
+	const void *counters;
+};
+
+struct page {
+	FILE *out;
+	const struct model *model;
+	struct subject *processes; /* in the model's order */
+	struct subject *rails;
+	struct subject *comms;
+	size_t rail_count;
+	size_t comm_count;
+	const struct metric *metric; /* the one being written */
+};
+
+/* The model's text has no line breaks, which leaves two characters to escape. */
+static struct text escaped(const char *value)
+{
+	struct text text;
+	size_t length = 0;
+
+	for (; *value && length < sizeof(text.s) - 2; value++) {
+		if (*value == '"' || *value == '\\')
+			text.s[length++] = '\\';
+		text.s[length++] = *value;
+	}
+	text.s[length] = '\0';
+	return text;
+}
+
+static struct text rank_label(int32_t rank)
+{
+	return rank < 0 ? (struct text){""} : text_format("%" PRId32, rank);
+}
+
+static struct text rail_labels(const struct state_rail *rail)
+{
+	return text_format(",device=\"%" PRIu32 "\",rail=\"%s\"", rail->device,
+			   escaped(rail->name).s);
+}
+
+static struct text comm_labels(const struct comm_view *comm)
+{
+	return text_format(",comm=\"%s\"", comm->label);
+}
+
+/* Exact, with no detour through floating point. */
+static struct text number(uint64_t value, enum metric_unit unit)
+{
+	if (unit == UNIT_PLAIN)
+		return text_format("%" PRIu64, value);
+
+	struct text text =
+		text_format("%" PRIu64 ".%09" PRIu64, value / NS_PER_S, value % NS_PER_S);
+	size_t end = strlen(text.s);
+
+	while (text.s[end - 1] == '0')
+		end--;
+	text.s[text.s[end - 1] == '.' ? end - 1 : end] = '\0';
+	return text;
+}
+
+static void begin_metric(struct page *page, const struct metric *metric)
+{
+	static const char *const types[] = {
+		[METRIC_COUNTER] = "counter",
+		[METRIC_GAUGE] = "gauge",
+		[METRIC_PEAK] = "gauge",
+		[METRIC_HISTOGRAM] = "histogram",
+	};
+
+	page->metric = metric;
+	fprintf(page->out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
+		types[metric->type]);
+}
+
+static void write_line(struct page *page, const char *suffix, const char *labels, const char *more,
+		       struct text value)
+{
+	fprintf(page->out, "%s%s{%s%s} %s\n", page->metric->name, suffix, labels, more, value.s);
+}
+
+/* `more` is empty, or starts with a comma. */
+static void write_sample(struct page *page, const char *labels, const char *more, uint64_t value)
+{
+	write_line(page, "", labels, more, number(value, page->metric->unit));
+}
+
+static void write_histogram(struct page *page, const char *labels, const struct histogram *values)
+{
+	const struct metric *metric = page->metric;
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		struct text bound = number(histogram_bound(metric->first_bound, i), metric->unit);
+		bool last = i == HISTOGRAM_BUCKETS - 1;
+
+		count += values->buckets[i];
+		write_line(page, "_bucket", labels,
+			   text_format(",le=\"%s\"", last ? "+Inf" : bound.s).s,
+			   number(count, UNIT_PLAIN));
+	}
+	write_line(page, "_sum", labels, "", number(values->sum, metric->unit));
+	write_line(page, "_count", labels, "", number(count, UNIT_PLAIN));
+}
+
+static void write_subject(struct page *page, const struct subject *subject)
+{
+	const struct metric *metric = page->metric;
+	const uint64_t *values = metric_values(metric, subject->counters);
+
+	if (metric->type == METRIC_HISTOGRAM) {
+		write_histogram(page, subject->labels.s, (const void *)values);
+		return;
+	}
+	for (unsigned i = 0; i < metric->values; i++) {
+		struct text more = metric->labels ? metric->labels(i) : (struct text){""};
+
+		if (!metric->labels || more.s[0])
+			write_sample(page, subject->labels.s, more.s, values[i]);
+	}
+}
+
+static void write_table(struct page *page, const struct metric *table,
+			const struct subject *subjects, size_t count)
+{
+	for (const struct metric *metric = table; metric->name; metric++) {
+		begin_metric(page, metric);
+		for (size_t i = 0; i < count; i++)
+			write_subject(page, &subjects[i]);
+	}
+}
+
+static void write_info(struct page *page, const char *labels, const struct process *process)
+{
+	const struct state_header *header = &process->header;
+	struct text more =
+		text_format(",version=\"%s\",provider=\"%s\",libfabric=\"%" PRIu32 ".%" PRIu32
+			    "\",abi=\"%" PRIu32 "\",host=\"%s\",pid=\"%" PRIu32 "\",user=\"%s\"",
+			    escaped(header->plugin_version).s, escaped(header->provider).s,
+			    header->libfabric_version >> 16, header->libfabric_version & 0xffff,
+			    header->abi_version, escaped(header->self.host).s, header->self.pid,
+			    escaped(header->user).s);
+
+	write_sample(page, labels, more.s, 1);
+}
+
+static void write_state(struct page *page, const char *labels, const struct process *process)
+{
+	for (unsigned state = 0; state < LIVENESS_COUNT; state++)
+		write_sample(page, labels, text_format(",state=\"%s\"", liveness_name(state)).s,
+			     state == process->liveness);
+}
+
+static void write_start(struct page *page, const char *labels, const struct process *process)
+{
+	write_sample(page, labels, "", (uint64_t)process->header.started);
+}
+
+static void write_registered(struct page *page, const char *labels, const struct process *process)
+{
+	write_sample(page, labels, "", process->registered_bytes);
+}
+
+static void write_stuck_count(struct page *page, const char *labels, const struct process *process)
+{
+	write_sample(page, labels, "", process->stuck_connections);
+}
+
+static void write_link_speeds(struct page *page, const char *labels, const struct process *process)
+{
+	for (size_t i = 0; i < process->rail_count; i++) {
+		const struct state_rail *rail = &process->rails[i].rail;
+
+		write_sample(page, labels, rail_labels(rail).s,
+			     rail->speed_mbps * UINT64_C(125000));
+	}
+}
+
+static void write_comm_infos(struct page *page, const char *labels, const struct process *process)
+{
+	for (size_t i = 0; i < process->comm_count; i++) {
+		const struct comm_view *comm = &process->comms[i];
+		struct text more = text_format(
+			"%s,name=\"%s\",comm_rank=\"%s\",comm_size=\"%s\"", comm_labels(comm).s,
+			escaped(comm->name).s, rank_label(comm->rank).s,
+			rank_label(comm->rank < 0 ? RANK_UNKNOWN : comm->size).s);
+
+		write_sample(page, labels, more.s, 1);
+	}
+}
+
+/* The series that one process has got so far. Cases that read the same share the first one's. */
+struct worst {
+	size_t count;
+	struct text labels[WORST_FEW];
+};
+
+static void write_worst(struct page *page, struct worst *worst, const char *labels,
+			struct text more, int64_t age)
+{
+	for (size_t i = 0; i < worst->count; i++)
+		if (!strcmp(worst->labels[i].s, more.s))
+			return;
+	worst->labels[worst->count++] = more;
+	write_sample(page, labels, more.s, (uint64_t)age);
+}
+
+static void write_stuck(struct page *page, const char *labels, const struct process *process)
+{
+	struct worst worst = {0};
+
+	for (size_t i = 0; i < process->wait_count && worst.count < WORST_FEW; i++) {
+		const struct wait *wait = &process->waits[i];
+		struct text more =
+			text_format(",comm=\"%s\",peer=\"%s\",stage=\"%s\",reason=\"%s\"",
+				    comm_label(wait->comm).s, escaped(peer_label(&wait->peer).s).s,
+				    stage_name(wait->stage), wait_reason_name(wait->reason));
+
+		write_worst(page, &worst, labels, more, wait->age);
+	}
+}
+
+static void write_unhealthy(struct page *page, const char *labels, const struct process *process)
+{
+	struct worst worst = {0};
+
+	for (size_t i = 0; i < process->path_count && worst.count < WORST_FEW; i++) {
+		const struct state_path *path = &process->paths[i];
+
+		if (path->note.state <= PATH_UP)
+			break;
+
+		struct text more = text_format(
+			"%s,peer=\"%s\",peer_rail=\"%s\",state=\"%s\",result=\"%s\"",
+			rail_labels(&process->rails[path->rail].rail).s,
+			escaped(peer_label(&path->peer).s).s, escaped(path->note.peer_rail).s,
+			path_state_name(path->note.state), probe_result_name(path->note.result));
+
+		write_worst(page, &worst, labels, more, path->age);
+	}
+}
+
+#define GAUGE(metric, scale, text) \
+	{ \
+		.name = (metric), .help = (text), .type = METRIC_GAUGE, .unit = UNIT_##scale \
+	}
+
+/* What is not simply a counter in the state file. */
+static const struct derived {
+	struct metric metric;
+	void (*write)(struct page *page, const char *labels, const struct process *process);
+} derived_metrics[] = {
+	{GAUGE("railscope_process_info", PLAIN,
+	       "Always 1. Says what this process runs, and where."),
+	 write_info},
+	{GAUGE("railscope_process_state", PLAIN,
+	       "1 for the state that this process is in: running, stopped, exited or killed."),
+	 write_state},
+	{GAUGE("railscope_process_start_time_seconds", NANOSECONDS,
+	       "When this process first started the plugin, since the Unix epoch."),
+	 write_start},
+	{GAUGE("railscope_process_registered_bytes", PLAIN,
+	       "Memory registered with the fabric, summed over communicators."),
+	 write_registered},
+	{GAUGE("railscope_process_stuck_connections", PLAIN,
+	       "Connections that are stuck, or have failed and are not yet closed."),
+	 write_stuck_count},
+	{GAUGE("railscope_connection_stuck_seconds", NANOSECONDS,
+	       "Time without progress, for the longest-stuck connections of this process."),
+	 write_stuck},
+	{GAUGE("railscope_path_unhealthy_seconds", NANOSECONDS,
+	       "Time in this state, for the worst down or degraded paths of this process."),
+	 write_unhealthy},
+	{GAUGE("railscope_rail_link_speed_bytes_per_second", PLAIN,
+	       "The speed of this rail's link, as reported to NCCL."),
+	 write_link_speeds},
+	{GAUGE("railscope_comm_info", PLAIN,
+	       "Always 1. The name, rank and size are empty unless NCCL uses Railscope's "
+	       "profiler."),
+	 write_comm_infos},
+};
+
+static void write_derived(struct page *page)
+{
+	for (size_t i = 0; i < sizeof(derived_metrics) / sizeof(derived_metrics[0]); i++) {
+		begin_metric(page, &derived_metrics[i].metric);
+		for (size_t p = 0; p < page->model->process_count; p++)
+			derived_metrics[i].write(page, page->processes[p].labels.s,
+						 &page->model->processes[p]);
+	}
+}
+
+static void write_single(struct page *page, const struct metric *metric, uint64_t value)
+{
+	begin_metric(page, metric);
+	fprintf(page->out, "%s %s\n", metric->name, number(value, metric->unit).s);
+}
+
+static void write_own(struct page *page, const struct exporter_stats *stats)
+{
+	static const struct metric build =
+		GAUGE("railscope_exporter_build_info", PLAIN,
+		      "Always 1. The exporter's version, and that of the state files it reads.");
+	static const struct metric readable =
+		GAUGE("railscope_exporter_state_dir_readable", PLAIN,
+		      "0 if the state directory exists and cannot be read.");
+	static const struct metric read = GAUGE("railscope_exporter_files_read", PLAIN,
+						"State files that this scrape read whole.");
+	static const struct metric skipped = GAUGE("railscope_exporter_files_skipped", PLAIN,
+						   "Files that this scrape left out.");
+	static const struct metric took =
+		GAUGE("railscope_exporter_scrape_duration_seconds", NANOSECONDS,
+		      "Time that this scrape took to read the state directory.");
+	static const struct metric removed = {.name = "railscope_exporter_files_removed_total",
+					      .help = "Files of ended processes removed."};
+	static const struct metric dropped = {
+		.name = "railscope_exporter_connections_dropped_total",
+		.help = "HTTP connections closed for being idle or slow, or to make room."};
+	const struct model *model = page->model;
+
+	begin_metric(page, &build);
+	write_sample(page, "version=\"" RAILSCOPE_VERSION "\"",
+		     text_format(",state_version=\"%d\"", STATE_VERSION).s, 1);
+	write_single(page, &readable, !model->error);
+	write_single(page, &read, model->process_count + model->expired_count);
+	begin_metric(page, &skipped);
+	for (unsigned reason = SKIP_NONE + 1; reason < SKIP_REASON_COUNT; reason++)
+		write_sample(page, text_format("reason=\"%s\"", skip_reason_name(reason)).s, "",
+			     model->skipped[reason]);
+	write_single(page, &took, (uint64_t)stats->reading_took);
+	write_single(page, &removed, stats->files_removed);
+	write_single(page, &dropped, stats->connections_dropped);
+}
+
+static void list_subjects(struct page *page, const struct process *process, struct subject *own)
+{
+	const struct state_header *header = &process->header;
+
+	own->counters = header;
+	own->labels =
+		text_format("job_id=\"%s\",rank=\"%s\",process=\"%s\"", escaped(header->job_id).s,
+			    rank_label(header->self.rank).s, process_label(header->self.process).s);
+	for (size_t i = 0; i < process->rail_count; i++)
+		page->rails[page->rail_count++] = (struct subject){
+			text_format("%s%s", own->labels.s, rail_labels(&process->rails[i].rail).s),
+			&process->rails[i].counters};
+	for (size_t i = 0; i < process->comm_count; i++)
+		page->comms[page->comm_count++] = (struct subject){
+			text_format("%s%s", own->labels.s, comm_labels(&process->comms[i]).s),
+			&process->comms[i].counters};
+}
+
+bool exposition_write(FILE *out, const struct model *model, const struct exporter_stats *stats)
+{
+	size_t rails = 0, comms = 0;
+
+	for (size_t i = 0; i < model->process_count; i++) {
+		rails += model->processes[i].rail_count;
+		comms += model->processes[i].comm_count;
+	}
+
+	struct subject *all = calloc(model->process_count + rails + comms + 1, sizeof(*all));
+
+	if (!all)
+		return false;
+
+	struct page page = {
+		.out = out,
+		.model = model,
+		.rails = all,
+		.comms = all + rails,
+		.processes = all + rails + comms,
+	};
+
+	for (size_t i = 0; i < model->process_count; i++)
+		list_subjects(&page, &model->processes[i], &page.processes[i]);
+	write_derived(&page);
+	write_table(&page, header_metrics, page.processes, model->process_count);
+	write_table(&page, rail_metrics, page.rails, page.rail_count);
+	write_table(&page, comm_metrics, page.comms, page.comm_count);
+	write_own(&page, stats);
+	free(all);
+	return true;
+}

@@ -1,0 +1,23 @@
+/* Writes a model in Prometheus's text format. */
+#ifndef RAILSCOPE_EXPORTER_EXPOSITION_H
+#define RAILSCOPE_EXPORTER_EXPOSITION_H
+
+#include <stdio.h>
+
+#include "exporter/model.h"
+
+#define EXPOSITION_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+/* How many stuck connections, and how many unhealthy paths, one process gets series for. */
+enum { WORST_FEW = 8 };
+
+/* What the exporter reports about itself, beside what the model holds. */
+struct exporter_stats {
+	int64_t reading_took;
+	uint64_t files_removed;
+	uint64_t connections_dropped;
+};
+
+bool exposition_write(FILE *out, const struct model *model, const struct exporter_stats *stats);
+
+#endif

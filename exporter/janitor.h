@@ -1,0 +1,19 @@
+/* Removes the files of ended processes, after leaving `railscope why` time to read them. */
+#ifndef RAILSCOPE_EXPORTER_JANITOR_H
+#define RAILSCOPE_EXPORTER_JANITOR_H
+
+#include "exporter/model.h"
+
+/* A state directory is memory, and a job that restarts in a loop would fill it within the hour. */
+enum { EXPIRED_FILES_MAX = 64 };
+
+struct janitor {
+	int64_t keep; /* for how long after its process has ended */
+	uint64_t removed;
+	bool warned;
+};
+
+/* Touches only what the model has read as the whole state file of an expired process. */
+void janitor_sweep(struct janitor *janitor, struct model *model);
+
+#endif

@@ -1,0 +1,37 @@
+/* What one look at a state directory shows. The metrics, the status page and `top` all draw on it.
+ */
+#ifndef RAILSCOPE_EXPORTER_MODEL_H
+#define RAILSCOPE_EXPORTER_MODEL_H
+
+#include "exporter/process.h"
+
+#define GRACE_PERIOD_DEFAULT (300 * NS_PER_S)
+
+/*
+ * What the files of one user may add to a model, for live processes and again for ended ones. One
+ * user can therefore neither crowd out another nor make a scrape arbitrarily large.
+ */
+enum { USER_PROCESSES_MAX = 128, USER_RAILS_AND_COMMS_MAX = 4096 };
+
+/* An ended process whose grace period is over. */
+struct expired {
+	uint64_t process;
+	int64_t ended;
+};
+
+struct model {
+	const char *state_dir;
+	int64_t time;
+	int error; /* the errno of a directory that exists and cannot be read, or 0 */
+	uint64_t skipped[SKIP_REASON_COUNT];
+	size_t process_count;
+	size_t expired_count;
+	struct process *processes; /* in order of id */
+	struct expired *expired;
+};
+
+/* Replaces `model`, which starts out zeroed, with a new look. Keeps it if memory runs out. */
+bool model_refresh(struct model *model, const char *state_dir, int64_t grace);
+void model_release(struct model *model);
+
+#endif

@@ -1,0 +1,319 @@
+#include "exporter/process.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "exporter/counters.h"
+#include "exporter/order.h"
+#include "exporter/utf8.h"
+
+/* Over less than this, a burst would pass for the rate. */
+#define THROUGHPUT_SPAN_MIN (400 * NS_PER_MS)
+
+struct text process_label(uint64_t process)
+{
+	return text_format("%016" PRIx64, process);
+}
+
+struct text comm_label(uint64_t id)
+{
+	return text_format("0x%" PRIx64, id);
+}
+
+struct text peer_label(const struct identity *peer)
+{
+	const char *host = peer->host[0] ? peer->host : "unknown";
+
+	if (peer->process && peer->rank >= 0)
+		return text_format("%s/rank%" PRId32, host, peer->rank);
+	if (peer->pid)
+		return text_format("%s/pid%" PRIu32, host, peer->pid);
+	return text_format("%s", host);
+}
+
+static void clean_header(struct state_header *header)
+{
+	utf8_clean(header->self.host);
+	utf8_clean(header->job_id);
+	utf8_clean(header->user);
+	utf8_clean(header->plugin_version);
+	utf8_clean(header->provider);
+	utf8_clean(header->init_error);
+}
+
+static void clean_note(struct path_note *note)
+{
+	utf8_clean(note->rail);
+	utf8_clean(note->peer_rail);
+}
+
+static struct rail_view *find_rail(const struct process *process, const struct state_rail *rail)
+{
+	for (size_t i = 0; i < process->rail_count; i++) {
+		struct rail_view *view = &process->rails[i];
+
+		if (view->rail.device == rail->device && !strcmp(view->rail.name, rail->name))
+			return view;
+	}
+	return NULL;
+}
+
+static struct comm_view *find_comm(const struct process *process, const char *label)
+{
+	for (size_t i = 0; i < process->comm_count; i++)
+		if (!strcmp(process->comms[i].label, label))
+			return &process->comms[i];
+	return NULL;
+}
+
+/* Rails whose names read the same are merged, because Prometheus refuses a repeated series. */
+static void add_rails(struct process *process, const struct state_snapshot *snapshot,
+		      uint32_t places[STATE_RAILS])
+{
+	for (uint32_t i = 0; i < snapshot->header.rail_count; i++) {
+		struct state_rail rail = snapshot->rails[i];
+
+		utf8_clean(rail.name);
+
+		struct rail_view *view = find_rail(process, &rail);
+
+		if (!view) {
+			view = &process->rails[process->rail_count++];
+			view->rail = rail;
+		}
+		places[i] = (uint32_t)(view - process->rails);
+	}
+	for (uint32_t i = 0; i < snapshot->header.rail_slot_count; i++) {
+		struct state_rail_slot slot = snapshot->rail_slots[i];
+
+		if (!slot.in_use || liveness_has_ended(process->liveness))
+			counters_clear_gauges(rail_metrics, &slot.counters);
+		counters_add(rail_metrics, &process->rails[places[slot.rail]].counters,
+			     &slot.counters);
+	}
+}
+
+static void add_comm_slot(struct process *process, const struct state_comm_slot *slot, bool named)
+{
+	struct text label = named ? comm_label(slot->id) : text_format("overflow");
+	struct comm_view *view = find_comm(process, label.s);
+	struct comm_counters counters = slot->counters;
+
+	if (!view) {
+		view = &process->comms[process->comm_count++];
+		*view = (struct comm_view){.rank = RANK_UNKNOWN, .ended = true};
+		memcpy(view->label, label.s, strlen(label.s));
+	}
+	if (named && view->rank < 0) {
+		memcpy(view->name, slot->name, sizeof(view->name));
+		utf8_clean(view->name);
+		view->rank = slot->rank;
+		view->size = slot->size;
+	}
+	if (slot->ended || liveness_has_ended(process->liveness)) {
+		counters_clear_gauges(comm_metrics, &counters);
+	} else {
+		view->ended = false;
+		process->registered_bytes += gauge_value(counters.registered_bytes);
+	}
+	counters_add(comm_metrics, &view->counters, &counters);
+}
+
+/* An old slot stays for as long as any other with its id does, or their sum would fall. */
+static bool is_current(const struct state_snapshot *snapshot, uint64_t id, int64_t grace)
+{
+	for (uint32_t i = 0; i < snapshot->header.comm_slot_count && i < STATE_NAMED_COMMS; i++) {
+		const struct state_comm_slot *slot = &snapshot->comm_slots[i];
+
+		if (slot->generation && slot->id == id &&
+		    (!slot->ended || snapshot->read_at - slot->ended <= grace))
+			return true;
+	}
+	return false;
+}
+
+static void add_comms(struct process *process, const struct state_snapshot *snapshot, int64_t grace)
+{
+	for (uint32_t i = 0; i < snapshot->header.comm_slot_count; i++) {
+		const struct state_comm_slot *slot = &snapshot->comm_slots[i];
+		bool named = i < STATE_NAMED_COMMS;
+
+		if (!named || (slot->generation && is_current(snapshot, slot->id, grace)))
+			add_comm_slot(process, slot, named);
+	}
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+	const struct wait *const *x = a, *const *y = b;
+
+	return ORDER((*y)->age, (*x)->age);
+}
+
+static void add_waits(struct process *process, const struct state_survey *survey, int64_t lag)
+{
+	const struct wait *stuck[STATE_WAITS];
+	size_t count = 0;
+
+	for (uint32_t i = 0; i < survey->wait_count; i++)
+		if (survey->waits[i].stuck)
+			stuck[count++] = &survey->waits[i];
+	qsort(stuck, count, sizeof(const struct wait *), oldest_first);
+	for (size_t i = 0; i < count && i < PROCESS_WAITS_MAX; i++) {
+		struct wait *wait = &process->waits[process->wait_count++];
+
+		*wait = *stuck[i];
+		wait->age += lag;
+		utf8_clean(wait->peer.host);
+		for (unsigned path = 0; path < wait->path_count; path++)
+			clean_note(&wait->paths[path]);
+	}
+	process->stuck_connections = survey->stuck_connections;
+}
+
+static int worst_first(const void *a, const void *b)
+{
+	const struct state_path *x = a, *y = b;
+
+	return ORDER(y->note.state, x->note.state) ?: ORDER(y->age, x->age);
+}
+
+static int compare_ends(const struct state_path *x, const struct state_path *y)
+{
+	return ORDER(x->peer.process, y->peer.process) ?: ORDER(x->rail, y->rail);
+}
+
+static int by_ends(const void *a, const void *b)
+{
+	return compare_ends(a, b) ?: worst_first(a, b);
+}
+
+static void add_paths(struct process *process, const struct state_survey *survey,
+		      const uint32_t places[STATE_RAILS], int64_t lag)
+{
+	struct state_path *paths = process->paths;
+	size_t kept = 0;
+
+	for (uint32_t i = 0; i < survey->path_count; i++) {
+		paths[i] = survey->paths[i];
+		paths[i].rail = places[paths[i].rail];
+		paths[i].age += lag;
+		utf8_clean(paths[i].peer.host);
+		clean_note(&paths[i].note);
+	}
+	qsort(paths, survey->path_count, sizeof(*paths), by_ends);
+	for (uint32_t i = 0; i < survey->path_count; i++)
+		if (!kept || compare_ends(&paths[kept - 1], &paths[i]))
+			paths[kept++] = paths[i];
+	qsort(paths, kept, sizeof(*paths), worst_first);
+	process->path_count = kept;
+	process->paths_omitted = survey->paths_omitted;
+}
+
+static size_t at_most(size_t count, size_t limit)
+{
+	return count < limit ? count : limit;
+}
+
+static bool allocate(struct process *process, const struct state_snapshot *snapshot)
+{
+	size_t named = at_most(snapshot->header.comm_slot_count, STATE_NAMED_COMMS);
+	size_t waits = at_most(snapshot->survey.wait_count, PROCESS_WAITS_MAX);
+
+	/* One more of each: for the overflow bucket, and so that NULL only ever means failure. */
+	process->rails = calloc(snapshot->header.rail_count + 1, sizeof(*process->rails));
+	process->comms = calloc(named + 1, sizeof(*process->comms));
+	process->waits = calloc(waits + 1, sizeof(*process->waits));
+	process->paths = calloc(snapshot->survey.path_count + 1, sizeof(*process->paths));
+	if (process->rails && process->comms && process->waits && process->paths)
+		return true;
+	process_release(process);
+	return false;
+}
+
+static struct throughput first_reading(int64_t now, uint64_t sent, uint64_t received)
+{
+	return (struct throughput){
+		.since = now, .sent_by_then = sent, .received_by_then = received};
+}
+
+#define FIRST_READING(view, now) \
+	first_reading(now, (view)->counters.sent_bytes, (view)->counters.received_bytes)
+
+bool process_build(struct process *process, const struct state_snapshot *snapshot, int64_t grace)
+{
+	const struct state_survey *survey = &snapshot->survey;
+	int64_t now = snapshot->read_at;
+	uint32_t places[STATE_RAILS] = {0};
+
+	*process = (struct process){
+		.header = snapshot->header, .liveness = snapshot->liveness, .read_at = now};
+	if (!allocate(process, snapshot))
+		return false;
+	clean_header(&process->header);
+	add_rails(process, snapshot, places);
+	add_comms(process, snapshot, grace);
+	for (size_t i = 0; i < process->rail_count; i++)
+		process->rails[i].throughput = FIRST_READING(&process->rails[i], now);
+	for (size_t i = 0; i < process->comm_count; i++)
+		process->comms[i].throughput = FIRST_READING(&process->comms[i], now);
+	if (!liveness_has_ended(process->liveness) && process->header.live_comms) {
+		/* A stopped process takes no surveys, but its waits go on. */
+		int64_t lag = now > survey->time ? now - survey->time : 0;
+
+		add_waits(process, survey, lag);
+		add_paths(process, survey, places, lag);
+	}
+	return true;
+}
+
+static double per_second(uint64_t from, uint64_t to, int64_t span)
+{
+	return to > from ? (double)(to - from) * NS_PER_S / (double)span : 0;
+}
+
+static void measure(struct throughput *now, const struct throughput *earlier)
+{
+	int64_t span = now->since - earlier->since;
+
+	if (span >= THROUGHPUT_SPAN_MIN) {
+		now->known = true;
+		now->sent = per_second(earlier->sent_by_then, now->sent_by_then, span);
+		now->received = per_second(earlier->received_by_then, now->received_by_then, span);
+	} else if (span >= 0) { /* unless the clock was set back */
+		*now = *earlier;
+	}
+}
+
+void process_follow(struct process *process, const struct process *earlier)
+{
+	counters_hold(header_metrics, &process->header, &earlier->header);
+	for (size_t i = 0; i < process->rail_count; i++) {
+		struct rail_view *rail = &process->rails[i];
+		const struct rail_view *before = find_rail(earlier, &rail->rail);
+
+		if (before) {
+			counters_hold(rail_metrics, &rail->counters, &before->counters);
+			measure(&rail->throughput, &before->throughput);
+		}
+	}
+	for (size_t i = 0; i < process->comm_count; i++) {
+		struct comm_view *comm = &process->comms[i];
+		const struct comm_view *before = find_comm(earlier, comm->label);
+
+		if (before) {
+			counters_hold(comm_metrics, &comm->counters, &before->counters);
+			measure(&comm->throughput, &before->throughput);
+		}
+	}
+}
+
+void process_release(struct process *process)
+{
+	free(process->rails);
+	free(process->comms);
+	free(process->waits);
+	free(process->paths);
+}

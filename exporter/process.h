@@ -1,0 +1,75 @@
+/*
+ * One process as operators see it: its slots added up by rail and by communicator, and its worst
+ * waits and paths first. All of its text is valid UTF-8 with no control characters.
+ */
+#ifndef RAILSCOPE_EXPORTER_PROCESS_H
+#define RAILSCOPE_EXPORTER_PROCESS_H
+
+#include "exporter/reader.h"
+#include "tools/text.h"
+
+enum { PROCESS_WAITS_MAX = 16 };
+
+/* Bytes a second, between two readings. */
+struct throughput {
+	bool known;
+	double sent;
+	double received;
+	/* The reading that the next figures will start from. */
+	int64_t since;
+	uint64_t sent_by_then;
+	uint64_t received_by_then;
+};
+
+struct rail_view {
+	struct state_rail rail;
+	struct rail_counters counters;
+	struct throughput throughput;
+};
+
+struct comm_view {
+	char label[24]; /* the id as NCCL logs it, or "overflow" */
+	char name[sizeof(((struct state_comm_slot *)0)->name)];
+	int32_t rank;
+	int32_t size;
+	bool ended;
+	struct comm_counters counters;
+	struct throughput throughput;
+};
+
+struct process {
+	struct state_header header;
+	enum liveness liveness;
+	int64_t read_at;
+	int64_t ended; /* 0 while it lives */
+	uint64_t registered_bytes;
+	uint32_t stuck_connections;
+	uint32_t paths_omitted;
+
+	size_t rail_count;
+	size_t comm_count;
+	size_t wait_count;
+	size_t path_count;
+	struct rail_view *rails;
+	struct comm_view *comms;
+	struct wait *waits; /* stuck ones, oldest first */
+	/* The worst for each peer and rail, the worst of all first. `rail` indexes `rails` above.
+	 */
+	struct state_path *paths;
+};
+
+/*
+ * Communicators that ended more than `grace` ago are left out. An ended process has no waits and no
+ * paths, and its gauges read 0. Returns false, with nothing to release, if memory runs out.
+ */
+bool process_build(struct process *process, const struct state_snapshot *snapshot, int64_t grace);
+/* Measures throughput since an earlier view, and keeps counters from falling below it. */
+void process_follow(struct process *process, const struct process *earlier);
+void process_release(struct process *process);
+
+struct text process_label(uint64_t process);
+struct text comm_label(uint64_t id);
+/* "node7/rank3", "node7/pid4242" where ranks are not known, or "unknown". */
+struct text peer_label(const struct identity *peer);
+
+#endif

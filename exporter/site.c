@@ -1,0 +1,202 @@
+#include "exporter/site.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "exporter/clock.h"
+#include "exporter/status.h"
+
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+/*
+ * The node's cores belong to the job. Reading and rendering get a tenth of one, after a burst that
+ * ordinary use never exhausts; beyond that, clients get the latest answer again.
+ */
+#define CPU_BURST (500 * NS_PER_MS)
+enum { CPU_SHARE_DIVISOR = 10 };
+
+#define EMBED(symbol, file) \
+	extern const char symbol[]; /* NOLINT(bugprone-macro-parentheses) */ \
+	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"" file "\"\n.byte 0\n.popsection")
+
+EMBED(page_html, "exporter/page/index.html");
+EMBED(page_css, "exporter/page/status.css");
+EMBED(page_js, "exporter/page/status.js");
+
+static bool render_metrics(struct site *site, FILE *out)
+{
+	site->stats.files_removed = site->janitor.removed;
+	return exposition_write(out, &site->model, &site->stats);
+}
+
+static bool render_status(struct site *site, FILE *out)
+{
+	json_t *document = status_document(&site->model);
+	bool written = document && !json_dumpf(document, out, JSON_COMPACT | STATUS_JSON_FLAGS);
+
+	json_decref(document);
+	return written;
+}
+
+static const struct route {
+	const char *path;
+	const char *type;
+	const char *text; /* if it never changes */
+	bool (*render)(struct site *site, FILE *out);
+} routes[SITE_ROUTES] = {
+	{"/metrics", EXPOSITION_CONTENT_TYPE, NULL, render_metrics},
+	{"/status.json", "application/json", NULL, render_status},
+	{"/", "text/html; charset=utf-8", page_html, NULL},
+	{"/status.css", "text/css; charset=utf-8", page_css, NULL},
+	{"/status.js", "text/javascript; charset=utf-8", page_js, NULL},
+	{"/-/healthy", PLAIN_TEXT, "Healthy.\n", NULL},
+	{NULL, PLAIN_TEXT, "Not found. Try /, /metrics, /status.json or /-/healthy.\n", NULL},
+};
+
+struct body {
+	char *data;
+	size_t bytes;
+};
+
+static bool render(struct site *site, const struct route *route, struct body *body)
+{
+	FILE *out = open_memstream(&body->data, &body->bytes);
+
+	if (!out)
+		return false;
+
+	bool written = route->render ? route->render(site, out) : fputs(route->text, out) >= 0;
+
+	written = written && !ferror(out);
+	return !fclose(out) && written;
+}
+
+static bool compress_body(struct body *body)
+{
+	enum { GZIP_WINDOW_BITS = 15 + 16, MEMORY_LEVEL = 8 };
+	z_stream stream = {.next_in = (const Bytef *)body->data, .avail_in = (uInt)body->bytes};
+
+	if (body->bytes > INT32_MAX ||
+	    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
+			 Z_DEFAULT_STRATEGY) != Z_OK)
+		return false;
+	stream.avail_out = (uInt)deflateBound(&stream, body->bytes);
+
+	char *packed = malloc(stream.avail_out);
+
+	stream.next_out = (Bytef *)packed;
+
+	bool whole = packed && deflate(&stream, Z_FINISH) == Z_STREAM_END;
+
+	free(body->data);
+	*body = (struct body){packed, stream.total_out};
+	deflateEnd(&stream);
+	return whole;
+}
+
+static struct MHD_Response *with_headers(struct MHD_Response *response, const char *type)
+{
+	if (!response)
+		return NULL;
+	MHD_add_response_header(response, "Content-Type", type);
+	MHD_add_response_header(response, "Cache-Control", "no-store");
+	MHD_add_response_header(response, "Vary", "Accept-Encoding");
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	MHD_add_response_header(response, "Content-Security-Policy",
+				"default-src 'self'; img-src data:; base-uri 'none'");
+	return response;
+}
+
+struct MHD_Response *plain_response(const char *text)
+{
+	return with_headers(
+		MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY),
+		PLAIN_TEXT);
+}
+
+static struct reply make_reply(struct site *site, const struct route *route, bool gzip)
+{
+	struct reply reply = {.status = route->path ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND};
+	struct body body = {0};
+
+	if (render(site, route, &body) && (!gzip || compress_body(&body)))
+		reply.response = MHD_create_response_from_buffer(body.bytes, body.data,
+								 MHD_RESPMEM_MUST_FREE);
+	if (!with_headers(reply.response, route->type)) {
+		free(body.data);
+		return reply;
+	}
+	if (gzip)
+		MHD_add_response_header(reply.response, "Content-Encoding", "gzip");
+	reply.bytes = body.bytes;
+	return reply;
+}
+
+static void forget_replies(struct site *site)
+{
+	for (size_t route = 0; route < SITE_ROUTES; route++)
+		for (size_t gzip = 0; gzip < 2; gzip++)
+			if (site->replies[route][gzip].response)
+				MHD_destroy_response(site->replies[route][gzip].response);
+	memset(site->replies, 0, sizeof(site->replies));
+}
+
+static bool refresh(struct site *site)
+{
+	int64_t began = clock_ns(CLOCK_MONOTONIC);
+	int earlier_error = site->model.error;
+
+	forget_replies(site);
+	if (!model_refresh(&site->model, site->state_dir, site->grace))
+		return false;
+	site->stats.reading_took = clock_ns(CLOCK_MONOTONIC) - began;
+	if (site->model.error && site->model.error != earlier_error)
+		warnx("cannot read the state directory %s: %s", site->state_dir,
+		      strerror(site->model.error));
+	return true;
+}
+
+static bool may_work(struct site *site)
+{
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
+	int64_t earned = (now - site->debt_reckoned) / CPU_SHARE_DIVISOR;
+
+	site->cpu_debt = site->cpu_debt > earned ? site->cpu_debt - earned : 0;
+	site->debt_reckoned = now;
+	return site->cpu_debt < CPU_BURST;
+}
+
+struct reply site_get(struct site *site, const char *path, bool gzip)
+{
+	int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	const struct route *route = routes;
+
+	while (route->path && strcmp(route->path, path) != 0)
+		route++;
+
+	struct reply *reply = &site->replies[route - routes][gzip];
+
+	if (route->render && may_work(site) && !refresh(site))
+		return (struct reply){0};
+	if (!reply->response) {
+		*reply = make_reply(site, route, gzip);
+		site->cpu_debt += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
+	}
+	return *reply;
+}
+
+void site_tend(struct site *site)
+{
+	if (refresh(site))
+		janitor_sweep(&site->janitor, &site->model);
+}
+
+void site_release(struct site *site)
+{
+	forget_replies(site);
+	model_release(&site->model);
+}

@@ -1,0 +1,39 @@
+/* What the exporter serves at each path, and how much work it will do for it. */
+#ifndef RAILSCOPE_EXPORTER_SITE_H
+#define RAILSCOPE_EXPORTER_SITE_H
+
+#include <microhttpd.h>
+
+#include "exporter/exposition.h"
+#include "exporter/janitor.h"
+
+enum { SITE_ROUTES = 7 };
+
+struct reply {
+	unsigned status;
+	struct MHD_Response *response; /* NULL if memory ran out */
+	size_t bytes;
+};
+
+/* Set `state_dir`, `grace` and `janitor.keep`; the rest starts out zeroed. */
+struct site {
+	const char *state_dir;
+	int64_t grace;
+	struct janitor janitor;
+	struct exporter_stats stats;
+	struct model model;
+	int64_t cpu_debt; /* CPU time lately spent on reading and rendering */
+	int64_t debt_reckoned;
+	struct reply replies[SITE_ROUTES][2]; /* plain and gzip, each made on first use */
+};
+
+/* The site owns the reply, which lasts until the next call; a queued one is reference-counted. */
+struct reply site_get(struct site *site, const char *path, bool gzip);
+/* Notices ended processes and removes their files, whether or not anybody scrapes. */
+void site_tend(struct site *site);
+void site_release(struct site *site);
+
+/* A short explanation in plain text, which the caller destroys. */
+struct MHD_Response *plain_response(const char *text);
+
+#endif

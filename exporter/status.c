@@ -1,0 +1,302 @@
+#include "exporter/status.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "exporter/order.h"
+#include "exporter/utf8.h"
+#include "version.h"
+
+/* Rows in one process's grid. Peers with unhealthy paths get theirs first. */
+enum { GRID_PEERS_MAX = 32 };
+
+static json_t *count(uint64_t value)
+{
+	return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value);
+}
+
+static json_t *seconds(int64_t ns)
+{
+	return json_real((double)ns / NS_PER_S);
+}
+
+static json_t *known(bool is_known, json_t *value)
+{
+	if (is_known)
+		return value;
+	json_decref(value);
+	return json_null();
+}
+
+static json_t *clean_string(const char *untrusted)
+{
+	struct text text = text_format("%s", untrusted);
+
+	utf8_clean(text.s);
+	return json_string(text.s);
+}
+
+static json_t *with_traffic(json_t *object, uint64_t sent, uint64_t received,
+			    const struct throughput *rates)
+{
+	json_object_update_new(object,
+			       json_pack("{so so so so}", "sent_bytes", count(sent),
+					 "received_bytes", count(received), "sent_bytes_per_second",
+					 known(rates->known, json_real(rates->sent)),
+					 "received_bytes_per_second",
+					 known(rates->known, json_real(rates->received))));
+	return object;
+}
+
+/* Each key stands on one line with its value, which clang-format would not keep. */
+/* clang-format off */
+
+static json_t *describe_rail(const struct rail_view *view)
+{
+	const struct rail_counters *counters = &view->counters;
+	json_t *rail = json_pack("{sI ss so so so so so s{so so so}}",
+		"device", (json_int_t)view->rail.device,
+		"rail", view->rail.name,
+		"link_bytes_per_second", count(view->rail.speed_mbps * UINT64_C(125000)),
+		"measured_bytes_per_second", known(counters->rate, count(counters->rate)),
+		"resent_bytes", count(counters->resent_bytes),
+		"failovers", count(counters->failovers),
+		"errors", count(counters->errors),
+		"paths",
+			"up", count(counters->paths[PATH_UP]),
+			"degraded", count(counters->paths[PATH_DEGRADED]),
+			"down", count(counters->paths[PATH_DOWN]));
+
+	return with_traffic(rail, counters->sent_bytes, counters->received_bytes, &view->throughput);
+}
+
+static json_t *connections_by_stage(const struct comm_counters *counters)
+{
+	json_t *stages = json_object();
+
+	for (unsigned stage = 0; stage < STAGE_COUNT; stage++) {
+		uint64_t sum = counters->connections[DIRECTION_SEND][stage] +
+			       counters->connections[DIRECTION_RECV][stage];
+
+		if (sum)
+			json_object_set_new(stages, stage_name(stage), count(sum));
+	}
+	return stages;
+}
+
+static json_t *describe_comm(const struct comm_view *view)
+{
+	const struct comm_counters *counters = &view->counters;
+	json_t *comm = json_pack("{ss ss so so sb so so}",
+		"comm", view->label,
+		"name", view->name,
+		"rank", known(view->rank >= 0, json_integer(view->rank)),
+		"size", known(view->rank >= 0, json_integer(view->size)),
+		"ended", view->ended,
+		"connections", connections_by_stage(counters),
+		"requests_in_flight", count(counters->requests_in_flight));
+
+	return with_traffic(comm, counters->sent_bytes, counters->received_bytes, &view->throughput);
+}
+
+static json_t *describe_note(const struct path_note *note)
+{
+	return json_pack("{ss ss ss ss}",
+		"rail", note->rail,
+		"peer_rail", note->peer_rail,
+		"state", path_state_name(note->state),
+		"result", probe_result_name(note->result));
+}
+
+static json_t *describe_wait(const struct wait *wait)
+{
+	json_t *paths = json_array();
+
+	for (unsigned i = 0; i < wait->path_count; i++)
+		json_array_append_new(paths, describe_note(&wait->paths[i]));
+	return json_pack("{ss ss ss ss ss so so so so}",
+		"comm", comm_label(wait->comm).s,
+		"peer", peer_label(&wait->peer).s,
+		"direction", direction_name(wait->direction),
+		"stage", stage_name(wait->stage),
+		"reason", wait_reason_name(wait->reason),
+		"failure", known(wait->failure, json_string(failure_name(wait->failure))),
+		"seconds", seconds(wait->age),
+		"connections", count(wait->connections),
+		"paths", paths);
+}
+
+static json_t *describe_path(const struct state_path *path)
+{
+	json_t *cell = describe_note(&path->note);
+
+	json_object_update_new(cell, json_pack("{so so so}",
+		"seconds", seconds(path->age),
+		"rtt_seconds", known(path->rtt, seconds(path->rtt)),
+		"measured_bytes_per_second", known(path->rate, count(path->rate))));
+	return cell;
+}
+
+/* clang-format on */
+
+static int by_host_and_rank(const void *a, const void *b)
+{
+	const struct identity *x = a, *y = b;
+
+	return ORDER(x->rank, y->rank) ?: strcmp(x->host, y->host) ?: ORDER(x->process, y->process);
+}
+
+/* Returns how many peers it has listed, and whether there are more in *cut. */
+static size_t choose_peers(const struct process *process, struct identity peers[GRID_PEERS_MAX],
+			   bool *cut)
+{
+	size_t listed = 0;
+
+	for (size_t i = 0; i < process->path_count; i++) {
+		const struct identity *peer = &process->paths[i].peer;
+		size_t place = 0;
+
+		while (place < listed && peers[place].process != peer->process)
+			place++;
+		if (place == GRID_PEERS_MAX)
+			*cut = true;
+		else if (place == listed)
+			peers[listed++] = *peer;
+	}
+	qsort(peers, listed, sizeof(*peers), by_host_and_rank);
+	return listed;
+}
+
+/* A row of the grid: for each of the process's rails its path to the peer, or null. */
+static json_t *describe_peer(const struct process *process, const struct identity *peer)
+{
+	json_t *cells = json_array();
+
+	for (size_t i = 0; i < process->rail_count; i++)
+		json_array_append_new(cells, json_null());
+	for (size_t i = 0; i < process->path_count; i++)
+		if (process->paths[i].peer.process == peer->process)
+			json_array_set_new(cells, process->paths[i].rail,
+					   describe_path(&process->paths[i]));
+	return json_pack("{ss so}", "peer", peer_label(peer).s, "paths", cells);
+}
+
+static void add_lists(json_t *object, const struct process *process)
+{
+	json_t *rails = json_array(), *comms = json_array();
+	json_t *stuck = json_array(), *grid = json_array();
+	struct identity peers[GRID_PEERS_MAX];
+	bool cut = process->paths_omitted;
+	size_t peer_count = choose_peers(process, peers, &cut);
+
+	for (size_t i = 0; i < process->rail_count; i++)
+		json_array_append_new(rails, describe_rail(&process->rails[i]));
+	for (size_t i = 0; i < process->comm_count; i++)
+		json_array_append_new(comms, describe_comm(&process->comms[i]));
+	for (size_t i = 0; i < process->wait_count; i++)
+		json_array_append_new(stuck, describe_wait(&process->waits[i]));
+	for (size_t i = 0; i < peer_count; i++)
+		json_array_append_new(grid, describe_peer(process, &peers[i]));
+	json_object_set_new(object, "rails", rails);
+	json_object_set_new(object, "communicators", comms);
+	json_object_set_new(object, "stuck", stuck);
+	json_object_set_new(object, "peers", grid);
+	json_object_set_new(object, "more_peers", json_boolean(cut));
+}
+
+static json_t *describe_process(const struct process *process)
+{
+	const struct state_header *header = &process->header;
+	uint64_t failures = 0;
+
+	for (unsigned i = 0; i < INIT_FAILURE_COUNT; i++)
+		failures += header->init_failures[i];
+
+	/* clang-format off */
+	json_t *object = json_pack("{ss ss so ss so ss so so ss ss so so so so}",
+		"process", process_label(header->self.process).s,
+		"name", peer_label(&header->self).s,
+		"rank", known(header->self.rank >= 0, json_integer(header->self.rank)),
+		"host", header->self.host,
+		"pid", count(header->self.pid),
+		"state", liveness_name(process->liveness),
+		"started", seconds(header->started),
+		"ended", known(process->ended, seconds(process->ended)),
+		"version", header->plugin_version,
+		"provider", header->provider,
+		"registered_bytes", count(process->registered_bytes),
+		"init_failures", count(failures),
+		"init_error", known(failures, json_string(header->init_error)),
+		"stuck_connections", count(process->stuck_connections));
+	/* clang-format on */
+
+	add_lists(object, process);
+	return object;
+}
+
+static int by_job(const struct process *x, const struct process *y)
+{
+	return strverscmp(x->header.job_id, y->header.job_id)
+		       ?: strcmp(x->header.user, y->header.user);
+}
+
+static int for_display(const void *a, const void *b)
+{
+	const struct process *x = *(const struct process *const *)a;
+	const struct process *y = *(const struct process *const *)b;
+
+	return by_job(x, y)
+		       ?: ORDER(x->ended != 0, y->ended != 0)
+		       ?: by_host_and_rank(&x->header.self, &y->header.self);
+}
+
+static json_t *describe_jobs(const struct model *model)
+{
+	const size_t size = sizeof(const struct process *);
+	const struct process **sorted = calloc(model->process_count + 1, size);
+
+	if (!sorted)
+		return NULL;
+	for (size_t i = 0; i < model->process_count; i++)
+		sorted[i] = &model->processes[i];
+	qsort(sorted, model->process_count, size, for_display);
+
+	json_t *jobs = json_array();
+
+	for (size_t i = 0; i < model->process_count;) {
+		const struct process *first = sorted[i];
+		json_t *processes = json_array();
+
+		do
+			json_array_append_new(processes, describe_process(sorted[i++]));
+		while (i < model->process_count && !by_job(first, sorted[i]));
+		json_array_append_new(jobs, json_pack("{ss ss so}", "job_id", first->header.job_id,
+						      "user", first->header.user, "processes",
+						      processes));
+	}
+	free(sorted);
+	return jobs;
+}
+
+json_t *status_document(const struct model *model)
+{
+	json_t *skipped = json_object();
+	char host[HOST_NAME_BYTES + 1] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	for (unsigned reason = 0; reason < SKIP_REASON_COUNT; reason++)
+		if (model->skipped[reason])
+			json_object_set_new(skipped, skip_reason_name(reason),
+					    count(model->skipped[reason]));
+	/* clang-format off */
+	return json_pack("{ss so so so so so so}",
+		"version", RAILSCOPE_VERSION,
+		"host", clean_string(host),
+		"time", seconds(model->time),
+		"state_dir", clean_string(model->state_dir),
+		"error", known(model->error, clean_string(strerror(model->error))),
+		"skipped_files", skipped,
+		"jobs", describe_jobs(model));
+	/* clang-format on */
+}

@@ -1,0 +1,14 @@
+/* The document behind the status page and `railscope top`; docs/monitoring.md describes it. */
+#ifndef RAILSCOPE_EXPORTER_STATUS_H
+#define RAILSCOPE_EXPORTER_STATUS_H
+
+#include <jansson.h>
+
+#include "exporter/model.h"
+
+#define STATUS_JSON_FLAGS JSON_REAL_PRECISION(13)
+
+/* Returns NULL if memory runs out. */
+json_t *status_document(const struct model *model);
+
+#endif
