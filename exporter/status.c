@@ -205,13 +205,19 @@ static void add_lists(json_t *object, const struct process *process)
 	json_object_set_new(object, "more_peers", json_boolean(cut));
 }
 
-static json_t *describe_process(const struct process *process)
+static uint64_t init_failures(const struct process *process)
 {
-	const struct state_header *header = &process->header;
 	uint64_t failures = 0;
 
 	for (unsigned i = 0; i < INIT_FAILURE_COUNT; i++)
-		failures += header->init_failures[i];
+		failures += process->header.init_failures[i];
+	return failures;
+}
+
+static json_t *describe_process(const struct process *process)
+{
+	const struct state_header *header = &process->header;
+	uint64_t failures = init_failures(process);
 
 	/* clang-format off */
 	json_t *object = json_pack("{ss ss so ss so ss so so ss ss so so so so}",
@@ -279,6 +285,35 @@ static json_t *describe_jobs(const struct model *model)
 	return jobs;
 }
 
+static void add_problem(json_t *problems, const char *kind, uint64_t more)
+{
+	uint64_t so_far = (uint64_t)json_integer_value(json_object_get(problems, kind));
+
+	if (more)
+		json_object_set_new(problems, kind, count(so_far + more));
+}
+
+static json_t *count_problems(const struct model *model)
+{
+	json_t *problems = json_object();
+
+	for (size_t i = 0; i < model->process_count; i++) {
+		const struct process *process = &model->processes[i];
+
+		add_problem(problems, "stuck_connections", process->stuck_connections);
+		for (size_t rail = 0; rail < process->rail_count; rail++) {
+			const uint64_t *paths = process->rails[rail].counters.paths;
+
+			add_problem(problems, "down_paths", paths[PATH_DOWN]);
+			add_problem(problems, "degraded_paths", paths[PATH_DEGRADED]);
+		}
+		add_problem(problems, "stopped_processes", process->liveness == LIVENESS_STOPPED);
+		add_problem(problems, "killed_processes", process->liveness == LIVENESS_KILLED);
+		add_problem(problems, "failed_starts", init_failures(process) > 0);
+	}
+	return problems;
+}
+
 json_t *status_document(const struct model *model)
 {
 	json_t *skipped = json_object();
@@ -290,13 +325,14 @@ json_t *status_document(const struct model *model)
 			json_object_set_new(skipped, skip_reason_name(reason),
 					    count(model->skipped[reason]));
 	/* clang-format off */
-	return json_pack("{ss so so so so so so}",
+	return json_pack("{ss so so so so so so so}",
 		"version", RAILSCOPE_VERSION,
 		"host", clean_string(host),
 		"time", seconds(model->time),
 		"state_dir", clean_string(model->state_dir),
 		"error", known(model->error, clean_string(strerror(model->error))),
 		"skipped_files", skipped,
+		"problems", count_problems(model),
 		"jobs", describe_jobs(model));
 	/* clang-format on */
 }

@@ -13,6 +13,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
 	{NULL, NULL, NULL},
 };
 

@@ -31,7 +31,6 @@ function element(name, className, ...children) {
 
 const tag = (tone, text) => element("span", `tag ${tone ?? ""}`, text);
 const faint = text => element("span", "faint", text);
-const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const plural = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
 
 function scaled(value, step, units) {
@@ -195,16 +194,8 @@ function jobSection(job, now) {
 
 function summary(status) {
 	const processes = status.jobs.flatMap(job => job.processes);
-	const inState = state => sum(processes, process => process.state === state);
-	const paths = state => sum(across(processes, "rails"), rail => rail.paths[state]);
-	const problems = [
-		["bad", sum(processes, process => process.stuck_connections), "stuck connection"],
-		["bad", paths("down"), "path down", "paths down"],
-		["warn", paths("degraded"), "path degraded", "paths degraded"],
-		["bad", inState("stopped"), "process stopped", "processes stopped"],
-		["bad", inState("killed"), "process killed", "processes killed"],
-		["bad", sum(processes, process => process.init_failures > 0), "failed start"],
-	].filter(([, count]) => count).map(([tone, ...words]) => tag(tone, plural(...words)));
+	const problems = Object.entries(status.problems).map(([kind, count]) =>
+		tag(kind === "degraded_paths" ? "warn" : "bad", `${kind.replace("_", " ")}: ${count}`));
 	return [
 		tag("", `${plural(status.jobs.length, "job")}, ${plural(processes.length, "process", "processes")}`),
 		...(problems.length || !processes.length ? problems : [tag("good", "No problems")]),
