@@ -1,8 +1,7 @@
 # What the pytest harness runs: a rank that takes commands, and a state file's translation to JSON.
 TEST_HELPERS += $(BUILD)/tests/rank $(BUILD)/tests/state-json
 
-$(BUILD)/tests/rank: $(call objects,tests/rank/rank.c tests/rank/stream.c) $(PATTERN_OBJECTS) \
-		$(CLIENT_OBJECTS)
+$(BUILD)/tests/rank: $(call objects,tests/rank/rank.c) $(STREAM_OBJECTS)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(call libraries,jansson) -ldl
 

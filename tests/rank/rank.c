@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/rank/stream.h"
+#include "tests/support/stream.h"
 
 enum { COMMS_MAX = 1024, ENDS_MAX = 4096, NAP_FIRST_NS = 20000, NAP_LONGEST_NS = 2000000 };
 
@@ -257,6 +257,13 @@ static json_t *do_status(const json_t *command)
 	return describe(end_of(command));
 }
 
+static json_t *do_retry(const json_t *command)
+{
+	end_of(command)->stream.result = NCCL_OK;
+	advance(end_of(command));
+	return do_status(command);
+}
+
 static json_t *do_audit(const json_t *command)
 {
 	stream_audit(&end_of(command)->stream);
@@ -308,11 +315,14 @@ static json_t *dispatch(const json_t *command)
 		const char *name;
 		json_t *(*run)(const json_t *command);
 	} commands[] = {
-		{"init", do_init},	 {"name", do_name},	{"finalize", do_finalize},
-		{"devices", do_devices}, {"listen", do_listen}, {"connect", do_connect},
-		{"accept", do_accept},	 {"stream", do_stream}, {"limit", do_limit},
-		{"status", do_status},	 {"audit", do_audit},	{"pause", do_pause},
-		{"polling", do_polling}, {"close", do_close},	{"deregister", do_deregister},
+		{"init", do_init},	   {"name", do_name},
+		{"finalize", do_finalize}, {"devices", do_devices},
+		{"listen", do_listen},	   {"connect", do_connect},
+		{"accept", do_accept},	   {"stream", do_stream},
+		{"limit", do_limit},	   {"status", do_status},
+		{"retry", do_retry},	   {"audit", do_audit},
+		{"pause", do_pause},	   {"polling", do_polling},
+		{"close", do_close},	   {"deregister", do_deregister},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

@@ -19,10 +19,13 @@ table bridge faults {
     set mute { type ifname; }
     set deaf { type ifname; }
     set narrow { type ifname; }
+    set isolated { type ifname; }
     chain forward {
         type filter hook forward priority filter;
         iifname @mute drop
         oifname @deaf drop
+        iifname @isolated drop
+        oifname @isolated drop
         iifname @narrow meta length > 1000 drop
         oifname @narrow meta length > 1000 drop
     }
@@ -161,6 +164,23 @@ class Host(Namespace):
         )
         until(lambda: "state UP" in self.run("ip", "link", "show", name), f"{name} to come up")
 
+    def _set_isolated(self, verbs):
+        ports = ", ".join(f'"{nic.port}"' for nic in self.nics)
+        lines = [f"{verb} element bridge faults isolated {{ {ports} }}" for verb in verbs]
+        self.network.switch.run("nft", "; ".join(lines))
+
+    def isolate(self):
+        """Silences every interface at the same instant, over and above their own faults."""
+        self._set_isolated(["add"])
+
+    def rejoin(self):
+        self._set_isolated(["add", "delete"])  # deleting what is not there is an error
+
+    def longest_send_queue(self):
+        """The most bytes that a TCP socket here, even a closed one, still wants to deliver."""
+        lines = self.run("ss", "--no-header", "--tcp", "--numeric").splitlines()
+        return max((int(line.split()[2]) for line in lines), default=0)
+
     def route_by_source(self):
         """The cure for several IPv4 interfaces in one subnet."""
         for table, nic in enumerate(self.nics, 100):
@@ -174,7 +194,7 @@ class Host(Namespace):
 
 class Network:
     def __init__(self):
-        need("unshare", "nsenter", "ip", "tc", "nft")
+        need("unshare", "nsenter", "ip", "tc", "ss", "nft")
         as_user = ["--user", "--map-root-user"] if os.geteuid() else []
         self.switch = Namespace(["unshare", *as_user, "--net", "--uts", "--mount"])
         self._hosts = []

@@ -97,6 +97,10 @@ class End:
     def wait_error(self):
         return Result(until(lambda: self.status().result, f"{self.rank} to get an error"))
 
+    def retry(self):
+        """Makes the call that failed once more, and returns what it gives this time."""
+        return Result(self._ask("retry").result)
+
     def pause(self, paused=True):
         """Makes no more calls about this end, while the rank's other ends go on."""
         self._ask("pause", paused=int(paused))
@@ -218,6 +222,10 @@ class Rank:
         what = f"{fields} among the {table} of {self}"
         return until(lambda: self.state().find(table, **fields), what)[0]
 
+    def wait_rails(self, names):
+        """Waits until just these rails have a path that carries traffic."""
+        until(lambda: self.state().rails_in_use() == set(names), f"{self} to use {sorted(names)}")
+
 
 class Job:
     """The ranks of one test, which share a state directory."""
@@ -272,9 +280,12 @@ class Link:
         self.tx = tx
         self.rx = rx
 
+    def _until(self, condition, what):
+        ends = (self.tx, self.rx)
+        until(lambda: condition(*(end.rank.checked(end.status()) for end in ends)), what)
+
     def wait_connected(self):
-        self.tx.wait_connected()
-        self.rx.wait_connected()
+        self._until(lambda tx, rx: tx.connected and rx.connected, "both ends to connect")
         return self
 
     def stream(self, count=None, size=MiB, **options):
@@ -284,18 +295,31 @@ class Link:
         return self
 
     def wait_more(self, messages):
-        self.rx.wait_more(messages)
-        self.tx.rank.checked(self.tx.status())
+        goal = self.rx.status().done + messages
+        self._until(lambda tx, rx: rx.done >= goal, f"{messages} more messages")
         return self
 
     def finish(self):
         """Waits for the stream, ending an endless one, and returns the bytes received so far."""
         if self.rx.limit is None:
             self.rx.end_at(self.tx.end_at(self.rx.end_at()))
-        self.tx.wait_done()
-        self.rx.wait_done()
+        self._until(
+            lambda tx, rx: (tx.done, rx.done) == (self.tx.limit, self.rx.limit), "the stream's end"
+        )
         self.audit()
         return self.rx.status().bytes
+
+    def wait_traffic(self, rails, size=MiB):
+        """Waits until a running stream has put `size` more bytes on each of the sender's rails."""
+        before = self.tx.rank.state().rails
+
+        def carried():
+            self.wait_more(1)
+            now = self.tx.rank.state().rails
+            return all(now[rail].sent_bytes >= before[rail].sent_bytes + size for rail in rails)
+
+        until(carried, f"traffic on {sorted(rails)}")
+        return self
 
     def transfer(self, count, size=MiB, **options):
         """Moves and verifies `count` messages, and waits for them."""

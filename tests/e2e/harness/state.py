@@ -33,6 +33,9 @@ class State(SimpleNamespace):
         """A rail counter, summed over the rails."""
         return sum(getattr(rail, counter) for rail in self.rails.values())
 
+    def rails_in_use(self):
+        return {name for name, rail in self.rails.items() if rail.paths.up + rail.paths.degraded}
+
     def find(self, table, **fields):
         """The entries with these values: find("waits", reason="peer_silent")."""
         return [entry for entry in getattr(self, table) if fields.items() <= vars(entry).items()]

@@ -1,4 +1,4 @@
-#include "tests/rank/stream.h"
+#include "tests/support/stream.h"
 
 #include <err.h>
 #include <inttypes.h>
