@@ -1,0 +1,224 @@
+#include "tools/run/rank.h"
+
+#include <err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+
+void rank_log(int level, unsigned long subsystems, const char *file, int line, const char *format,
+	      ...)
+{
+	const char *wanted = getenv("NCCL_DEBUG");
+	bool verbose = wanted && (!strcasecmp(wanted, "INFO") || !strcasecmp(wanted, "TRACE"));
+	char message[2048];
+	va_list arguments;
+
+	(void)subsystems, (void)file, (void)line;
+	if (level > (verbose ? NCCL_LOG_INFO : NCCL_LOG_WARN))
+		return;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	warnx("%s", message);
+}
+
+void rank_label(const char *job_id, int number)
+{
+	setenv("RAILSCOPE_JOB_ID", job_id, 1);
+	setenv("RAILSCOPE_RANK", text_format("%d", number).s, 1);
+}
+
+void forget_rail_settings(void)
+{
+	unsetenv("RAILSCOPE_RAILS");
+	unsetenv("RAILSCOPE_PROVIDER");
+	unsetenv("FI_PROVIDER");
+	unsetenv("NCCL_SOCKET_IFNAME");
+}
+
+bool rank_start(struct rank *rank, const char *plugin, int abi, uint64_t comm, nccl_logger logger)
+{
+	int devices = 0;
+
+	if (!client_load(&rank->client, plugin, abi, rank->error.s, sizeof(rank->error.s)) ||
+	    !rank_check(rank, "the plugin's init", client_init(&rank->client, comm, logger)) ||
+	    !rank_check(rank, "devices", client_devices(&rank->client, &devices)))
+		return false;
+	if (rank->device < devices)
+		return true;
+	rank_finish(rank);
+	return rank_fail(rank, "there is no device %d: the plugin has %d, counted from 0",
+			 rank->device, devices);
+}
+
+/* The library stays loaded: before v11 nothing stops a plugin's threads. */
+void rank_finish(struct rank *rank)
+{
+	client_finalize(&rank->client);
+}
+
+bool rank_fail(struct rank *rank, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(rank->error.s, sizeof(rank->error.s), format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+bool rank_wait(struct rank *rank, const char *what_for)
+{
+	return patience_lasts(&rank->patience) ||
+	       rank_fail(rank, "gave up after waiting %s for %s",
+			 text_duration(rank->patience.limit).s, what_for);
+}
+
+bool link_listen(struct link *link, struct rank *rank)
+{
+	*link = (struct link){.rank = rank, .direction = DIRECTION_RECV, .device = rank->device};
+	return rank_check(
+		rank, "listen",
+		client_listen(&rank->client, link->device, link->handle, &link->listener));
+}
+
+void link_connect(struct link *link, struct rank *rank, const char handle[NCCL_HANDLE_BYTES])
+{
+	*link = (struct link){.rank = rank, .direction = DIRECTION_SEND, .device = rank->device};
+	memcpy(link->handle, handle, sizeof(link->handle));
+}
+
+static void close_listener(struct link *link)
+{
+	if (link->listener)
+		client_close_listen(&link->rank->client, link->listener);
+	link->listener = NULL;
+}
+
+bool link_try(struct link *link)
+{
+	const struct client *client = &link->rank->client;
+
+	if (link->conn)
+		return true;
+	if (link->direction == DIRECTION_SEND)
+		return rank_check(link->rank, "connect",
+				  client_connect(client, link->device, link->handle, &link->conn));
+	if (!rank_check(link->rank, "accept", client_accept(client, link->listener, &link->conn)))
+		return false;
+	if (link->conn)
+		close_listener(link);
+	return true;
+}
+
+bool links_establish(struct link *links, size_t count)
+{
+	patience_renew(&links->rank->patience);
+	do {
+		size_t established = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			if (!link_try(&links[i]))
+				return false;
+			established += links[i].conn != NULL;
+		}
+		if (established == count)
+			return true;
+	} while (rank_wait(links->rank, "a connection"));
+	return false;
+}
+
+bool link_allocate(struct link *link, size_t bytes)
+{
+	struct rank *rank = link->rank;
+	void *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	if (buffer == MAP_FAILED)
+		return rank_fail(rank, "no memory for a buffer of %s", text_bytes(bytes).s);
+	if (!rank_check(rank, "regMr",
+			client_register(&rank->client, link->conn, buffer, bytes, NCCL_MEMORY_HOST,
+					&link->memory))) {
+		munmap(buffer, bytes);
+		return false;
+	}
+	link->buffer = buffer;
+	link->buffer_bytes = bytes;
+	return true;
+}
+
+void link_close(struct link *link)
+{
+	if (!link->rank)
+		return;
+
+	const struct client *client = &link->rank->client;
+
+	if (link->buffer)
+		client_deregister(client, link->conn, link->memory);
+	if (link->conn)
+		(link->direction == DIRECTION_SEND ? client_close_send
+						   : client_close_recv)(client, link->conn);
+	if (link->buffer)
+		munmap(link->buffer, link->buffer_bytes);
+	close_listener(link);
+	*link = (struct link){0};
+}
+
+bool link_post(struct link *link, size_t offset, size_t size, void **request)
+{
+	const struct client *client = &link->rank->client;
+	void *data = link->buffer + offset;
+	int tag = 0;
+
+	*request = NULL;
+	if (link->direction == DIRECTION_SEND)
+		return rank_check(
+			link->rank, "isend",
+			client_isend(client, link->conn, data, size, tag, link->memory, request));
+	return rank_check(
+		link->rank, "irecv",
+		client_irecv(client, link->conn, 1, &data, &size, &tag, &link->memory, request));
+}
+
+bool link_test(struct link *link, void **request, size_t *size)
+{
+	int done = 0;
+	int sizes[1] = {0};
+
+	if (!rank_check(link->rank, link->direction == DIRECTION_SEND ? "a send" : "a receive",
+			client_test(&link->rank->client, *request, &done, sizes)))
+		return false;
+	if (done) {
+		*request = NULL;
+		*size = (size_t)sizes[0];
+	}
+	return true;
+}
+
+bool link_post_now(struct link *link, size_t offset, size_t size, void **request)
+{
+	patience_renew(&link->rank->patience);
+	while (link_post(link, offset, size, request)) {
+		if (*request)
+			return true;
+		if (!rank_wait(link->rank, "the plugin to take a request"))
+			break;
+	}
+	return false;
+}
+
+bool link_await(struct link *link, void *request, size_t *size)
+{
+	patience_renew(&link->rank->patience);
+	while (link_test(link, &request, size)) {
+		if (!request)
+			return true;
+		if (!rank_wait(link->rank, "a request to complete"))
+			break;
+	}
+	return false;
+}
