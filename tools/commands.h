@@ -15,6 +15,8 @@ enum exit_status {
 /* Prints the message, unless it is NULL, and points to --help. Returns EXIT_CANNOT_RUN. */
 int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+int demo_main(int argc, char **argv);
+int bench_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 
 #endif

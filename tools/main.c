@@ -13,6 +13,8 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw"},
+	{"bench", bench_main, "measure latency, message rate, bandwidth and failover"},
 	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
 	{NULL, NULL, NULL},
 };

@@ -1,0 +1,256 @@
+/* `railscope bench`: its options, and the order of the trials. */
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nccl_abi.h"
+#include "tools/bench/failover.h"
+#include "tools/bench/sweep.h"
+#include "tools/commands.h"
+#include "tools/install.h"
+#include "tools/options.h"
+#include "tools/run/channel.h"
+#include "tools/run/child.h"
+#include "tools/run/scratch.h"
+
+static const char about[] =
+	"Usage: railscope bench [OPTION]...\n"
+	"  or:  railscope bench failover [OPTION]...\n"
+	"Measures latency, message rate and bandwidth by size between two processes, through\n"
+	"an NCCL network plugin. 'railscope bench failover --help' describes the second form.\n";
+
+static struct sweep sweep = {
+	.subject_count = 1,
+	.window = 8,
+	.time = 100 * NS_PER_MS,
+	.timeout = 60 * NS_PER_S,
+	.cpus = {-1, -1},
+};
+
+static struct {
+	uint64_t min_bytes;
+	uint64_t max_bytes;
+	int factor;
+	const char *plugin;
+	const char *rails;
+	bool cpus_chosen;
+	bool json;
+} options = {.min_bytes = 8, .max_bytes = 8 << 20, .factor = 2};
+
+static const char *read_size(const struct option_row *row, const char *text)
+{
+	struct option_row item = *row;
+
+	if (sweep.size_count == SIZES_MAX)
+		return "at most 64 sizes";
+	item.value = &sweep.sizes[sweep.size_count++];
+	return option_bytes(&item, text);
+}
+
+static const char *read_sizes(const struct option_row *row, const char *text)
+{
+	return option_list(row, text, read_size);
+}
+
+static const char *read_only(const struct option_row *row, const char *text)
+{
+	(void)row;
+	sweep.skips_stream = !strcmp(text, "latency");
+	sweep.skips_latency = !strcmp(text, "bandwidth");
+	return sweep.skips_stream || sweep.skips_latency ? NULL : "'latency' or 'bandwidth'";
+}
+
+static const char *read_cpus(const struct option_row *row, const char *text)
+{
+	size_t length = strcspn(text, ",");
+
+	(void)row;
+	options.cpus_chosen = true;
+	sweep.cpus[0] = sweep.cpus[1] = -1;
+	if (!strcmp(text, "any") ||
+	    (text[length] &&
+	     parse_integer(text_safe(text, length).s, 0, CPU_SETSIZE - 1, &sweep.cpus[0]) &&
+	     parse_integer(text + length + 1, 0, CPU_SETSIZE - 1, &sweep.cpus[1])))
+		return NULL;
+	return "two CPU numbers such as 0,1, or 'any'";
+}
+
+static const char *read_versus(const struct option_row *row, const char *text)
+{
+	struct subject subject = {.label = text, .driver = &plugin_driver};
+
+	(void)row;
+	if (sweep.subject_count == SUBJECTS_MAX)
+		return "at most 7 subjects";
+	if (*text != '=' && text[strcspn(text, "=/")] == '=')
+		subject.setting = text;
+	else if (strchr(text, '/') || strstr(text, ".so"))
+		subject.plugin = text;
+	else
+		return "a plugin's path, or NAME=VALUE";
+	sweep.subjects[sweep.subject_count++] = subject;
+	return NULL;
+}
+
+/* clang-format off */
+static const struct option_row rows[] = {
+	{"min-bytes", "SIZE", option_bytes, &options.min_bytes, "the smallest message (8)",
+	 1, MESSAGE_BYTES_MAX, 'b'},
+	{"max-bytes", "SIZE", option_bytes, &options.max_bytes, "the largest (8M)",
+	 1, MESSAGE_BYTES_MAX, 'e'},
+	{"factor", "N", option_integer, &options.factor, "between one size and the next (2)",
+	 2, 1024, 'f'},
+	{"sizes", "LIST", read_sizes, NULL, "these sizes instead, as in 8,128K,1M",
+	 1, MESSAGE_BYTES_MAX, 0},
+	{"only", "WHAT", read_only, .help = "'latency' or 'bandwidth'"},
+	{"window", "N", option_integer, &sweep.window, "messages in flight (8)",
+	 1, NCCL_RECEIVES_IN_FLIGHT, 'w'},
+	{"time", "TIME", option_duration, &sweep.time, .help = "for each figure (100ms)"},
+	{"iterations", "N", option_integer, &sweep.iterations, "a fixed number of messages instead",
+	 1, INT32_MAX, 'n'},
+	{"runs", "N", option_integer, &sweep.runs, "report the median of N (1; 5 with --versus)",
+	 1, RUNS_MAX, 0},
+	{"plugin", "PATH", option_text, &options.plugin,
+	 .help = "any NCCL network plugin (Railscope)"},
+	{"versus", "SUBJECT", read_versus,
+	 .help = "alternate with this, and report ratios: another\n"
+		 "plugin's path, or NAME=VALUE for the same plugin\n"
+		 "with that variable set; may be repeated"},
+	{"rails", "LIST", option_text, &options.rails,
+	 .help = "sets RAILSCOPE_RAILS (lo, unless that or a provider\n"
+		 "other than tcp or net is set)"},
+	{"device", "N", option_integer, &sweep.device, "the plugin's device (0)", 0, 1023, 0},
+	{"abi", "N", option_integer, &sweep.abi, "the ABI version (the plugin's newest)",
+	 NCCL_ABI_OLDEST, NCCL_ABI_NEWEST, 0},
+	{"cpus", "A,B", read_cpus, .help = "pin the ranks there, or 'any' (the first two)"},
+	{"timeout", "TIME", option_duration, &sweep.timeout,
+	 .help = "give up when nothing moves for so long (60s)"},
+	{"json", NULL, option_flag, &options.json, .help = "report as JSON"},
+	{0},
+};
+/* clang-format on */
+
+static void choose_cpus(void)
+{
+	cpu_set_t allowed;
+	int found = 0;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) || CPU_COUNT(&allowed) < 2)
+		return;
+	for (int cpu = 0; found < 2; cpu++)
+		if (CPU_ISSET((size_t)cpu, &allowed))
+			sweep.cpus[found++] = cpu;
+}
+
+static bool is_unset_or_ip(const char *variable)
+{
+	const char *provider = getenv(variable);
+
+	return !provider || !*provider || !strncmp(provider, "tcp", 3) || !strcmp(provider, "net");
+}
+
+/* Two ranks on one host meet over loopback whichever IP interface they name. */
+static void choose_rails(void)
+{
+	if (options.rails)
+		setenv("RAILSCOPE_RAILS", options.rails, 1);
+	else if (is_unset_or_ip("RAILSCOPE_PROVIDER") && is_unset_or_ip("FI_PROVIDER"))
+		setenv("RAILSCOPE_RAILS", "lo", 0);
+}
+
+static bool complete_sweep(void)
+{
+	static char installed[PATH_MAX];
+	const char *plugin = options.plugin ? options.plugin : installed;
+
+	if (!options.plugin && !install_find(INSTALLED_PLUGIN, installed))
+		return false;
+	sweep.subjects[0].label = options.plugin ? options.plugin : "railscope";
+	sweep.subjects[0].driver = &plugin_driver;
+	for (unsigned i = 0; i < sweep.subject_count; i++)
+		if (!sweep.subjects[i].plugin)
+			sweep.subjects[i].plugin = plugin;
+	if (!sweep.size_count)
+		for (uint64_t size = options.min_bytes; size <= options.max_bytes;
+		     size *= (uint64_t)options.factor)
+			sweep.sizes[sweep.size_count++] = size;
+	if (!sweep.runs)
+		sweep.runs = sweep.subject_count > 1 ? 5 : 1;
+	if (!options.cpus_chosen)
+		choose_cpus();
+	choose_rails();
+	return true;
+}
+
+static int run_trial(const struct subject *subject, struct outcome *outcome)
+{
+	struct child ranks[2] = {0};
+	int ends[2];
+
+	if (!channel_pair(ends))
+		return EXIT_CANNOT_RUN;
+	for (int i = 0; i < 2; i++)
+		child_start(&ranks[i], i ? "rank 1" : "rank 0", trial_run,
+			    &(struct trial){&sweep, subject, i == 0, ends[i], outcome});
+	close(ends[0]);
+	close(ends[1]);
+	return children_wait(ranks, 2);
+}
+
+/* Each run starts with another subject, so that none always follows the same one. */
+static int run_trials(struct outcome *outcomes)
+{
+	unsigned total = (unsigned)sweep.runs * sweep.subject_count;
+	int status = EXIT_FINE;
+
+	for (unsigned i = 0; i < total && status == EXIT_FINE; i++) {
+		unsigned run = i / sweep.subject_count;
+		unsigned subject = (i + run) % sweep.subject_count;
+
+		if (isatty(STDERR_FILENO))
+			fprintf(stderr, "measuring, %u of %u\r", i + 1, total);
+		status = run_trial(&sweep.subjects[subject],
+				   &outcomes[outcome_index(&sweep, (int)run, subject)]);
+	}
+	return status;
+}
+
+static int run_sweep(void)
+{
+	size_t bytes = outcome_index(&sweep, sweep.runs, 0) * sizeof(struct outcome);
+	struct outcome *outcomes = shared_alloc(bytes);
+	int status = run_trials(outcomes);
+	uint64_t wrong = status == EXIT_FINE ? sweep_report(&sweep, outcomes, options.json) : 0;
+
+	shared_free(outcomes, bytes);
+	if (wrong)
+		warnx("%" PRIu64 " messages arrived wrong", wrong);
+	return wrong ? EXIT_PROBLEM : status;
+}
+
+int bench_main(int argc, char **argv)
+{
+	struct scratch scratch = {0};
+	int status;
+
+	if (argc > 1 && !strcmp(argv[1], "failover")) {
+		argv[1] = program_invocation_short_name = "railscope bench failover";
+		return failover_main(argc - 1, argv + 1);
+	}
+	if (!options_read(argc, argv, about, rows, &status))
+		return status;
+	if (!sweep.size_count && options.min_bytes > options.max_bytes)
+		return usage_error("--min-bytes is larger than --max-bytes (%s)",
+				   text_bytes(options.max_bytes).s);
+	catch_interruptions();
+	if (!complete_sweep() || (!getenv("RAILSCOPE_STATE_DIR") && !scratch_create(&scratch)))
+		return EXIT_CANNOT_RUN;
+	status = run_sweep();
+	scratch_remove(&scratch);
+	return status;
+}

@@ -1,0 +1,88 @@
+/*
+ * Latency, message rate and bandwidth by size. A trial is one fresh pair of processes that takes
+ * one subject through every size. The leader times, and receives the streams; the follower obeys.
+ */
+#ifndef RAILSCOPE_TOOLS_BENCH_SWEEP_H
+#define RAILSCOPE_TOOLS_BENCH_SWEEP_H
+
+#include "tools/text.h"
+
+enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, MESSAGE_BYTES_MAX = 1 << 30 };
+
+struct trial;
+
+/* A way to move messages. These run in a rank's own process, and end it if they fail. */
+struct driver {
+	void *(*open)(const struct trial *trial, struct text *description);
+	void (*round_trip)(void *self, size_t size);
+	void (*echo)(void *self, size_t size, uint64_t count);
+	/* Returns how many messages arrived wrong. Only one window's worth can be verified. */
+	uint64_t (*stream)(void *self, size_t size, uint64_t count, bool verify);
+	void (*close)(void *self);
+};
+
+extern const struct driver plugin_driver;
+
+/* What is measured. The first is compared with each of the others. */
+struct subject {
+	const char *label;
+	const struct driver *driver;
+	const char *plugin;
+	const char *setting; /* NAME=VALUE for its environment, or NULL */
+};
+
+struct sweep {
+	struct subject subjects[SUBJECTS_MAX];
+	unsigned subject_count;
+	uint64_t sizes[SIZES_MAX];
+	unsigned size_count;
+	bool skips_latency;
+	bool skips_stream;
+	int window;
+	int runs;
+	int iterations; /* or 0, for as many as fill `time` */
+	int64_t time;
+	int64_t timeout;
+	int abi;
+	int device;
+	int cpus[2]; /* the leader's and the follower's; -1 leaves it to the scheduler */
+};
+
+/* What was not measured is NAN. */
+struct figures {
+	double latency_ns; /* one way: half of the median round trip */
+	double latency_p99_ns;
+	double messages_per_second;
+	uint64_t wrong;
+};
+
+struct outcome {
+	struct text description;
+	struct figures by_size[SIZES_MAX];
+};
+
+struct trial {
+	const struct sweep *sweep;
+	const struct subject *subject;
+	bool leads;
+	int channel;
+	struct outcome *outcome;
+};
+
+/* The body of a rank's process. `context` is its struct trial. */
+int trial_run(void *context);
+
+/* For drivers. Sends `mine` to the other rank, and gets its counterpart. */
+void trial_swap(const struct trial *trial, const void *mine, void *theirs, size_t size);
+/* For drivers. The room for a window of the largest messages. */
+size_t trial_buffer_bytes(const struct trial *trial);
+
+static inline size_t outcome_index(const struct sweep *sweep, int run, unsigned subject)
+{
+	return (size_t)run * sweep->subject_count + subject;
+}
+
+/* Returns how many messages arrived wrong. */
+uint64_t sweep_report(const struct sweep *sweep, const struct outcome *outcomes, bool as_json);
+
+#endif
