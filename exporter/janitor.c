@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "exporter/order.h"
@@ -32,15 +33,17 @@ static void remove_file(struct janitor *janitor, const char *state_dir, uint64_t
 	free(path);
 }
 
-void janitor_sweep(struct janitor *janitor, struct model *model)
+void janitor_sweep(struct janitor *janitor, const struct model *model)
 {
-	if (!model->expired_count)
-		return;
-	qsort(model->expired, model->expired_count, sizeof(*model->expired), newest_first);
-	for (size_t i = 0; i < model->expired_count; i++) {
-		const struct expired *expired = &model->expired[i];
+	size_t count = model->expired_count;
+	struct expired *files = count ? calloc(count, sizeof(*files)) : NULL;
 
-		if (i >= EXPIRED_FILES_MAX || llabs(model->time - expired->ended) > janitor->keep)
-			remove_file(janitor, model->state_dir, expired->process);
-	}
+	if (!files)
+		return;
+	memcpy(files, model->expired, count * sizeof(*files));
+	qsort(files, count, sizeof(*files), newest_first);
+	for (size_t i = 0; i < count; i++)
+		if (i >= EXPIRED_FILES_MAX || llabs(model->time - files[i].ended) > janitor->keep)
+			remove_file(janitor, model->state_dir, files[i].process);
+	free(files);
 }

@@ -14,6 +14,6 @@ struct janitor {
 };
 
 /* Touches only what the model has read as the whole state file of an expired process. */
-void janitor_sweep(struct janitor *janitor, struct model *model);
+void janitor_sweep(struct janitor *janitor, const struct model *model);
 
 #endif

@@ -7,9 +7,11 @@
 
 struct allowance {
 	uid_t owner;
-	bool ended;
-	size_t processes;
-	size_t rails_and_comms;
+	size_t files;
+	struct share {
+		size_t processes;
+		size_t rails_and_comms;
+	} live, ended;
 };
 
 struct look {
@@ -58,11 +60,30 @@ static const struct process *find_process(const struct model *model, uint64_t id
 		       is_process);
 }
 
+static int expired_by_id(const void *a, const void *b)
+{
+	const struct expired *x = a, *y = b;
+
+	return ORDER(x->process, y->process);
+}
+
+static const struct expired *find_expired(const struct model *model, uint64_t id)
+{
+	if (!model->expired_count)
+		return NULL;
+	return bsearch(&(struct expired){.process = id}, model->expired, model->expired_count,
+		       sizeof(struct expired), expired_by_id);
+}
+
 /* A kill leaves no time behind, and the last heartbeat of an idle or stopped process may be old. */
-static int64_t end_time(const struct state_snapshot *snapshot, const struct process *earlier)
+static int64_t end_time(const struct state_snapshot *snapshot, const struct model *before)
 {
 	const struct state_header *header = &snapshot->header;
+	const struct process *earlier = find_process(before, header->self.process);
+	const struct expired *expired = find_expired(before, header->self.process);
 
+	if (expired)
+		return expired->ended;
 	if (earlier && earlier->ended)
 		return earlier->ended;
 	if (header->exited)
@@ -72,26 +93,35 @@ static int64_t end_time(const struct state_snapshot *snapshot, const struct proc
 	return header->heartbeat > header->started ? header->heartbeat : header->started;
 }
 
-static struct allowance *find_allowance(struct look *look, uid_t owner, bool ended)
+static struct allowance *find_allowance(struct look *look, uid_t owner)
 {
 	for (size_t i = 0; i < look->allowance_count; i++)
-		if (look->allowances[i].owner == owner && look->allowances[i].ended == ended)
+		if (look->allowances[i].owner == owner)
 			return &look->allowances[i];
 	if (!MAKE_ROOM(look, look->allowances, look->allowance_count))
 		return NULL;
-	look->allowances[look->allowance_count] = (struct allowance){owner, ended, 0, 0};
+	look->allowances[look->allowance_count] = (struct allowance){.owner = owner};
 	return &look->allowances[look->allowance_count++];
 }
 
-static void add_process(struct look *look, const struct state_snapshot *snapshot,
-			const struct process *earlier, int64_t ended)
+static bool admits(void *context, uid_t owner)
+{
+	struct allowance *allowance = find_allowance(context, owner);
+
+	return allowance && allowance->files++ < USER_FILES_MAX;
+}
+
+static void add_process(struct look *look, const struct state_snapshot *snapshot, int64_t ended)
 {
 	struct model *model = &look->model;
-	struct allowance *used =
-		find_allowance(look, snapshot->owner, liveness_has_ended(snapshot->liveness));
+	const struct process *earlier = find_process(look->earlier, snapshot->header.self.process);
+	struct allowance *allowance = find_allowance(look, snapshot->owner);
 
-	if (!used || !MAKE_ROOM(look, model->processes, model->process_count))
+	if (!allowance || !MAKE_ROOM(look, model->processes, model->process_count))
 		return;
+
+	struct share *used = ended ? &allowance->ended : &allowance->live;
+
 	if (used->processes >= USER_PROCESSES_MAX ||
 	    used->rails_and_comms >= USER_RAILS_AND_COMMS_MAX) {
 		model->skipped[SKIP_OVER_LIMIT]++;
@@ -117,19 +147,18 @@ static void found(void *context, const char *name, const struct state_snapshot *
 	struct look *look = context;
 	struct model *model = &look->model;
 	uint64_t id = snapshot->header.self.process;
-	const struct process *earlier = find_process(look->earlier, id);
 
 	(void)name;
 	if (!liveness_has_ended(snapshot->liveness)) {
-		add_process(look, snapshot, earlier, 0);
+		add_process(look, snapshot, 0);
 		return;
 	}
 
-	int64_t ended = end_time(snapshot, earlier);
+	int64_t ended = end_time(snapshot, look->earlier);
 
 	/* A date in the far future must not keep a process forever. */
 	if (llabs(snapshot->read_at - ended) <= look->grace)
-		add_process(look, snapshot, earlier, ended);
+		add_process(look, snapshot, ended);
 	else if (MAKE_ROOM(look, model->expired, model->expired_count))
 		model->expired[model->expired_count++] = (struct expired){id, ended};
 }
@@ -169,7 +198,8 @@ bool model_refresh(struct model *model, const char *state_dir, int64_t grace)
 		.earlier = model,
 		.grace = grace,
 	};
-	struct state_visitor visitor = {.found = found, .skipped = skipped, .context = &look};
+	struct state_visitor visitor = {
+		.found = found, .skipped = skipped, .admits = admits, .context = &look};
 	int error = state_scan(state_dir, &visitor);
 
 	free(look.allowances);
@@ -180,6 +210,9 @@ bool model_refresh(struct model *model, const char *state_dir, int64_t grace)
 	/* The first job to start makes the directory. */
 	look.model.error = error == ENOENT ? 0 : error;
 	sort_and_drop_repeats(&look.model);
+	if (look.model.expired_count)
+		qsort(look.model.expired, look.model.expired_count, sizeof(struct expired),
+		      expired_by_id);
 	model_release(model);
 	*model = look.model;
 	return true;

@@ -8,10 +8,11 @@
 #define GRACE_PERIOD_DEFAULT (300 * NS_PER_S)
 
 /*
- * What the files of one user may add to a model, for live processes and again for ended ones. One
- * user can therefore neither crowd out another nor make a scrape arbitrarily large.
+ * How many of one user's files are opened, and what they may add to a model: once for live
+ * processes, and again for ended ones. One user can therefore neither crowd out another nor make a
+ * scrape arbitrarily large.
  */
-enum { USER_PROCESSES_MAX = 128, USER_RAILS_AND_COMMS_MAX = 4096 };
+enum { USER_FILES_MAX = 1024, USER_PROCESSES_MAX = 128, USER_RAILS_AND_COMMS_MAX = 4096 };
 
 /* An ended process whose grace period is over. */
 struct expired {
@@ -27,7 +28,7 @@ struct model {
 	size_t process_count;
 	size_t expired_count;
 	struct process *processes; /* in order of id */
-	struct expired *expired;
+	struct expired *expired;   /* likewise */
 };
 
 /* Replaces `model`, which starts out zeroed, with a new look. Keeps it if memory runs out. */

@@ -286,28 +286,41 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 	return !wants_events || read_events(fd, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
 }
 
+/* Returns SKIP_UNREADABLE with errno set. */
+static enum skip_reason read_file(int dir, const char *name, const struct state_visitor *visitor,
+				  struct state_snapshot *snapshot)
+{
+	struct stat status;
+
+	/* Merely opening a device or a FIFO has effects. The flags cover a swap after this look. */
+	if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW))
+		return SKIP_UNREADABLE;
+	if (!S_ISREG(status.st_mode))
+		return SKIP_NOT_A_FILE;
+	if (visitor->admits && !visitor->admits(visitor->context, status.st_uid))
+		return SKIP_OVER_LIMIT;
+
+	int fd = openat(dir, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+
+	if (fd < 0)
+		return SKIP_UNREADABLE;
+
+	enum skip_reason reason = read_open_file(fd, name, visitor->wants_events, snapshot);
+
+	close(fd);
+	return reason;
+}
+
 static void visit(int dir, const char *name, const struct state_visitor *visitor,
 		  struct state_snapshot *snapshot)
 {
-	enum skip_reason reason = SKIP_UNREADABLE;
-	struct stat status;
-	int fd = -1;
+	enum skip_reason reason = read_file(dir, name, visitor, snapshot);
+	bool removed_meanwhile = reason == SKIP_UNREADABLE && errno == ENOENT;
 
-	/* Merely opening a device or a FIFO has effects. The flags cover a swap after this look. */
-	if (!fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) && !S_ISREG(status.st_mode))
-		reason = SKIP_NOT_A_FILE;
-	else
-		fd = openat(dir, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
-	if (fd >= 0) {
-		reason = read_open_file(fd, name, visitor->wants_events, snapshot);
-		close(fd);
-	} else if (reason == SKIP_UNREADABLE && errno == ENOENT) {
-		return; /* cleaned up since it was listed */
-	}
-	if (reason)
-		visitor->skipped(visitor->context, name, reason);
-	else
+	if (!reason)
 		visitor->found(visitor->context, name, snapshot);
+	else if (!removed_meanwhile)
+		visitor->skipped(visitor->context, name, reason);
 }
 
 static bool has_suffix(const char *name)

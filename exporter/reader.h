@@ -33,7 +33,7 @@
 	X(SKIP_OTHER_VERSION, "other_version") \
 	X(SKIP_DUPLICATE,     "duplicate")     /* under another name than its process's */ \
 	X(SKIP_CHANGING,      "changing")      /* never still for long enough to be read */ \
-	X(SKIP_OVER_LIMIT,    "over_limit")    /* for callers that limit how many they take */
+	X(SKIP_OVER_LIMIT,    "over_limit")    /* the caller takes no more from its owner */
 
 VOCABULARY(liveness,    LIVENESSES,   LIVENESS_COUNT)
 VOCABULARY(skip_reason, SKIP_REASONS, SKIP_REASON_COUNT)
@@ -64,6 +64,8 @@ struct state_visitor {
 	void (*skipped)(void *context, const char *name, enum skip_reason reason);
 	void *context;
 	bool wants_events;
+	/* Optional. A file that this refuses is skipped unopened, as over the limit. */
+	bool (*admits)(void *context, uid_t owner);
 };
 
 /*

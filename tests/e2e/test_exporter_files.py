@@ -184,6 +184,12 @@ def test_one_user_cannot_make_a_scrape_arbitrarily_large(forge, serve):
     assert scrape.total("process_state", state="exited") == 1
 
 
+def test_only_so_many_files_of_one_user_are_opened(job, serve):
+    for number in range(1030):
+        (job.state_dir / f"{number}.state").touch()
+    assert serve().scrape().skipped() == {"truncated": 1024, "over_limit": 6}
+
+
 def test_files_outlive_the_grace_period_but_not_forever(forge, serve):
     now = time.time_ns()
     recent, past_grace, old = (forge(exited=now - s * SECOND).release() for s in (1, 900, 7200))
@@ -206,11 +212,18 @@ def test_the_grace_period_of_a_kill_starts_when_it_is_noticed(forge, serve):
     long_ago = time.time_ns() - 7200 * SECOND
     process, exporter = forge(started=long_ago, heartbeat=long_ago).make_troubled(), serve()
     assert exporter.scrape().states() == {"1": "stopped"}
+    hasty = serve("--grace-period=100ms")
+    assert hasty.scrape().states()
     process.release()
     for _ in range(2):
         scrape = exporter.scrape()
         assert scrape.states() == {"1": "killed"}
         assert not scrape.total("rail_paths") and not scrape.find("connection_stuck_seconds")
+
+    hasty.scrape_when(lambda scrape: not scrape.states(), "the grace period to end")
+    decoy = forge(exited=long_ago).release()
+    until(lambda: not decoy.path.exists(), "a sweep")
+    assert hasty.scrape().total("exporter_files_read") and process.path.exists()
 
 
 @pytest.mark.parametrize("is_missing", [True, False])
