@@ -16,7 +16,9 @@ libjansson-dev
 libmicrohttpd-dev
 zlib1g-dev
 liblttng-ust-dev
+liblttng-ctl-dev
 libbabeltrace2-dev
+libglib2.0-dev
 '
 
 test='

@@ -7,3 +7,10 @@ PRODUCTS += $(PROVIDER)
 $(PROVIDER): $(call objects,tracepoints/provider.c tracepoints/path_list.c)
 	$(call say,LINK)
 	$(Q)$(LINK) -shared -Wl,-z,nodelete -o $@ $^ $(call libraries,lttng-ust)
+
+# The reader, and what the commands in tools/trace/ and tools/why/ need besides.
+TRACE_PACKAGES := babeltrace2 glib-2.0 lttng-ctl
+
+PACKAGES += $(TRACE_PACKAGES)
+TOOL_OBJECTS += $(call objects,$(addprefix tracepoints/,reader.c decode.c path_list.c))
+TOOL_LIBS += $(call libraries,$(TRACE_PACKAGES))

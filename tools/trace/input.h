@@ -1,0 +1,37 @@
+/* Finds the traces under the paths that a user gave, reads them, and explains what goes wrong. */
+#ifndef RAILSCOPE_TOOLS_TRACE_INPUT_H
+#define RAILSCOPE_TOOLS_TRACE_INPUT_H
+
+#include <glib.h>
+
+#include "tracepoints/reader.h"
+
+struct input {
+	void (*record)(void *context, const struct trace_record *record);
+	/* After each trace that had records. May be NULL. */
+	void (*trace_ended)(void *context, const struct trace_summary *summary);
+	/* For each directory with state files, or such a file. NULL if they are of no use. */
+	void (*state_files)(void *context, const char *path);
+	void *context;
+	bool always_show_progress; /* otherwise only on a terminal, and after a second */
+
+	/* The results. */
+	unsigned traces;  /* with records */
+	unsigned damaged; /* traces that could not be read to their end */
+	uint64_t events;
+	GPtrArray *gaps; /* sentences on what is missing from the evidence, safe to print */
+};
+
+/*
+ * Returns false, having said why on stderr, if a path is unreadable or holds nothing of the right
+ * kind. One bad trace among others only adds to `gaps`. Call input_release() in either case.
+ */
+bool input_read(struct input *input, char *const *paths, int count);
+
+/* As input_read(), and says the gaps on stderr. It also fails if there was no record at all. */
+bool input_read_traces(struct input *input, char *const *paths, int count);
+
+void input_warn_of_gaps(const struct input *input);
+void input_release(struct input *input);
+
+#endif

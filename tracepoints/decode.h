@@ -1,0 +1,29 @@
+/* Turns libbabeltrace2's events into records. Fields are found by name, once for each class. */
+#ifndef RAILSCOPE_TRACEPOINTS_DECODE_H
+#define RAILSCOPE_TRACEPOINTS_DECODE_H
+
+#include <babeltrace2/babeltrace.h>
+#include <stdbool.h>
+
+#include "tracepoints/record.h"
+
+/* Good for one trace. */
+struct decoder;
+
+struct decoder *decoder_new(void);
+void decoder_free(struct decoder *decoder);
+
+/* Fills in all but the time. Returns false for an event that is not ours. */
+bool decode(struct decoder *decoder, const bt_event *event, struct trace_record *record);
+
+/* Whether such a stream can hold any event of ours but request_stage. */
+bool carries_control_events(const bt_stream_class *stream_class);
+
+static inline int64_t bounded_time(int64_t ns)
+{
+	const int64_t most = (INT64_C(1) << 62) - 1;
+
+	return ns < 0 ? 0 : ns > most ? most : ns;
+}
+
+#endif
