@@ -16,6 +16,8 @@ static const struct command {
 	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw"},
 	{"bench", bench_main, "measure latency, message rate, bandwidth and failover"},
 	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
+	{"why", why_main, "say why a job is stuck, from state files or traces"},
+	{"trace", trace_main, "record LTTng traces, show them, and export them for Perfetto"},
 	{NULL, NULL, NULL},
 };
 

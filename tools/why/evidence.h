@@ -1,0 +1,133 @@
+/*
+ * What is known about a job's processes, from traces and from state files alike.
+ *
+ * A point in time is on the clock of the process that it belongs to. Hosts' clocks may be far
+ * apart, so the diagnosis rests on ages, and on the order of things within one process.
+ */
+#ifndef RAILSCOPE_TOOLS_WHY_EVIDENCE_H
+#define RAILSCOPE_TOOLS_WHY_EVIDENCE_H
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "events.h"
+#include "tools/text.h"
+
+/* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */
+#define WAIT_REPEATS_WITHIN_NS (1750 * NS_PER_MS)
+
+/* clang-format off */
+#define PRESENCES(X) \
+	X(PRESENCE_UNSEEN,  "unseen")  /* only named by its peers */ \
+	X(PRESENCE_RUNNING, "running") \
+	X(PRESENCE_STOPPED, "stopped") \
+	X(PRESENCE_EXITED,  "exited") \
+	X(PRESENCE_KILLED,  "killed") \
+	X(PRESENCE_QUIET,   "quiet")   /* its signs of life end well before its neighbours' */ \
+	X(PRESENCE_UNKNOWN, "unknown") /* its state file may be a copy, which holds no lock */
+
+VOCABULARY(presence, PRESENCES, PRESENCE_COUNT)
+/* clang-format on */
+
+struct process {
+	struct identity id;
+	char job_id[JOB_ID_BYTES];
+	enum presence presence;
+	unsigned source; /* the trace or directory that last showed it, counted from 1 */
+	int64_t last_seen;
+	int64_t quiet_for; /* from then to the end of its source */
+	int64_t last_connected;
+	bool host_traced;  /* a whole trace holds events from its host */
+	bool waits_missed; /* its source is too short, or too lossy, to show every wait */
+
+	/* From a state file only. */
+	bool has_state_file;
+	int64_t started;
+	char version[16];
+	char init_error[256];
+
+	GHashTable *stalls;   /* the set of struct stall, one for each connection's end */
+	GHashTable *contacts; /* struct contact, by the peer's process */
+};
+
+/* The latest that is known of one connection's waiting, or of its failure. */
+struct stall {
+	struct wait wait;
+	struct process *waiter;
+	struct process *peer; /* NULL for a listener that nobody is calling */
+	int64_t seen;	      /* `wait.age` is as of then */
+	uint8_t failed_in;    /* the stage that it failed in, if that was seen */
+	bool closed;
+	bool moved_on;
+	unsigned earlier_waits; /* of the same kind, which ended */
+	int64_t longest_earlier;
+};
+
+/* How one process's probes of one peer have gone. */
+struct contact {
+	uint64_t peer;
+	int64_t last_answer;
+	int64_t last_failure;
+	uint8_t path_count;
+	struct path_note paths[DEVICE_RAILS_MAX];
+};
+
+struct evidence {
+	GHashTable *by_id;    /* every process */
+	GPtrArray *processes; /* those of the jobs in question */
+	unsigned sources;     /* complete ones */
+	unsigned state_files;
+	unsigned traces;
+	GPtrArray *notes; /* sentences for the reader, safe to print */
+};
+
+/* Every pointer in a GPtrArray, which may grow meanwhile. */
+#define list_for_each(item, array) \
+	for (unsigned at_##item = 0; \
+	     at_##item < (array)->len && ((item) = (array)->pdata[at_##item], true); at_##item++)
+
+void evidence_init(struct evidence *evidence);
+void evidence_release(struct evidence *evidence);
+
+/* The process that speaks at `time`, in the source that is being read. */
+struct process *evidence_speaker(struct evidence *evidence, const struct identity *who,
+				 const char job_id[JOB_ID_BYTES], int64_t time);
+
+/* These may come out of order: what is older than what is known changes nothing. */
+void evidence_add_wait(struct evidence *evidence, struct process *waiter, int64_t time,
+		       const struct wait *wait);
+void evidence_add_event(struct evidence *evidence, struct process *process, int64_t time,
+			const struct event *event);
+void evidence_add_path(struct evidence *evidence, struct process *process, int64_t time,
+		       const struct identity *peer, const struct path_note *path);
+void evidence_add_progress(struct process *process, int64_t time, uint64_t conn, uint8_t direction);
+
+/* Lists of sentences, such as `notes`. */
+GPtrArray *new_lines(void);
+void add_line(GPtrArray *lines, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Whether it still stood at its process's last sign of life. */
+bool stall_stands(const struct stall *stall);
+bool stall_failed(const struct stall *stall);
+
+/* Whether no usable path to its peer is left. */
+bool stall_is_cut_off(const struct stall *stall);
+const struct identity *stall_peer(const struct stall *stall);
+
+enum hearing { HEARING_UNKNOWN, HEARING_ANSWERS, HEARING_NOTHING };
+
+/* What `process` last got from probing `peer`. */
+enum hearing hearing(const struct process *process, const struct process *peer);
+
+bool process_has_ended(const struct process *process);
+
+/* For g_ptr_array_sort(): by job, rank and host. */
+int compare_processes(const void *a, const void *b);
+
+/* For comparison functions. */
+static inline int older_first(const struct stall *a, const struct stall *b)
+{
+	return (a->wait.age < b->wait.age) - (a->wait.age > b->wait.age);
+}
+
+#endif

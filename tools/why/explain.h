@@ -1,0 +1,28 @@
+/* A diagnosis in words, which are safe to print. The text and the JSON report both use these. */
+#ifndef RAILSCOPE_TOOLS_WHY_EXPLAIN_H
+#define RAILSCOPE_TOOLS_WHY_EXPLAIN_H
+
+#include "tools/why/diagnosis.h"
+
+/* Each list is of sentences, as new_lines() makes it. */
+
+/* causes.c */
+struct text headline(const struct finding *finding);
+GPtrArray *list_advice(const struct finding *finding);
+
+/* facts.c */
+GPtrArray *list_facts(const struct diagnosis *diagnosis, const struct finding *finding);
+struct text awaited_text(const struct stall *stall); /* for rank 3 to send */
+struct text chain_text(const struct finding *finding);
+
+/* notes.c */
+struct text verdict_text(const struct diagnosis *diagnosis);
+GPtrArray *list_notes(const struct diagnosis *diagnosis);
+
+/* names.c: for sorted processes, or sorted ranks. */
+struct text group_name(const GPtrArray *processes);	 /* ranks 0-2, 5 */
+struct text group_full_name(const GPtrArray *processes); /* ranks 0-2, 5 (node1, node2) */
+struct text hosts_text(const GPtrArray *processes);
+struct text ranks_text(const GArray *ranks);
+
+#endif

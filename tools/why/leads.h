@@ -1,0 +1,82 @@
+/* What each stuck wait points to, taken by itself. */
+#ifndef RAILSCOPE_TOOLS_WHY_LEADS_H
+#define RAILSCOPE_TOOLS_WHY_LEADS_H
+
+#include "tools/why/evidence.h"
+
+/* clang-format off */
+
+/* Where one process is to blame in several ways, the first of them here is reported. */
+#define CAUSES(X) \
+	X(CAUSE_NONE,             "none") \
+	X(CAUSE_STOPPED,          "stopped") \
+	X(CAUSE_GONE,             "gone") \
+	X(CAUSE_VERSION_MISMATCH, "version_mismatch") \
+	X(CAUSE_MTU_BLACK_HOLE,   "mtu_black_hole") \
+	X(CAUSE_WRONG_INTERFACE,  "wrong_interface") \
+	X(CAUSE_WRONG_SERVICE,    "wrong_service") \
+	X(CAUSE_UNREACHABLE,      "unreachable") \
+	X(CAUSE_SILENT,           "silent") \
+	X(CAUSE_SIZE_MISMATCH,    "size_mismatch") \
+	X(CAUSE_RESOURCES,        "out_of_resources") \
+	X(CAUSE_CLOSED,           "closed") \
+	X(CAUSE_NOT_POLLING,      "not_polling") \
+	X(CAUSE_NOT_ACCEPTING,    "not_accepting") \
+	X(CAUSE_NOT_CONNECTING,   "not_connecting") \
+	X(CAUSE_NOT_RECEIVING,    "not_receiving") \
+	X(CAUSE_NOT_SENDING,      "not_sending") \
+	X(CAUSE_DEADLOCK,         "deadlock") \
+	X(CAUSE_UNKNOWN,          "unknown")
+
+#define CONFIDENCES(X) \
+	X(CONFIDENCE_HIGH,   "high") \
+	X(CONFIDENCE_MEDIUM, "medium") /* one step is inferred */ \
+	X(CONFIDENCE_LOW,    "low")    /* the evidence is not enough */
+
+VOCABULARY(cause,      CAUSES,      CAUSE_COUNT)
+VOCABULARY(confidence, CONFIDENCES, CONFIDENCE_COUNT)
+
+/* clang-format on */
+
+struct lead {
+	struct stall *stall;
+	struct process *target; /* the peer, the waiter itself, a guess, or NULL */
+	bool guessed;
+	enum cause cause; /* none, if the target is stuck in turn */
+	enum confidence confidence;
+	bool explained; /* by a finding */
+};
+
+struct leads {
+	const struct evidence *evidence;
+	GPtrArray *all;
+	GHashTable *by_waiter; /* an index, the oldest first */
+	GPtrArray *slow;       /* stalls that passed the threshold, but end or have ended */
+	GPtrArray *young;      /* stalls that have not passed it */
+};
+
+void leads_find(struct leads *leads, const struct evidence *evidence);
+void leads_release(struct leads *leads);
+
+/* An index has an array of leads for every process. */
+GHashTable *new_lead_index(void);
+void index_lead(GHashTable *index, struct process *process, struct lead *lead);
+const GPtrArray *leads_in(GHashTable *index, const struct process *process);
+
+/* Who might owe this listener a connection: those of its job that wait for nothing. Free it. */
+GPtrArray *suspects_for(const struct leads *leads, const struct process *listener);
+
+/* Ranks of its job, below the highest known, from which there is no evidence. Free it. */
+GArray *ranks_missing(const struct evidence *evidence, const struct process *member);
+
+static inline bool cause_lies_between(enum cause cause)
+{
+	return cause >= CAUSE_VERSION_MISMATCH && cause <= CAUSE_UNREACHABLE;
+}
+
+static inline bool cause_is_idleness(enum cause cause)
+{
+	return cause >= CAUSE_NOT_ACCEPTING && cause <= CAUSE_NOT_SENDING;
+}
+
+#endif

@@ -1,0 +1,103 @@
+/* The verdict, and what is worth knowing although it blames nobody. */
+#include "tools/trace/words.h"
+#include "tools/why/explain.h"
+
+enum { NOTES_OF_A_KIND = 3 };
+
+struct text verdict_text(const struct diagnosis *diagnosis)
+{
+	switch (diagnosis->verdict) {
+	case VERDICT_STUCK:
+		return headline(diagnosis->findings->pdata[0]);
+	case VERDICT_SLOW:
+		return text_format("Nothing is stuck, but some waits are long.");
+	case VERDICT_INCONCLUSIVE:
+		return text_format(
+			"Not enough evidence: no stuck wait was seen, but one could have "
+			"been missed.");
+	default:
+		return text_format("Nothing is stuck in Railscope.");
+	}
+}
+
+static void note_long_wait(const struct stall *stall, GPtrArray *lines)
+{
+	struct text who = short_name(&stall->waiter->id);
+	struct text age = text_duration(stall->wait.age);
+	struct text what =
+		text_format("%s (%s)", awaited_text(stall).s, wait_reason_name(stall->wait.reason));
+
+	if (!stall->wait.stuck)
+		add_line(lines, "%s has waited %s %s, which is less than RAILSCOPE_STUCK_AFTER.",
+			 who.s, age.s, what.s);
+	else if (stall_stands(stall))
+		add_line(lines, "%s has waited %s %s, but %s about as long ended before.", who.s,
+			 age.s, what.s, count_text(stall->earlier_waits, "wait").s);
+	else
+		add_line(lines, "%s had waited %s %s at %s; that wait has ended.", who.s, age.s,
+			 what.s, utc_text(stall->seen).s);
+}
+
+static int longest_first(const void *a, const void *b)
+{
+	return older_first(*(struct stall *const *)a, *(struct stall *const *)b);
+}
+
+static void note_long_waits(const struct leads *leads, GPtrArray *lines)
+{
+	GPtrArray *stalls = g_ptr_array_copy(leads->slow, NULL, NULL);
+
+	g_ptr_array_extend(stalls, leads->young, NULL, NULL);
+	g_ptr_array_sort(stalls, longest_first);
+	for (unsigned i = 0; i < stalls->len && i < NOTES_OF_A_KIND; i++)
+		note_long_wait(stalls->pdata[i], lines);
+	if (stalls->len > NOTES_OF_A_KIND)
+		add_line(lines, "And %s.",
+			 count_text(stalls->len - NOTES_OF_A_KIND, "shorter wait").s);
+	g_ptr_array_unref(stalls);
+}
+
+static bool is_blamed(const struct diagnosis *diagnosis, const struct process *process)
+{
+	struct finding *finding;
+
+	list_for_each (finding, diagnosis->findings)
+		if (g_ptr_array_find(finding->culprits, process, NULL))
+			return true;
+	return false;
+}
+
+static void note_presence(const struct diagnosis *diagnosis, enum presence presence,
+			  const char *label, GPtrArray *lines)
+{
+	GPtrArray *group = g_ptr_array_new();
+	struct process *process;
+
+	list_for_each (process, diagnosis->evidence->processes)
+		if (process->presence == presence && !is_blamed(diagnosis, process))
+			g_ptr_array_add(group, process);
+	if (group->len)
+		add_line(lines, "%s: %s.", label, group_full_name(group).s);
+	g_ptr_array_unref(group);
+}
+
+GPtrArray *list_notes(const struct diagnosis *diagnosis)
+{
+	GPtrArray *lines = new_lines();
+	unsigned init_errors = 0;
+	struct process *process;
+	const char *line;
+
+	if (diagnosis->verdict != VERDICT_STUCK)
+		note_long_waits(&diagnosis->leads, lines);
+	note_presence(diagnosis, PRESENCE_STOPPED, "Stopped, though no stuck wait names it", lines);
+	note_presence(diagnosis, PRESENCE_KILLED, "Killed", lines);
+	note_presence(diagnosis, PRESENCE_UNSEEN, "Named by peers, but not in the evidence", lines);
+	list_for_each (process, diagnosis->evidence->processes)
+		if (process->init_error[0] && init_errors++ < NOTES_OF_A_KIND)
+			add_line(lines, "The plugin failed to start in %s: %s",
+				 full_name(&process->id).s, TEXT_FIELD(process->init_error).s);
+	list_for_each (line, diagnosis->evidence->notes)
+		add_line(lines, "%s", line);
+	return lines;
+}
