@@ -53,6 +53,10 @@ void scratch_read(const struct scratch *scratch, bool wants_events,
 				const struct state_snapshot *state),
 		  void *context)
 {
-	state_scan(scratch->path,
-		   &(struct state_visitor){found, report_skipped, context, wants_events});
+	state_scan(scratch->path, &(struct state_visitor){
+					  .found = found,
+					  .skipped = report_skipped,
+					  .context = context,
+					  .wants_events = wants_events,
+				  });
 }
