@@ -21,3 +21,12 @@ bool install_find(const char *part, char path[PATH_MAX])
 	}
 	return true;
 }
+
+bool install_default_plugin(const char **plugin)
+{
+	static char path[PATH_MAX];
+
+	if (!*plugin && install_find(INSTALLED_PLUGIN, path))
+		*plugin = path;
+	return *plugin;
+}

@@ -11,4 +11,7 @@
 /* If the part is not there, says so on stderr and returns false. */
 bool install_find(const char *part, char path[PATH_MAX]);
 
+/* Points *plugin at ours, unless it names one already. Fails as install_find() does. */
+bool install_default_plugin(const char **plugin);
+
 #endif

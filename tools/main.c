@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
 	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw"},
 	{"bench", bench_main, "measure latency, message rate, bandwidth and failover"},
+	{"check", check_main, "probe and measure the rails between nodes, before a job starts"},
 	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
 	{"why", why_main, "say why a job is stuck, from state files or traces"},
 	{"trace", trace_main, "record LTTng traces, show them, and export them for Perfetto"},

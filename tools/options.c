@@ -126,8 +126,8 @@ static int read_one(const struct option_row *rows, int code)
 	return usage_error(NULL); /* getopt has said what is wrong */
 }
 
-bool options_read(int argc, char **argv, const char *about, const struct option_row *rows,
-		  int *status)
+bool options_read_with_operands(int argc, char **argv, const char *about,
+				const struct option_row *rows, int *status)
 {
 	struct option longs[ROWS_MAX + 2] = {0};
 	char letters[2 * ROWS_MAX + 2] = {0};
@@ -143,6 +143,14 @@ bool options_read(int argc, char **argv, const char *about, const struct option_
 		if (*status != EXIT_FINE)
 			return false;
 	}
+	return true;
+}
+
+bool options_read(int argc, char **argv, const char *about, const struct option_row *rows,
+		  int *status)
+{
+	if (!options_read_with_operands(argc, argv, about, rows, status))
+		return false;
 	if (optind < argc)
 		*status = usage_error("unexpected argument '%s'",
 				      text_safe(argv[optind], SIZE_MAX).s);

@@ -33,6 +33,10 @@ option_reader option_duration; /* int64_t, from 1 ms to a day */
 bool options_read(int argc, char **argv, const char *about, const struct option_row *rows,
 		  int *status);
 
+/* The same, but it leaves operands at argv[optind] and on, instead of refusing them. */
+bool options_read_with_operands(int argc, char **argv, const char *about,
+				const struct option_row *rows, int *status);
+
 /* Reads a list with commas, giving each item to `read_item`, whose refusal it returns. */
 const char *option_list(const struct option_row *row, const char *text, option_reader *read_item);
 

@@ -88,6 +88,11 @@ struct text text_duration(int64_t ns)
 	return text_format("%" PRId64 "h%02" PRId64 "m", seconds / 3600, seconds / 60 % 60);
 }
 
+struct text text_libfabric(uint32_t version)
+{
+	return text_format("%u.%u", version >> 16, version & 0xffff);
+}
+
 static bool parse_with_unit(const char *text, const struct unit *units, double *value)
 {
 	char *rest;

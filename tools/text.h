@@ -29,6 +29,7 @@ struct text text_format(const char *format, ...) __attribute__((format(printf, 1
 struct text text_bytes(uint64_t bytes);		    /* 512 B, 1.50 MiB */
 struct text text_bit_rate(double bytes_per_second); /* 500 Mbit/s, 12.5 Gbit/s */
 struct text text_duration(int64_t ns);		    /* 850 ns, 12.5 us, 3.20 s, 4m05s, 2h07m */
+struct text text_libfabric(uint32_t version);	    /* 1.17, from major << 16 | minor */
 
 /* Each takes the whole text or nothing, tolerates case and a space, and refuses a negative. */
 bool parse_duration(const char *text, int64_t *ns);  /* 250ms, 2s, 1.5 m, 1h, bare seconds */

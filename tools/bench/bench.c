@@ -16,13 +16,18 @@
 #include "tools/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
+#include "tools/run/gather.h"
 #include "tools/run/scratch.h"
 
 static const char about[] =
 	"Usage: railscope bench [OPTION]...\n"
 	"  or:  railscope bench failover [OPTION]...\n"
 	"Measures latency, message rate and bandwidth by size between two processes, through\n"
-	"an NCCL network plugin. 'railscope bench failover --help' describes the second form.\n";
+	"an NCCL network plugin. They run on this host, unless it is started on two, as\n"
+	"'railscope check' is. 'railscope bench failover --help' describes the second form.\n";
+
+static struct launch launch = LAUNCH_DEFAULTS;
+static int other_host = -1; /* the channel to it */
 
 static struct sweep sweep = {
 	.subject_count = 1,
@@ -122,14 +127,15 @@ static const struct option_row rows[] = {
 		 "plugin's path, or NAME=VALUE for the same plugin\n"
 		 "with that variable set; may be repeated"},
 	{"rails", "LIST", option_text, &options.rails,
-	 .help = "sets RAILSCOPE_RAILS (lo, unless that or a provider\n"
-		 "other than tcp or net is set)"},
+	 .help = "sets RAILSCOPE_RAILS (on one host lo, unless that,\n"
+		 "or a provider other than tcp or net, is set)"},
 	{"device", "N", option_integer, &sweep.device, "the plugin's device (0)", 0, 1023, 0},
 	{"abi", "N", option_integer, &sweep.abi, "the ABI version (the plugin's newest)",
 	 NCCL_ABI_OLDEST, NCCL_ABI_NEWEST, 0},
 	{"cpus", "A,B", read_cpus, .help = "pin the ranks there, or 'any' (the first two)"},
 	{"timeout", "TIME", option_duration, &sweep.timeout,
 	 .help = "give up when nothing moves for so long (60s)"},
+	LAUNCH_OPTION_ROWS(launch),
 	{"json", NULL, option_flag, &options.json, .help = "report as JSON"},
 	{0},
 };
@@ -159,16 +165,16 @@ static void choose_rails(void)
 {
 	if (options.rails)
 		setenv("RAILSCOPE_RAILS", options.rails, 1);
-	else if (is_unset_or_ip("RAILSCOPE_PROVIDER") && is_unset_or_ip("FI_PROVIDER"))
+	else if (other_host < 0 && is_unset_or_ip("RAILSCOPE_PROVIDER") &&
+		 is_unset_or_ip("FI_PROVIDER"))
 		setenv("RAILSCOPE_RAILS", "lo", 0);
 }
 
 static bool complete_sweep(void)
 {
-	static char installed[PATH_MAX];
-	const char *plugin = options.plugin ? options.plugin : installed;
+	const char *plugin = options.plugin;
 
-	if (!options.plugin && !install_find(INSTALLED_PLUGIN, installed))
+	if (!install_default_plugin(&plugin))
 		return false;
 	sweep.subjects[0].label = options.plugin ? options.plugin : "railscope";
 	sweep.subjects[0].driver = &plugin_driver;
@@ -183,8 +189,29 @@ static bool complete_sweep(void)
 		sweep.runs = sweep.subject_count > 1 ? 5 : 1;
 	if (!options.cpus_chosen)
 		choose_cpus();
-	choose_rails();
 	return true;
+}
+
+/* Both hosts must make the same trials, which the name of the protocol checks. */
+static bool meet_other_host(void)
+{
+	struct text protocol = text_format("bench 1: %d x %u, window %d", sweep.runs,
+					   sweep.subject_count, sweep.window);
+	struct arrival arrivals[2];
+
+	if (!launch_resolve(&launch))
+		return false;
+	if (launch.size != 2) {
+		usage_error("this takes two processes, not %d; 'railscope check' takes more",
+			    launch.size);
+	} else if (launch.rank == 1) {
+		other_host = gather_join(&launch, protocol.s);
+	} else if (gather_all(&launch, protocol.s, arrivals)) {
+		other_host = arrivals[1].channel;
+		if (other_host < 0)
+			warnx("%s never arrived", rank_title(1, arrivals[1].host).s);
+	}
+	return other_host >= 0;
 }
 
 static int run_trial(const struct subject *subject, struct outcome *outcome)
@@ -192,6 +219,12 @@ static int run_trial(const struct subject *subject, struct outcome *outcome)
 	struct child ranks[2] = {0};
 	int ends[2];
 
+	if (other_host >= 0) {
+		child_start(
+			ranks, text_format("rank %d", launch.rank).s, trial_run,
+			&(struct trial){&sweep, subject, launch.rank == 0, other_host, outcome});
+		return children_wait(ranks, 1);
+	}
 	if (!channel_pair(ends))
 		return EXIT_CANNOT_RUN;
 	for (int i = 0; i < 2; i++)
@@ -225,7 +258,8 @@ static int run_sweep(void)
 	size_t bytes = outcome_index(&sweep, sweep.runs, 0) * sizeof(struct outcome);
 	struct outcome *outcomes = shared_alloc(bytes);
 	int status = run_trials(outcomes);
-	uint64_t wrong = status == EXIT_FINE ? sweep_report(&sweep, outcomes, options.json) : 0;
+	bool reports = status == EXIT_FINE && launch.rank != 1;
+	uint64_t wrong = reports ? sweep_report(&sweep, outcomes, options.json) : 0;
 
 	shared_free(outcomes, bytes);
 	if (wrong)
@@ -248,9 +282,13 @@ int bench_main(int argc, char **argv)
 		return usage_error("--min-bytes is larger than --max-bytes (%s)",
 				   text_bytes(options.max_bytes).s);
 	catch_interruptions();
-	if (!complete_sweep() || (!getenv("RAILSCOPE_STATE_DIR") && !scratch_create(&scratch)))
-		return EXIT_CANNOT_RUN;
-	status = run_sweep();
+	status = EXIT_CANNOT_RUN;
+	if (complete_sweep() && (!launch_has_company(&launch) || meet_other_host()) &&
+	    (getenv("RAILSCOPE_STATE_DIR") || scratch_create(&scratch))) {
+		choose_rails();
+		status = run_sweep();
+	}
 	scratch_remove(&scratch);
+	launch_release(&launch);
 	return status;
 }

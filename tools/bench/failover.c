@@ -293,17 +293,13 @@ static int complete_scenario(void)
 
 int failover_main(int argc, char **argv)
 {
-	static char installed[PATH_MAX];
 	static struct run run;
 	int status;
 
 	if (!options_read(argc, argv, about, rows, &status))
 		return status;
-	if (complete_scenario() != EXIT_FINE ||
-	    (!options.plugin && !install_find(INSTALLED_PLUGIN, installed)))
+	if (complete_scenario() != EXIT_FINE || !install_default_plugin(&options.plugin))
 		return EXIT_CANNOT_RUN;
-	if (!options.plugin)
-		options.plugin = installed;
 	catch_interruptions();
 	if (!channel_pair(run.channel) || !testbed_create(&run.testbed, &scenario.speeds))
 		return EXIT_CANNOT_RUN;

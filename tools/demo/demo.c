@@ -219,16 +219,14 @@ static int perform_and_clean_up(void)
 
 int demo_main(int argc, char **argv)
 {
-	static char plugin[PATH_MAX];
 	static char program[PATH_MAX];
 	static struct testbed testbed;
 	int status;
 
 	if (!options_read(argc, argv, about, rows, &status))
 		return status;
-	if (!install_find(INSTALLED_PLUGIN, plugin) || !install_find(INSTALLED_EXPORTER, program))
+	if (!install_default_plugin(&ring.plugin) || !install_find(INSTALLED_EXPORTER, program))
 		return EXIT_CANNOT_RUN;
-	ring.plugin = plugin;
 	exporter.program = program;
 	if (!exporter.listen)
 		exporter.listen = options.serve ? SERVE_ADDRESS : "127.0.0.1:0";

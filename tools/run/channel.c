@@ -38,6 +38,15 @@ bool channel_receive(int channel, void *data, size_t size)
 	return true;
 }
 
+bool channel_gather(int channel, void *data, size_t size, size_t *filled)
+{
+	ssize_t count = recv(channel, (char *)data + *filled, size - *filled, MSG_DONTWAIT);
+
+	if (count > 0)
+		*filled += (size_t)count;
+	return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
 bool channel_swap(int channel, const void *mine, void *theirs, size_t size)
 {
 	return channel_send(channel, mine, size) && channel_receive(channel, theirs, size);

@@ -131,13 +131,20 @@ bool links_establish(struct link *links, size_t count)
 	return false;
 }
 
-bool link_allocate(struct link *link, size_t bytes)
+void *buffer_map(size_t bytes)
 {
-	struct rank *rank = link->rank;
 	void *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
-	if (buffer == MAP_FAILED)
+	return buffer == MAP_FAILED ? NULL : buffer;
+}
+
+bool link_allocate(struct link *link, size_t bytes)
+{
+	struct rank *rank = link->rank;
+	void *buffer = buffer_map(bytes);
+
+	if (!buffer)
 		return rank_fail(rank, "no memory for a buffer of %s", text_bytes(bytes).s);
 	if (!rank_check(rank, "regMr",
 			client_register(&rank->client, link->conn, buffer, bytes, NCCL_MEMORY_HOST,

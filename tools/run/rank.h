@@ -58,6 +58,9 @@ void link_connect(struct link *link, struct rank *rank, const char handle[NCCL_H
 bool link_try(struct link *link);
 bool links_establish(struct link *links, size_t count);
 
+/* Zeroed pages that are present already, so that no measurement pays for faults. May be NULL. */
+void *buffer_map(size_t bytes);
+
 /* Gives an established link its buffer, zeroed and registered. */
 bool link_allocate(struct link *link, size_t bytes);
 void link_close(struct link *link);

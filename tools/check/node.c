@@ -1,0 +1,269 @@
+#include "tools/check/node.h"
+
+#include <err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/check/profile.h"
+#include "tools/commands.h"
+#include "tools/run/channel.h"
+#include "tools/run/flow.h"
+
+#define CHECK_COMM UINT64_C(0xc4ec)
+
+enum { MEASURE_WINDOW = 8 };
+
+struct node {
+	const struct node_setup *setup;
+	struct profile profile;
+	struct rank rank;
+	struct link in;
+	struct link out[NEIGHBOURS_MAX];
+};
+
+/* The plugin's words about a failure are better than an error code. Its timer thread logs too. */
+static _Thread_local char last_warning[ERROR_BYTES];
+static _Thread_local bool shows_warnings;
+
+static void keep_warning(int level, unsigned long subsystems, const char *file, int line,
+			 const char *format, ...)
+{
+	char message[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	if (level == NCCL_LOG_WARN)
+		snprintf(last_warning, sizeof(last_warning), "%.255s", message);
+	if (shows_warnings || getenv("NCCL_DEBUG"))
+		rank_log(level, subsystems, file, line, "%s", message);
+}
+
+static void explain(const struct node *node, char error[ERROR_BYTES])
+{
+	snprintf(error, ERROR_BYTES, "%.255s", node->rank.error.s);
+	if (*last_warning)
+		memcpy(error, last_warning, ERROR_BYTES);
+}
+
+static void close_links(struct node *node)
+{
+	link_close(&node->in);
+	for (unsigned i = 0; i < NEIGHBOURS_MAX; i++)
+		link_close(&node->out[i]);
+}
+
+static bool start_plugin(struct node *node)
+{
+	node->rank = (struct rank){.patience.limit = node->setup->patience};
+	return rank_start(&node->rank, node->setup->plugin, 0, CHECK_COMM, keep_warning);
+}
+
+/* Listening opens a device's rails, and a rail that cannot be opened should show at once. */
+static bool open_every_device(struct node *node)
+{
+	int devices = 0;
+	bool ok = rank_check(&node->rank, "devices", client_devices(&node->rank.client, &devices));
+
+	for (node->rank.device = 0; ok && node->rank.device < devices; node->rank.device++) {
+		ok = link_listen(&node->in, &node->rank);
+		link_close(&node->in);
+	}
+	return ok;
+}
+
+static void introduce(struct node *node)
+{
+	rank_label("check", node->setup->rank);
+	/* The paths of a connection are published once it counts as stuck. */
+	setenv("RAILSCOPE_STUCK_AFTER", "100ms", 1);
+	shows_warnings = true;
+	if (!start_plugin(node) || !open_every_device(node))
+		explain(node, node->profile.error);
+	shows_warnings = false;
+	profile_read(&node->profile, node->setup->scratch);
+	if (!*node->profile.error && !node->profile.rail_count)
+		strcpy(node->profile.error, "the plugin wrote no state file that could be read");
+}
+
+static bool listen_anew(struct node *node, struct reply *reply)
+{
+	close_links(node);
+	if (node->rank.device == NO_DEVICE)
+		return true;
+	if (!link_listen(&node->in, &node->rank))
+		return false;
+	memcpy(reply->handle, node->in.handle, sizeof(reply->handle));
+	return true;
+}
+
+/* Nobody accepts, so the connections keep waiting, and the survey keeps describing their paths. */
+static bool probe(struct node *node, const struct order *order, struct reply *reply)
+{
+	int64_t since = state_now();
+	int64_t deadline = monotonic_now() + order->time;
+	int64_t last_deadline = deadline + node->setup->patience;
+	bool refused[NEIGHBOURS_MAX] = {0};
+	bool ok = true;
+
+	for (unsigned i = 0; i < order->target_count; i++)
+		link_connect(&node->out[i], &node->rank, order->targets[i].handle);
+	do {
+		for (unsigned i = 0; i < order->target_count; i++) {
+			refused[i] = refused[i] || !link_try(&node->out[i]);
+			ok &= !refused[i];
+		}
+		nap(20 * NS_PER_MS);
+	} while (order->target_count && !paths_read(reply, node->setup->scratch, order, since) &&
+		 monotonic_now() < (reply->path_count || !ok ? deadline : last_deadline));
+	return ok;
+}
+
+static bool isolate_rails(struct node *node)
+{
+	char rails[NODE_RAILS_MAX * RAIL_NAME_BYTES] = "";
+	int length = 0;
+
+	close_links(node);
+	rank_finish(&node->rank);
+	for (unsigned i = 0; i < node->profile.rail_count; i++)
+		length += sprintf(rails + length, "%s%s", i ? ";" : "",
+				  rail_setting_name(node->profile.rails[i].name).s);
+	setenv("RAILSCOPE_RAILS", rails, 1);
+	return start_plugin(node);
+}
+
+/* The clock starts with the first message, so that neither handshake nor slow start counts. */
+struct meter {
+	int64_t first_at;
+	int64_t last_at;
+	uint64_t first_count;
+	uint64_t last_count;
+};
+
+static void meter_note(struct meter *meter, uint64_t count)
+{
+	if (count == meter->last_count)
+		return;
+	meter->last_at = monotonic_now();
+	meter->last_count = count;
+	if (!meter->first_at) {
+		meter->first_at = meter->last_at;
+		meter->first_count = count;
+	}
+}
+
+static bool connect_and_step(struct flow *flow)
+{
+	struct link *link = flow->link;
+
+	if (link->buffer)
+		return flow_step(flow);
+	if (!link_try(link))
+		return false;
+	if (link->conn)
+		return link_allocate(link, flow_slot_bytes(flow->size) * flow->window);
+	return rank_wait(link->rank, "a connection");
+}
+
+/* A flow that fails is given up, and the node's other one, with another neighbour, goes on. */
+static bool advance(struct flow *flow)
+{
+	if (flow_is_done(flow) || connect_and_step(flow))
+		return true;
+	flow->count = flow->completed;
+	return false;
+}
+
+static struct flow flow_over(struct link *link, uint32_t size)
+{
+	return (struct flow){
+		.link = link,
+		.size = size,
+		.window = MEASURE_WINDOW,
+		.count = link->rank && size ? FLOW_ENDLESS : 0,
+	};
+}
+
+/* A node sends to one neighbour while it receives from another, as in a ring. */
+static bool measure(struct node *node, const struct order *order, struct reply *reply)
+{
+	if (order->target_count)
+		link_connect(&node->out[0], &node->rank, order->targets[0].handle);
+
+	struct flow in = flow_over(&node->in, order->receive_bytes);
+	struct flow out = flow_over(&node->out[0], order->send_bytes);
+	struct meter received = {0};
+	struct meter sent = {0};
+	bool received_all = true;
+	bool sent_all = true;
+
+	/* Small messages mean a link that is slow enough to be kept full without spinning. */
+	node->rank.patience.naps =
+		in.size <= MEASURE_BYTES_LEAST && out.size <= MEASURE_BYTES_LEAST;
+	patience_renew(&node->rank.patience);
+	while (!flow_is_done(&in) || !flow_is_done(&out)) {
+		received_all &= advance(&in);
+		sent_all &= advance(&out);
+		meter_note(&received, in.delivered);
+		meter_note(&sent, out.completed);
+		if (sent.last_at - sent.first_at >= order->time)
+			flow_end(&out);
+	}
+	if (received_all && !in.wrong && received.last_at > received.first_at)
+		reply->received_bytes_per_second =
+			(uint64_t)((double)((received.last_count - received.first_count) *
+					    in.size) /
+				   to_seconds(received.last_at - received.first_at));
+	return received_all && sent_all;
+}
+
+static bool obey(struct node *node, const struct order *order, struct reply *reply)
+{
+	node->rank.device = order->device;
+	if (order->target_count > NEIGHBOURS_MAX || order->send_bytes > MEASURE_BYTES_MOST ||
+	    order->receive_bytes > MEASURE_BYTES_MOST || *node->profile.error)
+		return rank_fail(&node->rank, "rank 0 gave an order that cannot be followed");
+	switch (order->kind) {
+	case ORDER_LISTEN:
+		return listen_anew(node, reply);
+	case ORDER_PROBE:
+		return probe(node, order, reply);
+	case ORDER_MEASURE:
+		return measure(node, order, reply);
+	default:
+		if (!isolate_rails(node))
+			explain(node, node->profile.error);
+		return !*node->profile.error;
+	}
+}
+
+int node_run(void *context)
+{
+	static struct node node;
+	static struct reply reply;
+	struct order order = {0};
+
+	node.setup = context;
+	introduce(&node);
+
+	int channel = node.setup->channel;
+	bool heard = channel_send(channel, &node.profile, sizeof(node.profile));
+
+	while (heard && channel_receive(channel, &order, sizeof(order)) &&
+	       order.kind != ORDER_EXIT) {
+		reply = (struct reply){0};
+		*last_warning = '\0';
+		if (!obey(&node, &order, &reply))
+			explain(&node, reply.error);
+		heard = channel_send(channel, &reply, reply_bytes(order.kind));
+	}
+	if (order.kind != ORDER_EXIT)
+		errx(EXIT_CANNOT_RUN, "rank 0 has gone, or has given up on this node");
+	close_links(&node);
+	if (!*node.profile.error)
+		rank_finish(&node.rank);
+	return order.status == EXIT_FINE ? EXIT_FINE : EXIT_PROBLEM;
+}

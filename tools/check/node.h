@@ -1,0 +1,18 @@
+/* One node's part in a check: it runs the real plugin, and does as the coordinator says. */
+#ifndef RAILSCOPE_TOOLS_CHECK_NODE_H
+#define RAILSCOPE_TOOLS_CHECK_NODE_H
+
+#include "tools/run/scratch.h"
+
+struct node_setup {
+	const char *plugin;
+	const struct scratch *scratch;
+	int rank;
+	int channel;
+	int64_t patience; /* for a peer's connection or message */
+};
+
+/* The body of the node's process. `context` is its struct node_setup. */
+int node_run(void *context);
+
+#endif
