@@ -1,22 +1,18 @@
 /* railscope trace export */
 #include <err.h>
-#include <getopt.h>
 #include <unistd.h>
 
 #include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/perfetto.h"
 #include "tools/trace/trace.h"
 #include "tools/trace/words.h"
 
-static const char help[] =
+static const char about[] =
 	"Usage: railscope trace export [OPTION]... TRACE...\n"
 	"Write traces as Trace Event JSON, which Perfetto opens: a track for each connection's\n"
 	"end and for each rail. Times are as each host's clock had them.\n"
-	"\n"
-	"  -o, --output FILE   write to FILE instead of standard output\n"
-	"      --progress      show progress even if stderr is no terminal\n"
-	"\n"
 	"Exit status: 0 written, 1 a trace was damaged, 2 there was nothing to write.\n";
 
 struct export
@@ -26,33 +22,6 @@ struct export
 	FILE *stream;
 	struct perfetto *writer;
 };
-
-/* Returns -1 to go on, or an exit status. */
-static int parse_options(struct export *export, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{"output", required_argument, NULL, 'o'},
-		{"progress", no_argument, NULL, 'p'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
-		if (option == 'o')
-			export->output = optarg;
-		else if (option == 'p')
-			export->input.always_show_progress = true;
-		else if (option == 'h')
-			return fputs(help, stdout) < 0 ? EXIT_CANNOT_RUN : EXIT_FINE;
-		else
-			return usage_error(NULL);
-	}
-	if (optind == argc)
-		return usage_error("name a trace's directory");
-	if (!export->output && isatty(STDOUT_FILENO))
-		return usage_error("give --output FILE, or redirect the output");
-	return -1;
-}
 
 /* The file is opened for the first record, so that a bad trace leaves an older export alone. */
 static void add_record(void *context, const struct trace_record *record)
@@ -89,10 +58,20 @@ static bool finish(struct export *export)
 int export_main(int argc, char **argv)
 {
 	struct export export = {.input = {.record = add_record, .context = &export}};
-	int status = parse_options(&export, argc, argv);
+	const struct option_row rows[] = {
+		{"output", "FILE", option_text, &export.output, .letter = 'o',
+		 .help = "write to FILE instead of standard output"},
+		PROGRESS_OPTION(&export.input.always_show_progress),
+		{0},
+	};
+	int status;
 
-	if (status >= 0)
+	if (!options_read_with_operands(argc, argv, about, rows, &status))
 		return status;
+	if (optind == argc)
+		return usage_error("name a trace's directory");
+	if (!export.output && isatty(STDOUT_FILENO))
+		return usage_error("give --output FILE, or redirect the output");
 
 	bool ok = input_read_traces(&export.input, argv + optind, argc - optind);
 

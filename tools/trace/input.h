@@ -6,6 +6,13 @@
 
 #include "tracepoints/reader.h"
 
+/* The row, for tools/options.h, of the option that sets `always_show_progress`. */
+#define PROGRESS_OPTION(flag) \
+	{ \
+		"progress", NULL, option_flag, (flag), \
+			.help = "show progress even if stderr is no terminal" \
+	}
+
 struct input {
 	void (*record)(void *context, const struct trace_record *record);
 	/* After each trace that had records. May be NULL. */

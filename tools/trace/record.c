@@ -1,7 +1,6 @@
 /* railscope trace record */
 #include <err.h>
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,23 +11,17 @@
 
 #include "tools/clock.h"
 #include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/session.h"
 #include "tools/trace/trace.h"
 #include "tools/trace/words.h"
 
-static const char help[] =
+static const char about[] =
 	"Usage: railscope trace record [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
 	"Record the Railscope processes of this host with LTTng, while COMMAND runs or until\n"
 	"Ctrl-C. Jobs that are already running are recorded too: root sees all, others their own.\n"
 	"A session daemon is started if there is none, and stopped again.\n"
-	"\n"
-	"  -o, --output DIR      write to DIR/HOST (default: railscope-trace-DATE-TIME)\n"
-	"  -d, --duration TIME   stop recording after TIME; 5s is enough for 'railscope why'\n"
-	"      --data-path       record every request and stripe as well\n"
-	"      --snapshot        keep only the latest events, in memory; write them out on\n"
-	"                        SIGUSR1 and at the end\n"
-	"\n"
 	"Exit status: 0 recorded, 1 COMMAND failed or no event came, 2 could not record.\n";
 
 struct recording {
@@ -42,44 +35,27 @@ struct recording {
 	bool child_failed;
 };
 
-/* Returns -1 to go on, or an exit status. */
-static int parse_options(struct recording *recording, int argc, char **argv)
+static bool read_options(struct recording *recording, int argc, char **argv, int *status)
 {
-	static const struct option options[] = {
-		{"output", required_argument, NULL, 'o'},
-		{"duration", required_argument, NULL, 'd'},
-		{"data-path", no_argument, NULL, 'p'},
-		{"snapshot", no_argument, NULL, 's'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
+	const struct option_row rows[] = {
+		{"output", "DIR", option_text, &recording->output, .letter = 'o',
+		 .help = "write to DIR/HOST (railscope-trace-DATE-TIME)"},
+		{"duration", "TIME", option_duration, &recording->duration, .letter = 'd',
+		 .help = "stop recording after TIME; 5s is enough for\n'railscope why'"},
+		{"data-path", NULL, option_flag, &recording->session.data_path,
+		 .help = "record every request and stripe as well"},
+		{"snapshot", NULL, option_flag, &recording->session.in_memory,
+		 .help = "keep only the latest events, in memory; write\nthem out on SIGUSR1 and "
+			 "at the end"},
+		{0},
 	};
+	int ours = 1;
 
-	for (int option; (option = getopt_long(argc, argv, "+o:d:h", options, NULL)) != -1;) {
-		switch (option) {
-		case 'o':
-			if (!optarg[0])
-				return usage_error("--output needs a directory");
-			recording->output = optarg;
-			break;
-		case 'd':
-			if (!parse_duration(optarg, &recording->duration) || !recording->duration)
-				return usage_error("--duration takes a time such as 5s or 2m");
-			break;
-		case 'p':
-			recording->session.data_path = true;
-			break;
-		case 's':
-			recording->session.in_memory = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_FINE;
-		default:
-			return usage_error(NULL);
-		}
-	}
-	recording->command = optind < argc ? argv + optind : NULL;
-	return -1;
+	/* The command's own options must never be taken for ours. */
+	while (ours < argc && strcmp(argv[ours], "--") != 0)
+		ours++;
+	recording->command = ours + 1 < argc ? argv + ours + 1 : NULL;
+	return options_read(ours, argv, about, rows, status);
 }
 
 /* Each host has its own, so that all can record into one directory on a shared file system. */
@@ -239,9 +215,9 @@ int record_main(int argc, char **argv)
 {
 	char default_output[64];
 	struct recording recording = {.output = default_output};
-	int status = parse_options(&recording, argc, argv);
+	int status;
 
-	if (status >= 0)
+	if (!read_options(&recording, argc, argv, &status))
 		return status;
 	strftime(default_output, sizeof(default_output), "railscope-trace-%Y%m%d-%H%M%S",
 		 localtime(&(time_t){time(NULL)}));

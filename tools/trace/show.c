@@ -1,12 +1,13 @@
 /* railscope trace show */
 #include <err.h>
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/trace/input.h"
 #include "tools/trace/timeline.h"
@@ -15,17 +16,10 @@
 
 enum { COLUMN = 44 };
 
-static const char help[] =
+static const char about[] =
 	"Usage: railscope trace show [OPTION]... TRACE...\n"
 	"Print each connection's stages, probes and waits, both ends side by side, and then the\n"
 	"slowest stages. Directories are searched for traces, from any number of hosts.\n"
-	"\n"
-	"      --conn ID    only this connection\n"
-	"      --rank N     only connections with an end at this rank\n"
-	"      --summary    only the slowest stages\n"
-	"      --json       report as JSON\n"
-	"      --progress   show progress even if stderr is no terminal\n"
-	"\n"
 	"Exit status: 0 shown, 1 a trace was damaged, 2 there was nothing to show.\n";
 
 struct show {
@@ -45,55 +39,14 @@ struct show {
 	} stages[STAGE_COUNT];
 };
 
-static bool parse_id(const char *text, uint64_t *id)
+static const char *option_id(const struct option_row *row, const char *text)
 {
+	uint64_t *id = row->value;
 	char *rest;
 
 	errno = 0;
 	*id = strtoull(text, &rest, 16);
-	return !errno && *id && !*rest;
-}
-
-/* Returns -1 to go on, or an exit status. */
-static int parse_options(struct show *show, bool *json, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{"conn", required_argument, NULL, 'c'},
-		{"rank", required_argument, NULL, 'r'},
-		{"summary", no_argument, NULL, 's'},
-		{"json", no_argument, NULL, 'j'},
-		{"progress", no_argument, NULL, 'p'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-		switch (option) {
-		case 'c':
-			if (!parse_id(optarg, &show->conn))
-				return usage_error("--conn takes a connection's id, in hex");
-			break;
-		case 'r':
-			if (!parse_integer(optarg, 0, INT32_MAX, &show->rank))
-				return usage_error("--rank takes a number from 0 up");
-			break;
-		case 's':
-			show->summary_only = true;
-			break;
-		case 'j':
-			*json = true;
-			break;
-		case 'p':
-			show->input.always_show_progress = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_FINE;
-		default:
-			return usage_error(NULL);
-		}
-	}
-	return optind < argc ? -1 : usage_error("name a trace's directory");
+	return errno || !*id || *rest ? "a connection's id, in hex" : NULL;
 }
 
 static struct text stage_line(const struct entry *entry)
@@ -368,10 +321,22 @@ int show_main(int argc, char **argv)
 	struct show show = {.input = {.record = timelines_add, .context = &show.timelines},
 			    .rank = RANK_UNKNOWN};
 	bool json = false;
-	int status = parse_options(&show, &json, argc, argv);
+	const struct option_row rows[] = {
+		{"conn", "ID", option_id, &show.conn, .help = "only this connection"},
+		{"rank", "N", option_integer, &show.rank, .most = INT32_MAX,
+		 .help = "only connections with an end at this rank"},
+		{"summary", NULL, option_flag, &show.summary_only,
+		 .help = "only the slowest stages"},
+		{"json", NULL, option_flag, &json, .help = "report as JSON"},
+		PROGRESS_OPTION(&show.input.always_show_progress),
+		{0},
+	};
+	int status;
 
-	if (status >= 0)
+	if (!options_read_with_operands(argc, argv, about, rows, &status))
 		return status;
+	if (optind == argc)
+		return usage_error("name a trace's directory");
 	timelines_init(&show.timelines);
 	show.connections = json ? json_array() : NULL;
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)

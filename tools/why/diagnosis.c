@@ -113,7 +113,7 @@ static struct blame blame_of(const struct search *search, const struct lead *lea
 {
 	struct process *waiter = lead->stall->waiter;
 
-	if (!cause_lies_between(lead->cause))
+	if (!lead->target || !cause_lies_between(lead->cause))
 		return (struct blame){.culprit = lead->target};
 
 	int order = compare_oddness(search, waiter, lead->target);

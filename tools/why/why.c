@@ -1,75 +1,48 @@
 /* railscope why */
 #include <err.h>
-#include <getopt.h>
-#include <stdio.h>
+#include <unistd.h>
 
 #include "exporter/reader.h"
 #include "tools/commands.h"
+#include "tools/options.h"
+#include "tools/trace/input.h"
 #include "tools/trace/words.h"
 #include "tools/why/gather.h"
 #include "tools/why/print.h"
 
-static const char help[] =
+static const char about[] =
 	"Usage: railscope why [OPTION]... [TRACE_OR_STATE_DIR]...\n"
 	"Say why a job is stuck: follow who waits for whom to the culprit, and show the evidence.\n"
 	"Directories are searched for LTTng traces and for state files, from any number of hosts.\n"
 	"With none, the live state directory of this host is read.\n"
-	"\n"
-	"      --state-dir DIR   the live state directory (default: RAILSCOPE_STATE_DIR, or\n"
-	"                        " STATE_DIR_DEFAULT ")\n"
-	"      --job ID          look at this job only\n"
-	"      --all             show every finding, and include ended jobs beside running ones\n"
-	"      --json            report as JSON\n"
-	"      --progress        show progress even if stderr is no terminal\n"
-	"\n"
 	"Exit status: 0 nothing is stuck, 1 something is, 2 no evidence or not enough to tell.\n";
 
 struct options {
 	struct gather_options gather;
-	bool names_state_dir;
-	bool every_finding;
+	const char *state_dir;
 	bool json;
 };
 
-/* Returns -1 to go on, or an exit status. */
-static int parse_options(struct options *chosen, int argc, char **argv)
+static bool read_options(struct options *options, int argc, char **argv, int *status)
 {
-	static const struct option options[] = {
-		{"state-dir", required_argument, NULL, 's'},
-		{"job", required_argument, NULL, 'j'},
-		{"all", no_argument, NULL, 'a'},
-		{"json", no_argument, NULL, 'J'},
-		{"progress", no_argument, NULL, 'p'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
+	const struct option_row rows[] = {
+		{"state-dir", "DIR", option_text, &options->state_dir,
+		 .help = "the live state directory (RAILSCOPE_STATE_DIR,\nor " STATE_DIR_DEFAULT
+			 ")"},
+		{"job", "ID", option_text, &options->gather.job_id,
+		 .help = "look at this job only"},
+		{"all", NULL, option_flag, &options->gather.ended_jobs_too,
+		 .help = "show every finding, and include ended jobs\nbeside running ones"},
+		{"json", NULL, option_flag, &options->json, .help = "report as JSON"},
+		PROGRESS_OPTION(&options->gather.always_show_progress),
+		{0},
 	};
 
-	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-		switch (option) {
-		case 's':
-			chosen->gather.live_directory = optarg;
-			chosen->names_state_dir = true;
-			break;
-		case 'j':
-			chosen->gather.job_id = optarg;
-			break;
-		case 'a':
-			chosen->every_finding = chosen->gather.ended_jobs_too = true;
-			break;
-		case 'J':
-			chosen->json = true;
-			break;
-		case 'p':
-			chosen->gather.always_show_progress = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_FINE;
-		default:
-			return usage_error(NULL);
-		}
-	}
-	return -1;
+	if (!options_read_with_operands(argc, argv, about, rows, status))
+		return false;
+	options->gather.live_directory =
+		options->state_dir ? options->state_dir : state_dir_from_environment();
+	return true;
 }
 
 static bool has_state_files(const char *directory)
@@ -110,7 +83,7 @@ static int report(const struct evidence *evidence, const struct options *options
 	if (options->json)
 		print_diagnosis_json(&diagnosis);
 	else
-		print_diagnosis(&diagnosis, options->every_finding);
+		print_diagnosis(&diagnosis, options->gather.ended_jobs_too);
 
 	enum verdict verdict = diagnosis.verdict;
 
@@ -122,10 +95,10 @@ static int report(const struct evidence *evidence, const struct options *options
 
 int why_main(int argc, char **argv)
 {
-	struct options options = {.gather.live_directory = state_dir_from_environment()};
-	int status = parse_options(&options, argc, argv);
+	struct options options = {0};
+	int status;
 
-	if (status >= 0)
+	if (!read_options(&options, argc, argv, &status))
 		return status;
 	if (optind == argc && !check_live_directory(options.gather.live_directory))
 		return EXIT_CANNOT_RUN;
@@ -135,7 +108,7 @@ int why_main(int argc, char **argv)
 
 	for (int i = optind; i < argc; i++)
 		g_ptr_array_add(paths, argv[i]);
-	if (!paths->len || options.names_state_dir)
+	if (!paths->len || options.state_dir)
 		g_ptr_array_add(paths, (char *)options.gather.live_directory);
 	evidence_init(&evidence);
 	status = gather(&evidence, (char **)paths->pdata, (int)paths->len, &options.gather)
