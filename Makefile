@@ -6,7 +6,8 @@
 # BUILD=dir builds elsewhere, SANITIZE=address,undefined or SANITIZE=thread instruments the build,
 # and WERROR=1 makes warnings errors.
 
-BUILD ?= build
+comma := ,
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes

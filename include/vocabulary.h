@@ -86,8 +86,8 @@
 	X(REQUEST_FLUSHED,       "flushed") \
 	X(REQUEST_DONE,          "done")
 
-#define WORD_ENUM(id, word) id,
-#define WORD_TEXT(id, word) word,
+#define WORD_ENUM(id, word) id, /* NOLINT(bugprone-macro-parentheses) */
+#define WORD_TEXT(id, word) word, /* NOLINT(bugprone-macro-parentheses) */
 
 /* Defines `enum type`, its count, and type_name(), which is safe on any stored number. */
 #define VOCABULARY(type, LIST, count) \

@@ -1,0 +1,32 @@
+/* The one door out for events: to the state file's ring and to the tracer together. */
+#ifndef RAILSCOPE_OBSERVE_OBSERVE_H
+#define RAILSCOPE_OBSERVE_OBSERVE_H
+
+#include <stdbool.h>
+
+#include "plugin/base/log.h"
+#include "tracer.h"
+
+/* Opens the state file and loads the tracer, as the settings say. Fails only for memory. */
+bool observe_start(void);
+
+/* A `routine` event tells nothing new. It is traced, but pushes no other out of the ring. */
+void observe_event(const struct event *event, bool routine);
+void observe_waiting(const struct wait *wait);
+void observe_request(const struct request_event *event);
+void observe_init_failure(enum init_failure reason, const char *message);
+
+extern const int *observe_requests_wanted;
+
+/* Ask this first, so that the data path builds no event that nobody records. */
+static inline bool observing_requests(void)
+{
+	return __builtin_expect(__atomic_load_n(observe_requests_wanted, __ATOMIC_RELAXED), 0);
+}
+
+/* "rank 3 on node7 (pid 4711)", with what is known of that. */
+void line_add_identity(struct line *line, const struct identity *who);
+/* "eth0 -> eth0 timeout, eth1 -> eth1 ok" */
+void line_add_paths(struct line *line, const struct path_note *paths, unsigned count);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * This process's state file. Where none can be made, the same tables live in private memory, so
+ * that nothing else needs to know.
+ */
+#ifndef RAILSCOPE_OBSERVE_STATE_H
+#define RAILSCOPE_OBSERVE_STATE_H
+
+#include <stdbool.h>
+
+#include "state_file.h"
+
+/* Valid after state_open(), which alone replaces it. */
+extern struct state_file *state;
+
+/* Keeps the present file unless the settings now call for another. Fails only for memory. */
+bool state_open(void);
+/* In the child of a fork, which must neither write its parent's file nor keep it locked. */
+void state_disown(void);
+
+#endif
