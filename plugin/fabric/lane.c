@@ -1,0 +1,160 @@
+/* Opening, renewing and closing a lane and its endpoints. */
+#include <rdma/fi_cm.h>
+#include <stdlib.h>
+
+#include "plugin/fabric/lane_parts.h"
+
+enum { RECEIVE_BLOCKS = 2, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
+
+const char *lane_error_text(int error)
+{
+	return fi_strerror(-error);
+}
+
+static int open_endpoint(struct lane *lane, struct fid_ep **opened)
+{
+	struct fid_ep *ep;
+	int error = fi_endpoint(lane->domain, lane->nic->info, &ep, NULL);
+
+	if (error)
+		return error;
+	error = fi_ep_bind(ep, &lane->addresses->fid, 0);
+	if (!error)
+		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
+	if (!error)
+		error = fi_enable(ep);
+	if (error)
+		fi_close(&ep->fid);
+	else
+		*opened = ep;
+	return error;
+}
+
+int lane_need_endpoint(struct lane *lane, enum endpoint role)
+{
+	struct fid_ep **ep = &lane->endpoints[role].ep;
+	int error = *ep ? 0 : open_endpoint(lane, ep);
+
+	lane->counters->errors += error != 0;
+	return error;
+}
+
+static int open_parts(struct lane *lane)
+{
+	struct fi_info *info = lane->nic->info;
+	struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_DATA, .size = COMPLETIONS};
+	struct fi_av_attr vector = {.type = FI_AV_TABLE};
+	int error = fi_fabric(info->fabric_attr, &lane->fabric, NULL);
+
+	if (!error)
+		error = fi_domain(lane->fabric, info, &lane->domain, NULL);
+	if (!error)
+		error = fi_cq_open(lane->domain, &queue, &lane->completions, NULL);
+	if (!error)
+		error = fi_av_open(lane->domain, &vector, &lane->addresses, NULL);
+	if (!error)
+		error = lane_need_endpoint(lane, ENDPOINT_MESSAGES);
+	for (int i = 0; i < RECEIVE_BLOCKS && !error; i++)
+		error = lane_add_buffers(lane, &lane->unposted, OP_RECEIVE);
+	return error;
+}
+
+int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void *owner,
+	      struct rail_counters *counters, struct lane **opened)
+{
+	struct lane *lane = malloc(sizeof(*lane));
+
+	if (!lane)
+		return -FI_ENOMEM;
+	*lane = (struct lane){
+		.nic = nic,
+		.handlers = handlers,
+		.owner = owner,
+		.counters = counters,
+		.inject_bytes = nic->info->tx_attr->inject_size,
+	};
+	list_init(&lane->unposted);
+	list_init(&lane->idle);
+	list_init(&lane->blocks);
+	for (int role = 0; role < ENDPOINT_COUNT; role++)
+		list_init(&lane->endpoints[role].pending);
+
+	int error = open_parts(lane);
+
+	if (error) {
+		lane_close(lane);
+		return error;
+	}
+	lane_post_receives(lane);
+	*opened = lane;
+	return 0;
+}
+
+#define CLOSE_IF_OPEN(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+void lane_close(struct lane *lane)
+{
+	for (int role = 0; role < ENDPOINT_COUNT; role++)
+		CLOSE_IF_OPEN(lane->endpoints[role].ep);
+	lane_free_buffers(lane);
+	CLOSE_IF_OPEN(lane->addresses);
+	CLOSE_IF_OPEN(lane->completions);
+	CLOSE_IF_OPEN(lane->domain);
+	CLOSE_IF_OPEN(lane->fabric);
+	free(lane);
+}
+
+/* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */
+static void drain(struct lane *lane)
+{
+	lane->renewing = true;
+	for (int polls = 0; polls < DRAIN_POLLS_MAX && lane_poll(lane); polls++)
+		continue;
+	lane->renewing = false;
+}
+
+void lane_renew(struct lane *lane, enum endpoint role)
+{
+	struct fid_ep *old = lane->endpoints[role].ep;
+
+	if (!old)
+		return;
+	lane->endpoints[role].ep = NULL;
+	/* Opened while the old one stands, the new target cannot be given the same address. */
+	if (role == ENDPOINT_TARGET)
+		lane_need_endpoint(lane, role);
+	fi_close(&old->fid);
+	drain(lane);
+
+	/* A provider may drop a closed endpoint's operations without a word. */
+	list_for_each (op, &lane->endpoints[role].pending, struct lane_op, link)
+		lane_finish(lane, op, false);
+}
+
+int lane_address(struct lane *lane, enum endpoint role, struct address *address)
+{
+	struct address name = {0};
+	size_t size = sizeof(name.bytes);
+	int error = lane_need_endpoint(lane, role);
+
+	if (!error)
+		error = fi_getname(&lane->endpoints[role].ep->fid, name.bytes, &size);
+	if (error)
+		return error;
+	name.size = (uint8_t)size;
+	*address = name;
+	return 0;
+}
+
+destination lane_resolve(struct lane *lane, const struct address *address)
+{
+	fi_addr_t resolved = FI_ADDR_NOTAVAIL;
+
+	if (!nic_can_address(lane->nic, address))
+		return 0;
+	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1) {
+		lane->counters->errors++;
+		return 0;
+	}
+	return resolved + 1;
+}

@@ -1,0 +1,98 @@
+/*
+ * One communicator's use of one NIC: a domain, a completion queue, an address vector and a few
+ * endpoints. A lane has no lock of its own.
+ *
+ * Handlers run inside lane_poll() and lane_renew(), and must not call either.
+ */
+#ifndef RAILSCOPE_FABRIC_LANE_H
+#define RAILSCOPE_FABRIC_LANE_H
+
+#include "metrics.h"
+#include "plugin/base/list.h"
+#include "plugin/fabric/nic.h"
+
+/*
+ * Closing an endpoint is the only way to cancel what it holds, so each thing that may need
+ * cancelling has an endpoint to itself. All but the first open when they are first used.
+ */
+enum endpoint {
+	ENDPOINT_MESSAGES, /* receives all messages, and sends them; lasts as long as the lane */
+	ENDPOINT_SPARE,	   /* sends messages on paths whose first connection has stalled */
+	ENDPOINT_SCOUT,	   /* sends probes on paths that do not answer; renewed to dial afresh */
+	ENDPOINT_WRITER,   /* posts RDMA writes; renewed to stop reading the caller's buffers */
+	ENDPOINT_TARGET,   /* is written to; renewed to stop writing to the caller's buffers */
+	ENDPOINT_COUNT,
+};
+
+/* More than a jumbo frame, so that a probe of this size tests any MTU. */
+enum { MESSAGE_BYTES_MAX = 10 * KIB };
+
+/* An address that a lane has resolved. 0 is none. */
+typedef uint64_t destination;
+
+/* Belongs to the lane from an accepted post until the `written` handler. */
+struct lane_op {
+	void *provider_context[8];
+	struct list link;
+	uint8_t kind;
+};
+
+struct lane_memory {
+	struct fid_mr *registration;
+	void *descriptor;
+	uint64_t key;
+};
+
+struct lane_write {
+	destination to;
+	const void *from;
+	size_t size;
+	void *descriptor;
+	uint64_t address;
+	uint64_t key;
+	uint32_t data; /* for the target's `landed` handler */
+};
+
+struct lane_handlers {
+	void (*message)(void *owner, const void *bytes, size_t size);
+	void (*landed)(void *owner, uint32_t data);
+	/* The source buffer is free again. Whether the data arrived, `ok` does not tell. */
+	void (*written)(void *owner, struct lane_op *op, bool ok);
+};
+
+struct lane;
+
+/* Functions that return an int return 0 or a negative libfabric error. */
+const char *lane_error_text(int error);
+
+int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void *owner,
+	      struct rail_counters *counters, struct lane **lane);
+/* Runs no handler. Every registration must have been closed. */
+void lane_close(struct lane *lane);
+
+int lane_address(struct lane *lane, enum endpoint role, struct address *address);
+destination lane_resolve(struct lane *lane, const struct address *address);
+
+/* Each returns false if the post must be tried again. lane_send() copies what it sends. */
+bool lane_send(struct lane *lane, enum endpoint role, destination to, const void *bytes,
+	       size_t size);
+bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_op *op);
+
+/* Returns how many completions it handled. */
+unsigned lane_poll(struct lane *lane);
+
+/*
+ * Closes an endpoint and handles all that it leaves behind; the next one has another address.
+ * On return the old one touches no memory, and all its operations have been reported.
+ */
+void lane_renew(struct lane *lane, enum endpoint role);
+
+/* `writable` memory is for peers to write to; other memory is for writing from. */
+int lane_register(struct lane *lane, void *base, size_t size, bool writable,
+		  struct lane_memory *memory);
+/* Harmless on zeroed memory. */
+void lane_deregister(struct lane_memory *memory);
+/* What a peer must name to write to `at`, in memory that was registered from `base`. */
+uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at);
+
+#endif

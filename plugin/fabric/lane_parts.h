@@ -1,0 +1,57 @@
+/* The inside of a lane, for the files of this directory. */
+#ifndef RAILSCOPE_FABRIC_LANE_PARTS_H
+#define RAILSCOPE_FABRIC_LANE_PARTS_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+#include "plugin/fabric/lane.h"
+
+_Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct fi_context2),
+	       "providers may use a whole fi_context2");
+
+enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE };
+
+/* Registered room for one message. */
+struct buffer {
+	struct lane_op op;
+	void *descriptor;
+	_Alignas(16) uint8_t bytes[MESSAGE_BYTES_MAX];
+};
+
+struct lane {
+	struct fid_cq *completions;
+	const struct lane_handlers *handlers;
+	void *owner;
+	struct rail_counters *counters;
+	size_t inject_bytes;
+	struct list unposted; /* receive buffers that the provider has yet to take */
+	struct list idle;     /* send buffers */
+
+	struct {
+		struct fid_ep *ep;
+		struct list pending; /* its sends and writes */
+	} endpoints[ENDPOINT_COUNT];
+
+	const struct nic *nic;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *addresses;
+	struct list blocks; /* the memory of all buffers */
+	unsigned block_count;
+	bool renewing; /* cancellations are expected, and are not errors */
+};
+
+/* Opens the endpoint unless it is open. */
+int lane_need_endpoint(struct lane *lane, enum endpoint role);
+void lane_post_receives(struct lane *lane);
+/* Ends an operation that the provider no longer holds. */
+void lane_finish(struct lane *lane, struct lane_op *op, bool ok);
+
+/* Adds a block of buffers to a list. */
+int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind);
+void lane_free_buffers(struct lane *lane);
+
+#endif

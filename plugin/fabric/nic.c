@@ -1,0 +1,259 @@
+#include "plugin/fabric/nic.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <limits.h>
+#include <net/if.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plugin/base/parse.h"
+
+#define API_VERSION FI_VERSION(1, 17)
+
+/* As NCCL assumes for a link that does not tell. */
+enum { DEFAULT_SPEED_MBPS = 10000 };
+
+/* Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate. */
+const struct provider providers[] = {
+	{"efa", ",efa,", PROVIDER_RDMA, NULL},
+	{"cxi", ",cxi,", PROVIDER_RDMA, NULL},
+	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA, NULL},
+	{"tcp", ",tcp,net,", PROVIDER_IP, NULL},
+	{"net", ",net,tcp,", PROVIDER_IP, NULL},
+	{"tcp;ofi_rxm", ",tcp,tcp;ofi_rxm,", PROVIDER_IP,
+	 "it can crash when a rail fails or a job aborts in mid-transfer"},
+	{"shm", ",shm,", PROVIDER_LOCAL, NULL},
+	{0},
+};
+
+static struct fi_info *make_hints(void)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	if (!hints)
+		return NULL;
+	hints->caps = FI_MSG | FI_RMA;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->mr_mode =
+		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->domain_attr->cq_data_size = sizeof(uint32_t);
+	return hints;
+}
+
+static const struct provider *provider_of(const struct fi_info *info)
+{
+	for (const struct provider *provider = providers; provider->name; provider++) {
+		if (strcmp(provider->name, info->fabric_attr->prov_name) == 0)
+			return provider;
+	}
+	return NULL;
+}
+
+static bool is_ip(const struct fi_info *info)
+{
+	return info->src_addr &&
+	       (info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
+		info->addr_format == FI_SOCKADDR_IN6);
+}
+
+/* 0 for an address of no use. A link-local one needs a scope, which means nothing to a peer. */
+static int address_merit(const struct fi_info *info, int family)
+{
+	if (!is_ip(info))
+		return 1;
+
+	const struct sockaddr_in6 *source = info->src_addr;
+	sa_family_t own = ((const struct sockaddr *)info->src_addr)->sa_family;
+
+	if (family != AF_UNSPEC && own != family)
+		return 0;
+	if (own == AF_INET)
+		return 3;
+	return IN6_IS_ADDR_LINKLOCAL(&source->sin6_addr) ? 0 : 2;
+}
+
+static struct nic *find_nic(const struct nic_list *list, const struct fi_info *info)
+{
+	for (unsigned i = 0; i < list->count; i++) {
+		struct nic *nic = &list->nics[i];
+
+		if (nic->provider == provider_of(info) &&
+		    strcmp(nic->info->domain_attr->name, info->domain_attr->name) == 0)
+			return nic;
+	}
+	return NULL;
+}
+
+/* Release 1.17 ignores the hints for domain and address format, so the choice is made here. */
+static bool consider(struct nic_list *list, const struct fi_info *info, int family)
+{
+	if (!provider_of(info) || !info->domain_attr->name)
+		return true;
+
+	struct nic *nic = find_nic(list, info);
+
+	if (address_merit(info, family) <= (nic ? address_merit(nic->info, family) : 0))
+		return true;
+
+	struct fi_info *copy = fi_dupinfo(info);
+
+	if (!copy)
+		return false;
+	if (nic)
+		fi_freeinfo(nic->info);
+	else
+		nic = &list->nics[list->count++];
+	*nic = (struct nic){.provider = provider_of(info), .info = copy};
+	return true;
+}
+
+static uint32_t link_speed(const struct nic *nic)
+{
+	const struct fid_nic *device = nic->info->nic;
+	char path[PATH_MAX], text[32] = "";
+	int mbps = DEFAULT_SPEED_MBPS;
+
+	if (!nic->interface && device && device->link_attr && device->link_attr->speed)
+		return (uint32_t)(device->link_attr->speed / 1000000);
+
+	snprintf(path, sizeof(path), "/sys/class/net/%s/speed", nic->name);
+
+	FILE *file = fopen(path, "re");
+
+	if (file) {
+		if (fgets(text, sizeof(text), file))
+			integer_parse(trim(text), 1, INT_MAX / 64, &mbps);
+		fclose(file);
+	}
+	return (uint32_t)mbps;
+}
+
+static char *pci_path(const struct nic *nic)
+{
+	const struct fid_nic *device = nic->info->nic;
+	char path[PATH_MAX];
+
+	if (device && device->bus_attr && device->bus_attr->bus_type == FI_BUS_PCI) {
+		const struct fi_pci_attr *pci = &device->bus_attr->attr.pci;
+
+		snprintf(path, sizeof(path), "/sys/bus/pci/devices/%04x:%02x:%02x.%x",
+			 pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+	} else {
+		snprintf(path, sizeof(path), "/sys/class/%s/%s/device",
+			 nic->interface ? "net" : "infiniband", nic->name);
+	}
+	return realpath(path, NULL);
+}
+
+static void describe(struct nic *nic)
+{
+	const struct fi_info *info = nic->info;
+	struct address source = {0};
+
+	COPY_TEXT(nic->name, info->domain_attr->name);
+	if (is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
+		source.size = (uint8_t)info->src_addrlen;
+		memcpy(source.bytes, info->src_addr, source.size);
+		address_describe(&source, nic->address, sizeof(nic->address));
+	}
+	if (nic->provider->kind == PROVIDER_IP)
+		nic->interface = if_nametoindex(nic->name);
+	nic->loopback = strcmp(nic->name, "lo") == 0;
+	nic->speed_mbps = link_speed(nic);
+	nic->pci_path = pci_path(nic);
+}
+
+static int compare_nics(const void *left, const void *right)
+{
+	const struct nic *a = left, *b = right;
+
+	if (a->provider != b->provider)
+		return a->provider < b->provider ? -1 : 1;
+	return strverscmp(a->name, b->name);
+}
+
+static bool collect(struct nic_list *list, const struct fi_info *offers, int family)
+{
+	size_t most = 1;
+
+	for (const struct fi_info *info = offers; info; info = info->next)
+		most++;
+	list->nics = calloc(most, sizeof(*list->nics));
+	if (!list->nics)
+		return false;
+	for (const struct fi_info *info = offers; info; info = info->next) {
+		if (!consider(list, info, family))
+			return false;
+	}
+	for (unsigned i = 0; i < list->count; i++)
+		describe(&list->nics[i]);
+	qsort(list->nics, list->count, sizeof(*list->nics), compare_nics);
+	return true;
+}
+
+bool nic_list_load(struct nic_list *list, int family)
+{
+	struct fi_info *hints = make_hints(), *offers = NULL;
+
+	*list = (struct nic_list){.libfabric_version = fi_version()};
+	if (!hints)
+		return false;
+
+	int error = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &offers);
+	bool loaded = error != -FI_ENOMEM && collect(list, error ? NULL : offers, family);
+
+	fi_freeinfo(hints);
+	if (!error)
+		fi_freeinfo(offers);
+	if (!loaded)
+		nic_list_free(list);
+	return loaded;
+}
+
+void nic_list_free(struct nic_list *list)
+{
+	for (unsigned i = 0; i < list->count; i++) {
+		fi_freeinfo(list->nics[i].info);
+		free(list->nics[i].pci_path);
+	}
+	free(list->nics);
+	list->nics = NULL;
+	list->count = 0;
+}
+
+bool nic_can_address(const struct nic *nic, const struct address *address)
+{
+	const struct fi_info *info = nic->info;
+
+	if (!address->size)
+		return false;
+	if (info->addr_format == FI_ADDR_STR)
+		return address->bytes[address->size - 1] == '\0';
+	if (info->src_addrlen && address->size != info->src_addrlen)
+		return false;
+	return !is_ip(info) || memcmp(address->bytes, info->src_addr, sizeof(sa_family_t)) == 0;
+}
+
+void address_describe(const struct address *address, char *text, size_t size)
+{
+	const struct sockaddr_in *v4 = (const void *)address->bytes;
+	const struct sockaddr_in6 *v6 = (const void *)address->bytes;
+	struct line line = {0};
+
+	if (address->size == sizeof(*v4) && v4->sin_family == AF_INET) {
+		inet_ntop(AF_INET, &v4->sin_addr, line.s, sizeof(line.s));
+	} else if (address->size == sizeof(*v6) && v6->sin6_family == AF_INET6) {
+		inet_ntop(AF_INET6, &v6->sin6_addr, line.s, sizeof(line.s));
+	} else if (address->size > 3 && memcmp(address->bytes, "fi_", 3) == 0) {
+		line_add(&line, "%.*s", address->size, (const char *)address->bytes);
+	} else {
+		for (unsigned i = 0; i < address->size; i++)
+			line_add(&line, "%02x", address->bytes[i]);
+	}
+	copy_printable(text, size, *line.s ? line.s : "unknown", SIZE_MAX);
+}

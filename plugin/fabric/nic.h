@@ -1,0 +1,46 @@
+/* What libfabric offers on this host, of the providers that can do our work. */
+#ifndef RAILSCOPE_FABRIC_NIC_H
+#define RAILSCOPE_FABRIC_NIC_H
+
+#include "plugin/fabric/address.h"
+
+enum provider_kind { PROVIDER_RDMA, PROVIDER_IP, PROVIDER_LOCAL };
+
+struct provider {
+	const char *name;     /* libfabric's */
+	const char *asked_as; /* the values of RAILSCOPE_PROVIDER that mean it, between commas */
+	enum provider_kind kind;
+	const char *caution; /* why it is a last resort, or NULL */
+};
+
+/* From best to worst. Ends with a NULL name. */
+extern const struct provider providers[];
+
+/* One domain of one provider, with the best of its addresses. */
+struct nic {
+	const struct provider *provider;
+	struct fi_info *info;
+	char name[64];
+	char address[64];   /* for people; may be empty */
+	char *pci_path;	    /* NULL if it is no PCI device */
+	unsigned interface; /* the kernel's index, for IP providers */
+	uint32_t speed_mbps;
+	bool loopback;
+};
+
+struct nic_list {
+	struct nic *nics; /* by provider, and then by name */
+	unsigned count;
+	uint32_t libfabric_version; /* major << 16 | minor */
+};
+
+/* `family` is AF_INET or AF_INET6 to allow only that, or AF_UNSPEC. Fails only for memory. */
+bool nic_list_load(struct nic_list *list, int family);
+void nic_list_free(struct nic_list *list);
+
+/* Whether an address from the wire is of this NIC's kind, and so safe to hand to its provider. */
+bool nic_can_address(const struct nic *nic, const struct address *address);
+/* For people: an IP address without its port, or else the bytes. */
+void address_describe(const struct address *address, char *text, size_t size);
+
+#endif

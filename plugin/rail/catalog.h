@@ -1,0 +1,42 @@
+/* Chooses the provider, and groups its NICs into the devices that NCCL sees. */
+#ifndef RAILSCOPE_RAIL_CATALOG_H
+#define RAILSCOPE_RAIL_CATALOG_H
+
+#include "events.h"
+#include "plugin/fabric/nic.h"
+
+enum { DEVICES_MAX = 64, NAMED_RAILS_MAX = 8 };
+
+struct rail_spec {
+	const struct nic *nic;
+	char label[RAIL_NAME_BYTES]; /* its name, and "#n" if the NIC is listed again */
+};
+
+struct device {
+	char name[DEVICE_RAILS_MAX * RAIL_NAME_BYTES]; /* unique: its labels, joined by '+' */
+	uint32_t index;
+	uint8_t rail_count;
+	bool guessed; /* its rails are all the interfaces found, and some may lead nowhere */
+	struct rail_spec rails[DEVICE_RAILS_MAX];
+};
+
+struct catalog {
+	struct nic_list found;
+	const struct provider *provider; /* NULL after a failure */
+	unsigned device_count;
+	struct device devices[DEVICES_MAX];
+
+	enum init_failure failure;
+	struct line error; /* the cause, what does exist, and the remedy */
+};
+
+/* Follows the settings as last loaded. Call catalog_free() after a failure too. */
+bool catalog_load(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+
+/* For one of `found`: why no device has it, or NULL if one does. */
+const char *catalog_why_unused(const struct catalog *catalog, const struct nic *nic);
+/* For a network interface that is not among `found`: why libfabric does not offer it. */
+const char *catalog_why_missing(const char *interface);
+
+#endif

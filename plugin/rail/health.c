@@ -1,0 +1,326 @@
+#include "plugin/rail/health.h"
+
+#include "plugin/base/settings.h"
+#include "plugin/rail/cadence.h"
+#include "plugin/rail/pairing.h"
+#include "plugin/rail/probe.h"
+
+/* docs/failover.md gives the reasons for these. */
+#define WORRY_AFTER	    (20 * NS_PER_MS)
+#define OVERTAKEN_BY	    (10 * NS_PER_MS)
+#define WITNESS_SPACING	    (6 * NS_PER_MS)
+#define PATIENCE	    (60 * NS_PER_MS)
+#define PATIENCE_UNMEASURED (400 * NS_PER_MS)
+#define STALL_AFTER	    NS_PER_S
+#define SILENCE_SHORTEST    (100 * NS_PER_MS)
+#define GRACE_LONGEST	    (3 * NS_PER_S)
+#define KNOCK_INTERVAL	    (250 * NS_PER_MS)
+#define LOST_AFTER	    (2 * NS_PER_S)
+#define SLOW_AFTER	    (2 * NS_PER_S)
+#define FLAP_MEMORY	    (30 * NS_PER_S)
+#define CHECK_INTERVAL	    (100 * NS_PER_MS)
+
+enum { WITNESSES = 5, STALLS_TOLERATED = 2, FLAPS_TOLERATED = 2, HOLD_DOUBLINGS_MAX = 6 };
+enum { SLOW_BELOW_ONE_IN = 5, SLOW_UNTIL_ONE_IN = 3 };
+
+/* All paths were silent together, so the peer or its host was at fault, and they start afresh. */
+static void end_silence(struct peer *peer, int64_t silence)
+{
+	int64_t now = peer->station->now;
+
+	peer->grace_until = now + MIN(3 * silence, GRACE_LONGEST);
+	for_each_path (path, peer) {
+		path->load.progress_at = now;
+		path->refused_since = 0;
+		if (path_in_use(path))
+			path->failures = MIN(path->failures, 1);
+	}
+}
+
+static void bear_witness(struct path *against, int64_t stamp)
+{
+	int64_t since = MAX(against->unanswered_since, against->load.measured_at);
+
+	if (against->unanswered_since && stamp > since &&
+	    stamp - against->witnessed_stamp >= WITNESS_SPACING) {
+		against->witnessed++;
+		against->witnessed_stamp = stamp;
+	}
+}
+
+void health_note_answer(struct path *path, int64_t stamp)
+{
+	struct peer *peer = path->peer;
+	struct stream *stream = &peer->stream;
+	int64_t silence = peer_silence(peer);
+	bool doubted = path_doubtful(path);
+
+	if (!peer->pathless_since && silence > SILENCE_SHORTEST + 2 * path->rtt &&
+	    (path_in_use(path) || !path->misrouted))
+		end_silence(peer, silence);
+	path->answered_stamp = stamp;
+	path->unanswered_since = path->refused_since = 0;
+	path->failures = path->witnessed = 0;
+	path->established_on = path->rail->used_since[path->endpoint];
+	peer->heard_stamp = MAX(peer->heard_stamp, stamp);
+	for_each_path (other, peer)
+		bear_witness(other, stamp);
+	cadence_after_answer(path);
+	peer->check_at = MIN(peer->check_at, path->probe_at);
+
+	if (path_in_use(path) && stream_busy(stream) && stamp - stream->progress_at > OVERTAKEN_BY)
+		stream_move(peer, path);
+	if (doubted)
+		peer->station->handlers->advanced(peer);
+}
+
+void health_note_failure(struct path *path)
+{
+	struct peer *peer = path->peer;
+
+	if (++path->failures == (unsigned)settings.probe_attempts) {
+		path->round_failed_at = peer->station->now;
+		/* Whether this is the path's fault depends on what the others say now. */
+		for_each_path (other, peer) {
+			if (path_in_use(other) && !other->failures)
+				other->probe_at = 0;
+		}
+	}
+	cadence_after_failure(path);
+	peer_want_check(peer);
+}
+
+static void abandon_stripes(struct path *path)
+{
+	path->load.progress_at = path->peer->station->now;
+	path->peer->station->handlers->stalled(path);
+}
+
+static void take_down(struct path *path)
+{
+	struct peer *peer = path->peer;
+	int64_t now = peer->station->now;
+
+	path->flaps =
+		now - MAX(path->failed_at, path->held_until) < FLAP_MEMORY ? path->flaps + 1 : 1;
+	path->failed_at = now;
+	if (path->flaps > FLAPS_TOLERATED)
+		path->held_until =
+			now + (NS_PER_S << MIN(path->flaps - FLAPS_TOLERATED, HOLD_DOUBLINGS_MAX));
+	if (path->result == PROBE_OK)
+		path->result = PROBE_TIMEOUT;
+	path->passed = path->slow = false;
+	path->slow_since = 0;
+	path->stalls = 0;
+	path->step = STEP_SCOUT;
+	path->probe_at = now;
+	load_forget_rate(&path->load);
+	path_enter(path, PATH_DOWN);
+	abandon_stripes(path);
+
+	/* The spare candidates may share the dead NIC, so they must pass again to stand in. */
+	for_each_path (other, peer) {
+		if (other->state == PATH_UNUSED && other->passed && !other->failures) {
+			other->passed = false;
+			other->step = STEP_GREET;
+			other->probe_at = other->pause = 0;
+		}
+	}
+	pairing_update(peer);
+}
+
+/* How long a working path may go between one stripe's landing and the next. */
+static int64_t stripe_time(const struct path *path)
+{
+	return path->load.rate > 0 ? (int64_t)(path->stripe_bytes / path->load.rate) : 0;
+}
+
+static bool stripes_unanswered(const struct path *path)
+{
+	int64_t patience = path->load.rate > 0 ? PATIENCE : PATIENCE_UNMEASURED;
+
+	return path->load.stripes && path->witnessed >= WITNESSES &&
+	       path->peer->station->now - path->load.progress_at >
+		       patience + 2 * path->rtt + 3 * stripe_time(path);
+}
+
+static bool probes_unanswered(const struct path *path)
+{
+	const struct peer *peer = path->peer;
+
+	return path->failures >= (unsigned)settings.probe_attempts &&
+	       peer->heard_stamp > path->round_failed_at &&
+	       peer->station->now - path->load.measured_at > settings.probe_timeout;
+}
+
+/* Probes pass and stripes do not: their connection is backing off, or the MTU has shrunk. */
+static bool stripes_stalled(const struct path *path)
+{
+	int64_t limit = (STALL_AFTER + 4 * stripe_time(path)) << MIN(path->stalls, 4);
+
+	return path->load.stripes && path->answered_stamp - path->load.progress_at > limit;
+}
+
+static bool has_alternative(const struct path *path)
+{
+	for_each_path (other, path->peer) {
+		if (other != path && path_in_use(other) && !path_doubtful(other) && !other->stalls)
+			return true;
+	}
+	return false;
+}
+
+static void judge_path(struct path *path)
+{
+	bool blamable = path_in_use(path) && path->peer->station->now > path->peer->grace_until;
+
+	if (stripes_unanswered(path)) {
+		if (blamable)
+			take_down(path);
+		else
+			abandon_stripes(path);
+	} else if (stripes_stalled(path)) {
+		if (++path->stalls > STALLS_TOLERATED && blamable && has_alternative(path)) {
+			take_down(path);
+			return;
+		}
+		abandon_stripes(path);
+		path->step = STEP_PROVE;
+	} else if (blamable && probes_unanswered(path)) {
+		take_down(path);
+	}
+}
+
+static bool lately_measured(const struct path *path)
+{
+	return path_in_use(path) &&
+	       path->peer->station->now - path->load.measured_at < SLOW_AFTER / 2;
+}
+
+/* Returns whether any path has become slow, or is so no longer. */
+static bool judge_rates(struct peer *peer)
+{
+	double best = 0;
+	bool changed = false;
+
+	for_each_path (path, peer) {
+		if (lately_measured(path))
+			best = MAX(best, path->load.rate);
+	}
+	for_each_path (path, peer) {
+		double share = path->slow ? SLOW_UNTIL_ONE_IN : SLOW_BELOW_ONE_IN;
+		bool lags = lately_measured(path) && path->load.rate * share < best;
+		bool was_slow = path->slow;
+
+		if (!lags || !path->slow_since)
+			path->slow_since = lags ? peer->station->now : 0;
+		if (lately_measured(path))
+			path->slow =
+				lags && (was_slow ||
+					 path->load.measured_at - path->slow_since > SLOW_AFTER);
+		changed |= path->slow != was_slow;
+	}
+	return changed;
+}
+
+/*
+ * A dead rail or a stopped peer leaves a TCP connection taking messages. Only a peer that is gone
+ * resets it and then refuses every new dial, which libfabric shows as posts that are never taken.
+ */
+static void knock(struct peer *peer)
+{
+	int64_t now = peer->station->now, refused_since = 0;
+
+	peer->knock_at = now + KNOCK_INTERVAL;
+	for_each_path (path, peer) {
+		if (!path_in_use(path) || !path->established_on ||
+		    path->established_on != path->rail->used_since[path->endpoint] ||
+		    path->rail->spec->nic->provider->kind != PROVIDER_IP)
+			continue;
+		if (stream_post_ack(path))
+			path->refused_since = 0;
+		else if (!path->refused_since)
+			path->refused_since = now;
+		refused_since =
+			MAX(refused_since, path->refused_since ? path->refused_since : NEVER);
+	}
+	if (refused_since && now - refused_since >= LOST_AFTER)
+		peer->fate = FAILURE_PEER_LOST;
+}
+
+static bool is_worrying(const struct peer *peer)
+{
+	int64_t now = peer->station->now;
+
+	if (stream_busy(&peer->stream) && now - peer->stream.progress_at > WORRY_AFTER)
+		return true;
+	for_each_path (path, peer) {
+		if (path->load.stripes &&
+		    now - path->load.progress_at > WORRY_AFTER + 2 * stripe_time(path))
+			return true;
+	}
+	return false;
+}
+
+static bool is_needed(const struct peer *peer)
+{
+	if (peer->fate)
+		return false;
+	if (peer->users || peer->station->now < peer->wanted_until)
+		return true;
+	return stream_busy(&peer->stream) && peer_silence(peer) < settings.peer_timeout;
+}
+
+/* An idle rail is marked down once its round has failed and the peer has answered since. */
+static bool has_tried_out_candidate(const struct peer *peer)
+{
+	for_each_path (path, peer) {
+		if (path->state == PATH_UNUSED &&
+		    path->failures >= (unsigned)settings.probe_attempts)
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether its probes are being hurried. */
+static bool check_peer(struct peer *peer)
+{
+	int64_t now = peer->station->now;
+
+	for_each_path (path, peer) {
+		probe_expire(path);
+		if (path_in_use(path) || path->load.stripes)
+			judge_path(path);
+	}
+	if (judge_rates(peer) || (now >= peer->check_at && has_tried_out_candidate(peer)))
+		pairing_update(peer);
+	if (now >= peer->knock_at && peer_silence(peer) > KNOCK_INTERVAL)
+		knock(peer);
+
+	bool hurried = is_worrying(peer);
+	int64_t next_probe = cadence_run(peer, hurried);
+
+	if (now >= peer->check_at)
+		peer->check_at = now + CHECK_INTERVAL;
+	peer->check_at = MIN(peer->check_at, next_probe);
+	return hurried;
+}
+
+void health_check_all(struct station *station)
+{
+	unsigned watched = 0, hurried = 0;
+
+	list_for_each (peer, &station->awake, struct peer, awake) {
+		bool expecting = peer->stripes || stream_busy(&peer->stream);
+
+		watched += peer->watched_paths;
+		if (!expecting && station->now < peer->check_at)
+			continue;
+		if (!is_needed(peer))
+			list_remove(&peer->awake);
+		else if (check_peer(peer))
+			hurried += peer->watched_paths;
+	}
+	station->watched_paths = watched;
+	station->hurried_paths = hurried;
+}

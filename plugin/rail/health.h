@@ -1,0 +1,18 @@
+/*
+ * Judges paths and peers. Suspicion is relative: a path is down only when it makes no progress
+ * while the same peer answers on another. So the timeouts can be short without blaming the network
+ * for a peer that was descheduled, and a false alarm costs only a resend.
+ */
+#ifndef RAILSCOPE_RAIL_HEALTH_H
+#define RAILSCOPE_RAIL_HEALTH_H
+
+#include "plugin/rail/peer.h"
+
+/* Ends and begins probes, takes paths down, and lets peers that nobody needs fall asleep. */
+void health_check_all(struct station *station);
+
+/* A probe sent at `stamp` was answered on a path that has proven itself. */
+void health_note_answer(struct path *path, int64_t stamp);
+void health_note_failure(struct path *path);
+
+#endif

@@ -1,0 +1,132 @@
+/*
+ * A station is one communicator's presence on one device: its rails, and the stations of other
+ * processes that it knows, its peers. It has no lock of its own.
+ *
+ * Work takes three steps, and only the first and second run handlers:
+ *   station_poll()      reads completions, and judges paths when that is due
+ *   station_settle()    renews the endpoints that were marked for it
+ *   station_transmit()  posts the messages that were queued
+ * A handler only marks and queues, so nothing here is ever re-entered.
+ */
+#ifndef RAILSCOPE_RAIL_STATION_H
+#define RAILSCOPE_RAIL_STATION_H
+
+#include "plugin/base/backoff.h"
+#include "plugin/base/pool.h"
+#include "plugin/fabric/lane.h"
+#include "plugin/rail/catalog.h"
+#include "plugin/rail/load.h"
+#include "plugin/rail/wire.h"
+
+struct path;
+struct peer;
+
+struct rail {
+	struct station *station;
+	struct lane *lane; /* NULL if the NIC could not be opened */
+	struct rail_counters *counters;
+	int64_t hot_until; /* polled on every call until then */
+	struct load load;
+	uint8_t index;
+	uint8_t renewals; /* a bit for each endpoint to renew */
+	bool warned_of_detour;
+	int64_t used_since[ENDPOINT_COUNT]; /* 0 for one that has sent nothing */
+	const struct rail_spec *spec;
+	struct state_rail_slot *slot;
+};
+
+struct station_handlers {
+	/* Records come once each and in order. Returns false for one that makes no sense. */
+	bool (*record)(struct peer *peer, const struct record *record, struct rail *rail);
+	void (*landed)(struct rail *rail, uint32_t data);
+	void (*written)(struct lane_op *op, bool ok);
+	/* The rail's write target was closed, and nothing more will land from it. */
+	void (*fenced)(struct rail *rail);
+	/* The stripes on this path may never arrive. */
+	void (*stalled)(struct path *path);
+	/* A path may have become usable, or an urgent record has been acknowledged. */
+	void (*advanced)(struct peer *peer);
+};
+
+/* An answer owed to a prober that is none of our peers. */
+struct rebuff {
+	struct rail *rail; /* NULL when there is none */
+	destination to;
+	int64_t expires;
+	struct backoff backoff;
+	struct probe message;
+};
+
+struct station {
+	int64_t now; /* as of this call; never goes back */
+	int64_t upkeep_at;
+	uint32_t polls;
+	uint32_t transmits;
+	bool renewals_due;
+	bool rebuffs_due;
+	bool lively; /* more than routine probing has happened; for the timer to clear */
+	uint8_t rail_count;
+
+	struct list sending; /* peers with packets to post */
+	struct list owing;   /* peers that are owed an acknowledgement */
+	struct list awake;   /* peers that are being probed */
+	struct list errands; /* paths with a probe or a reply to post */
+	int64_t errands_at;
+	struct peer *last_heard; /* spares most lookups */
+	struct pool packets;
+	const struct station_handlers *handlers;
+	struct rail rails[DEVICE_RAILS_MAX];
+
+	struct list peers; /* kept to the station's end, so that their streams never restart */
+	void *peers_by_id;
+	unsigned watched_paths; /* as of the last upkeep; these two bound the rate of probing */
+	unsigned hurried_paths;
+	uint64_t comm;
+	const struct device *device;
+	struct introduction self;
+	struct rebuff rebuffs[DEVICE_RAILS_MAX];
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): takes a name */
+#define for_each_rail(item, station) \
+	for (struct rail *item = (station)->rails; \
+	     item < (station)->rails + (station)->rail_count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Warns of what fails, and succeeds if any rail opens. */
+bool station_open(struct station *station, const struct device *device, uint64_t comm,
+		  const struct station_handlers *handlers);
+/* Runs no handler. */
+void station_close(struct station *station);
+
+/* Reads the rails that are likely to have work, or all of them. Returns how much there was. */
+unsigned station_poll(struct station *station, bool all);
+void station_settle(struct station *station);
+void station_transmit(struct station *station);
+
+static inline int64_t station_clock(struct station *station)
+{
+	int64_t now = clock_coarse();
+
+	return station->now = MAX(station->now, now);
+}
+
+static inline int64_t station_clock_precise(struct station *station)
+{
+	return station->now = clock_precise();
+}
+
+/* Marks an endpoint for the next station_settle(). */
+void rail_renew(struct rail *rail, enum endpoint role);
+/* The same, if it has been sending for longer than `age`. */
+void rail_refresh(struct rail *rail, enum endpoint role, int64_t age);
+bool rail_send(struct rail *rail, enum endpoint role, destination to, struct header *message,
+	       size_t size);
+
+static inline void rail_keep_hot(struct rail *rail)
+{
+	rail->hot_until =
+		rail->station->now + 12 * NS_PER_MS; /* past the coarse clock's next tick */
+}
+
+#endif
