@@ -1,4 +1,32 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railscope.so
 PLUGIN_SOURCES := $(wildcard plugin/*/*.c)
+PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
+PLUGIN_LIBS = $(call libraries,libfabric libmnl) -ldl
+
+# What `railscope info` needs to see the host as the plugin does.
+CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
+	plugin/fabric/nic.c plugin/rail/catalog.c plugin/rail/name_filter.c)
 
 PACKAGES += libfabric libmnl
+PRODUCTS += $(PLUGIN)
+
+# NCCL closes the library after its last communicator, but the timer may still have messages to
+# deliver, and the state file must stay the same one. So it is never unloaded.
+define link_plugin
+	$(call say,LINK)
+	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete \
+		-Wl,--version-script=plugin/nccl/exports.map $(PLUGIN_LIBS)
+endef
+
+$(PLUGIN): $(PLUGIN_OBJECTS) plugin/nccl/exports.map
+	$(link_plugin)
+
+# For the tests: a plugin that speaks another version of the wire protocol.
+OTHER_VERSION_PLUGIN := $(BUILD)/lib/other-version/libnccl-net-railscope.so
+
+$(BUILD)/obj/other-version/wire.o: plugin/rail/wire.c | $(BUILD)/packages-found
+	$(call say,CC)
+	$(Q)$(COMPILE) -DWIRE_VERSION=2 -c -o $@ $<
+
+$(OTHER_VERSION_PLUGIN): $(filter-out %/wire.o,$(PLUGIN_OBJECTS)) $(BUILD)/obj/other-version/wire.o
+	$(link_plugin)

@@ -1,0 +1,88 @@
+#include "plugin/core/comm.h"
+
+#include <stdlib.h>
+
+#include "plugin/connect/listen.h"
+#include "plugin/core/dispatch.h"
+#include "plugin/observe/slots.h"
+
+struct comm *comm_create(uint64_t id)
+{
+	struct comm *comm = calloc(1, sizeof(*comm));
+
+	if (comm)
+		comm->slot = slots_claim_comm(id);
+	if (!comm || !comm->slot) {
+		log_warn("cannot make a communicator: out of memory");
+		free(comm);
+		return NULL;
+	}
+	lock_init(&comm->lock);
+	comm->id = id;
+	return comm;
+}
+
+void comm_destroy(struct comm *comm)
+{
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		if (comm->hubs[device])
+			hub_close(comm->hubs[device]);
+	}
+	slots_release_comm(comm->slot);
+	free(comm);
+}
+
+struct hub *comm_next_hub(const struct comm *comm, unsigned device)
+{
+	for (; device < DEVICES_MAX; device++) {
+		if (comm->hubs[device])
+			return comm->hubs[device];
+	}
+	return NULL;
+}
+
+struct hub *comm_hub(struct comm *comm, const struct device *device)
+{
+	if (!comm->hubs[device->index])
+		comm->hubs[device->index] =
+			hub_open(comm, device, comm->id, &comm->slot->counters, &dispatch);
+	return comm->hubs[device->index];
+}
+
+/* Closing one can run handlers that close or add others, so the list is read anew each time. */
+static void close_conns(struct hub *hub)
+{
+	for (struct conn *conn; (conn = list_first(&hub->conn_list, struct conn, hub_link));) {
+		if (conn->partner)
+			conn_close(conn, FAILURE_NONE);
+		else
+			listener_close(conn);
+	}
+}
+
+void comm_end(struct comm *comm)
+{
+	for_each_hub (hub, comm) {
+		station_clock(&hub->station);
+		close_conns(hub);
+		hub_take_leave(hub);
+	}
+}
+
+bool comm_owes_delivery(const struct comm *comm)
+{
+	for_each_hub (hub, comm) {
+		if (hub_owes_delivery(hub))
+			return true;
+	}
+	return false;
+}
+
+bool comm_has_handed_out(const struct comm *comm)
+{
+	for_each_hub (hub, comm) {
+		if (hub->handed_out)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,36 @@
+/*
+ * NCCL's calls as the newest ABI spells them. Each checks its arguments, takes its communicator's
+ * lock and hands over. Outputs are always written, since NCCL passes them in uninitialised.
+ */
+#ifndef RAILSCOPE_NCCL_CALLS_H
+#define RAILSCOPE_NCCL_CALLS_H
+
+#include <stdbool.h>
+
+#include "nccl_abi.h"
+
+enum nccl_result call_devices(int *count);
+enum nccl_result call_properties(int device, struct nccl_properties_v12 *properties);
+
+/* A NULL context stands for the calling thread's communicator. */
+enum nccl_result call_listen(void *context, int device, void *handle, void **listener);
+/* `early` hands the connection out without waiting for the peer's accept. */
+enum nccl_result call_connect(void *context, int device, void *handle, bool early, void **conn);
+enum nccl_result call_accept(void *listener, void **conn);
+
+enum nccl_result call_register(void *conn, void *data, size_t size, int kind, void **memory);
+enum nccl_result call_deregister(void *conn, void *memory);
+
+enum nccl_result call_isend(void *conn, void *data, size_t size, int tag, void *memory,
+			    void **request);
+enum nccl_result call_irecv(void *conn, int count, void **data, size_t *sizes, int *tags,
+			    void **memory, void **request);
+enum nccl_result call_iflush(void *conn, int count, void **data, int *sizes, void **memory,
+			     void **request);
+enum nccl_result call_test(void *request, int *done, int *sizes);
+
+/* For connections and listeners alike. */
+enum nccl_result call_close(void *conn);
+enum nccl_result call_finalize(void *context);
+
+#endif

@@ -1,0 +1,90 @@
+#include "plugin/transfer/deadline.h"
+
+#include "plugin/base/settings.h"
+#include "plugin/observe/observe.h"
+
+/* A request that nobody has accepted costs the listener's caller nothing. */
+static bool needs_peer(const struct conn *conn)
+{
+	if (conn->stage < STAGE_CONNECTED)
+		return conn->stage != STAGE_RECV_CONN;
+	return conn->stage == STAGE_CONNECTED &&
+	       (conn->unfinished || (conn->direction == DIRECTION_SEND && conn->sender.refused));
+}
+
+void conn_fail_for_peer(struct conn *conn)
+{
+	static const char *const explanations[FAILURE_COUNT] = {
+		[FAILURE_PEER_LOST] =
+			"its process is gone: killed, crashed or exited. Look at its log.",
+		[FAILURE_PEER_CLOSED] =
+			"it closed its end while there was work for it. Look at its log.",
+		[FAILURE_REFUSED] = "its listener is closed, so the handle is out of date.",
+		[FAILURE_RESOURCES] = "out of memory for messages to it.",
+	};
+
+	conn_fail(conn, conn->peer_gone, "%s", explanations[conn->peer_gone]);
+}
+
+void conn_lose_peer(struct conn *conn, enum failure reason)
+{
+	if (!conn->peer_gone)
+		conn->peer_gone = reason;
+	if (needs_peer(conn))
+		conn_fail_for_peer(conn);
+}
+
+static void time_out(struct conn *conn, enum failure failure, const char *what, int64_t waited)
+{
+	struct path_note paths[DEVICE_RAILS_MAX];
+	struct line evidence = {0};
+
+	line_add_paths(&evidence, paths, peer_describe_paths(conn_peer(conn), paths));
+	conn_fail(conn, failure,
+		  "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s. Check that the "
+		  "peer is running, and the network between the hosts with `railscope check`.",
+		  what, seconds(waited), failure == FAILURE_CONNECT_TIMEOUT ? "CONNECT" : "PEER",
+		  evidence.s);
+}
+
+static void check_conn(struct conn *conn, int64_t silence, int64_t blockage)
+{
+	int64_t waited = conn_now(conn) - conn->progress_at;
+
+	if (!needs_peer(conn))
+		return;
+	if (conn->stage < STAGE_CONNECTED) {
+		if (MIN(silence, waited) >= settings.connect_timeout)
+			time_out(conn, FAILURE_CONNECT_TIMEOUT, "no rail has answered",
+				 MIN(silence, waited));
+	} else if (MIN(silence, waited) >= settings.peer_timeout) {
+		time_out(conn, FAILURE_PEER_TIMEOUT, "the peer has been silent on every rail",
+			 MIN(silence, waited));
+	} else if (conn->direction == DIRECTION_SEND && conn->unfinished &&
+		   MIN(blockage, waited) >= settings.peer_timeout + 2 * NS_PER_S) {
+		/* The margin lets a silence, which is noticed later, give the better message. */
+		time_out(conn, FAILURE_PEER_TIMEOUT,
+			 "the peer answers, but no write has reached it", blockage);
+	}
+}
+
+void deadlines_check(struct partner *partner)
+{
+	struct peer *peer = partner->peer;
+
+	if (!peer->users)
+		return;
+
+	int64_t silence = peer_silence(peer);
+	int64_t blockage = partner->backlog ? peer->station->now - partner->progress_at : 0;
+
+	if (!peer->fate &&
+	    MAX(silence, blockage) < MIN(settings.connect_timeout, settings.peer_timeout))
+		return;
+	list_for_each (conn, &partner->conns, struct conn, partner_link) {
+		if (peer->fate)
+			conn_lose_peer(conn, peer->fate);
+		else
+			check_conn(conn, silence, blockage);
+	}
+}

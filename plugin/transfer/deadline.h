@@ -1,0 +1,13 @@
+/* Ends the waits that cannot end by themselves. A peer that is alive and late is waited for. */
+#ifndef RAILSCOPE_TRANSFER_DEADLINE_H
+#define RAILSCOPE_TRANSFER_DEADLINE_H
+
+#include "plugin/transfer/conn.h"
+
+void deadlines_check(struct partner *partner);
+
+/* The other end is no more. That fails this one now, or as soon as it has work that needs it. */
+void conn_lose_peer(struct conn *conn, enum failure reason);
+void conn_fail_for_peer(struct conn *conn);
+
+#endif

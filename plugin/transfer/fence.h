@@ -1,0 +1,22 @@
+/*
+ * A write that is stuck on a dead rail can land whenever the rail heals, and nothing but closing
+ * the endpoint that it aims at will stop it. That is the fence. Each one begins a new epoch of that
+ * rail's target, at a new address, which all who write to it are told.
+ */
+#ifndef RAILSCOPE_TRANSFER_FENCE_H
+#define RAILSCOPE_TRANSFER_FENCE_H
+
+#include "plugin/transfer/hub.h"
+
+/* The receiver's side. */
+void fence_announce_targets(struct partner *partner);
+void fence_all_rails(struct hub *hub);
+bool fence_take_request(struct partner *partner, const struct record *record);
+void fence_done(struct rail *rail);
+void fence_reopen_missing(struct hub *hub);
+
+/* The sender's side. It writes no more to that rail until the next epoch. */
+void fence_request(struct partner *partner, uint8_t remote);
+bool fence_take_epoch(struct partner *partner, const struct record *record);
+
+#endif

@@ -1,0 +1,93 @@
+/*
+ * A hub is a station with its connections and their transfers. It has no lock of its own: every
+ * call holds the lock of the communicator that owns it.
+ */
+#ifndef RAILSCOPE_TRANSFER_HUB_H
+#define RAILSCOPE_TRANSFER_HUB_H
+
+#include <stdatomic.h>
+
+#include "plugin/rail/peer.h"
+
+struct hub {
+	struct comm *owner;
+	struct comm_counters *counters;
+	atomic_bool attended; /* the caller has polled since the timer last looked */
+	struct list hungry;   /* partners with stripes to post */
+	int64_t deadlines_at;
+	struct pool conns, requests, offers, stripes, slots, held;
+	struct station station;
+
+	struct list conn_list;
+	struct list partners;
+	unsigned handed_out; /* listeners and connections that the caller has yet to close */
+	void *regions;
+	uint64_t region_count;
+	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
+	uint32_t targets_missing;	   /* a bit for each rail on which it would not open */
+};
+
+/* Where one of a partner's rails takes writes. */
+struct target {
+	struct address
+		address; /* none before it is announced, and once we have asked to fence it */
+	uint32_t epoch;
+};
+
+/* How this side posts writes on one path. */
+struct outlet {
+	destination to; /* the target, resolved at first use */
+	struct backoff backoff;
+};
+
+/* A peer with which there have been connections. */
+struct partner {
+	struct hub *hub;
+	struct peer *peer;
+	struct list sends;   /* requests that are not yet all cut into stripes */
+	struct list ready;   /* stripes to post, or to post again */
+	struct list flight;  /* stripes posted, oldest first */
+	uint64_t backlog;    /* the bytes of all three */
+	int64_t progress_at; /* when the backlog began, or a stripe last landed */
+	struct list hungry;
+
+	struct list conns;
+	struct list handshakes; /* those of them that are not yet connected */
+	bool announced;		/* it knows our present targets */
+	struct list link;
+	struct target targets[DEVICE_RAILS_MAX];
+	struct outlet outlets[]; /* one for each path */
+};
+
+static inline struct hub *hub_of(const struct station *station)
+{
+	return owner_of(station, struct hub, station);
+}
+
+/* Warns if it fails. */
+struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t comm,
+		     struct comm_counters *counters, const struct station_handlers *handlers);
+/* Its connections must have been closed. */
+void hub_close(struct hub *hub);
+
+/* NULL for want of memory. */
+struct partner *partner_of(struct peer *peer);
+
+/* Reads the fabric, checks deadlines and flushes. Returns how many completions there were. */
+unsigned hub_progress(struct hub *hub, bool all_rails);
+/* Carries out what was marked and queued. It must follow any failure before the caller hears. */
+void hub_flush(struct hub *hub);
+
+/* The same as hub_progress(), for the caller's threads. */
+static inline void hub_attend(struct hub *hub, bool all_rails)
+{
+	atomic_store_explicit(&hub->attended, true, memory_order_relaxed);
+	hub_progress(hub, all_rails);
+}
+
+/* Whether a live peer has yet to acknowledge what our caller was told is done. */
+bool hub_owes_delivery(const struct hub *hub);
+/* Tells its peers that it is ending. */
+void hub_take_leave(struct hub *hub);
+
+#endif

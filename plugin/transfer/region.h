@@ -1,0 +1,36 @@
+/*
+ * Registered memory. Registrations of the very same range share one region, which ends with the
+ * last of them. Nothing is kept beyond that, so the cache cannot go stale.
+ */
+#ifndef RAILSCOPE_TRANSFER_REGION_H
+#define RAILSCOPE_TRANSFER_REGION_H
+
+#include "plugin/transfer/conn.h"
+
+struct region {
+	char *base;
+	size_t size;
+	bool writable;
+	unsigned references;
+	uint64_t number; /* never 0, and never used again */
+	struct lane_memory rails[];
+};
+
+/* NCCL's memory handle. */
+struct registration {
+	struct conn *conn;
+	struct region *region;
+	unsigned uses; /* by unfinished requests */
+	struct list link;
+};
+
+enum nccl_result registration_create(struct conn *conn, void *base, size_t size,
+				     struct registration **registration);
+/* Fails the connection if a request still uses it. On return the memory is not touched again. */
+void registration_free(struct registration *registration);
+
+/* Warns unless the buffer lies in memory that was registered with this connection. */
+bool registration_covers(const struct registration *registration, const struct conn *conn,
+			 const void *data, size_t size);
+
+#endif
