@@ -17,6 +17,7 @@ int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 int demo_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
+int info_main(int argc, char **argv);
 int check_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int why_main(int argc, char **argv);

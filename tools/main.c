@@ -1,5 +1,6 @@
 #include <err.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +16,7 @@ static const struct command {
 } commands[] = {
 	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw"},
 	{"bench", bench_main, "measure latency, message rate, bandwidth and failover"},
+	{"info", info_main, "show the providers, devices, rails and settings that a job would get"},
 	{"check", check_main, "probe and measure the rails between nodes, before a job starts"},
 	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
 	{"why", why_main, "say why a job is stuck, from state files or traces"},
@@ -80,8 +82,22 @@ static int dispatch(int argc, char **argv)
 	return run_command(argv[1], argc - 1, argv + 1);
 }
 
+/*
+ * Debian's libfabric brings in libinfinipath, which catches these as it loads. It would turn each
+ * into exit status 1, and leave files in the working directory.
+ */
+static void reclaim_signals(void)
+{
+	static const int signals[] = {SIGINT, SIGTERM, SIGABRT, SIGBUS, SIGILL, SIGSEGV};
+
+	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++)
+		signal(signals[i], SIG_DFL);
+}
+
 int main(int argc, char **argv)
 {
+	reclaim_signals();
+
 	int status = dispatch(argc, argv);
 
 	/* A report that did not reach a full disk must not pass for a clean one. */

@@ -92,12 +92,14 @@ static const char *read_versus(const struct option_row *row, const char *text)
 	(void)row;
 	if (sweep.subject_count == SUBJECTS_MAX)
 		return "at most 7 subjects";
-	if (*text != '=' && text[strcspn(text, "=/")] == '=')
+	if (!strcmp(text, "bare"))
+		subject.driver = &bare_driver;
+	else if (*text != '=' && text[strcspn(text, "=/")] == '=')
 		subject.setting = text;
 	else if (strchr(text, '/') || strstr(text, ".so"))
 		subject.plugin = text;
 	else
-		return "a plugin's path, or NAME=VALUE";
+		return "'bare', a plugin's path, or NAME=VALUE";
 	sweep.subjects[sweep.subject_count++] = subject;
 	return NULL;
 }
@@ -123,9 +125,9 @@ static const struct option_row rows[] = {
 	{"plugin", "PATH", option_text, &options.plugin,
 	 .help = "any NCCL network plugin (Railscope)"},
 	{"versus", "SUBJECT", read_versus,
-	 .help = "alternate with this, and report ratios: another\n"
-		 "plugin's path, or NAME=VALUE for the same plugin\n"
-		 "with that variable set; may be repeated"},
+	 .help = "alternate with this, and report ratios: 'bare' for\n"
+		 "libfabric alone, another plugin's path, or NAME=VALUE\n"
+		 "for the same plugin with that set; may be repeated"},
 	{"rails", "LIST", option_text, &options.rails,
 	 .help = "sets RAILSCOPE_RAILS (on one host lo, unless that,\n"
 		 "or a provider other than tcp or net, is set)"},

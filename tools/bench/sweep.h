@@ -22,6 +22,7 @@ struct driver {
 };
 
 extern const struct driver plugin_driver;
+extern const struct driver bare_driver;
 
 /* What is measured. The first is compared with each of the others. */
 struct subject {

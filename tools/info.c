@@ -1,0 +1,262 @@
+/* `railscope info`: what the plugin would find here, by the plugin's own discovery code. */
+#include <net/if.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "plugin/base/settings.h"
+#include "plugin/rail/catalog.h"
+#include "tools/commands.h"
+#include "tools/options.h"
+#include "tools/report.h"
+#include "tools/text.h"
+#include "version.h"
+
+static const char about[] =
+	"Usage: railscope info [OPTION]...\n"
+	"Shows the providers, devices, rails and settings that a job started with this "
+	"environment\n"
+	"would get, and why each other interface is unused. Exits with 1 if the plugin would warn\n"
+	"or fail.\n";
+
+static json_t *warnings;
+
+static void keep_warning(int level, unsigned long subsystems, const char *file, int line,
+			 const char *format, ...)
+{
+	char message[1024];
+	va_list arguments;
+
+	(void)subsystems, (void)file, (void)line;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	if (level == NCCL_LOG_WARN)
+		json_array_append_new(warnings, report_text(message));
+}
+
+static json_t *providers_json(const struct catalog *catalog)
+{
+	json_t *list = json_array();
+
+	for (const struct provider *provider = providers; provider->name; provider++) {
+		json_t *domains = json_array();
+
+		for (unsigned i = 0; i < catalog->found.count; i++)
+			if (catalog->found.nics[i].provider == provider)
+				json_array_append_new(domains,
+						      report_text(catalog->found.nics[i].name));
+		json_array_append_new(list,
+				      json_pack("{ss sb so ss?}", "name", provider->name, "in_use",
+						provider == catalog->provider, "domains", domains,
+						"caution", provider->caution));
+	}
+	return list;
+}
+
+static json_t *devices_json(const struct catalog *catalog)
+{
+	json_t *list = json_array();
+
+	for (const struct device *device = catalog->devices;
+	     device < catalog->devices + catalog->device_count; device++) {
+		json_t *rails = json_array();
+
+		for (const struct rail_spec *rail = device->rails;
+		     rail < device->rails + device->rail_count; rail++)
+			json_array_append_new(rails,
+					      json_pack("{ss ss sI ss?}", "name", rail->label,
+							"address", rail->nic->address, "link_mbps",
+							(json_int_t)rail->nic->speed_mbps,
+							"pci_path", rail->nic->pci_path));
+		json_array_append_new(list,
+				      json_pack("{sI ss sb so}", "index", (json_int_t)device->index,
+						"name", device->name, "probes_decide",
+						device->guessed, "rails", rails));
+	}
+	return list;
+}
+
+/* Several providers offer one interface. What counts is whether the best of them uses it. */
+static const struct nic *best_offer(const struct catalog *catalog, const char *name)
+{
+	const struct nic *best = NULL;
+
+	for (unsigned i = 0; i < catalog->found.count; i++) {
+		const struct nic *nic = &catalog->found.nics[i];
+
+		if (!strcmp(nic->name, name) && (!best || nic->provider == catalog->provider))
+			best = nic;
+	}
+	return best;
+}
+
+static void add_unused(json_t *list, const char *name, const char *reason)
+{
+	if (reason)
+		json_array_append_new(
+			list, json_pack("{so ss}", "name", report_text(name), "reason", reason));
+}
+
+static json_t *unused_json(const struct catalog *catalog)
+{
+	struct if_nameindex *interfaces = if_nameindex();
+	json_t *list = json_array();
+
+	for (unsigned i = 0; i < catalog->found.count; i++) {
+		const struct nic *nic = &catalog->found.nics[i];
+
+		if (nic == best_offer(catalog, nic->name))
+			add_unused(list, nic->name, catalog_why_unused(catalog, nic));
+	}
+	for (const struct if_nameindex *one = interfaces; one && one->if_name; one++)
+		if (!best_offer(catalog, one->if_name))
+			add_unused(list, one->if_name, catalog_why_missing(one->if_name));
+	if (interfaces)
+		if_freenameindex(interfaces);
+	return list;
+}
+
+static json_t *settings_json(void)
+{
+	json_t *list = json_array();
+
+	for (const struct setting *setting = setting_table; setting->name; setting++) {
+		const struct setting_in_effect *effect = setting_in_effect(setting);
+
+		json_array_append_new(list, json_pack("{ss so ss? ss ss}", "name", setting->name,
+						      "value", report_text(effect->text), "source",
+						      effect->source, "default", setting->fallback,
+						      "help", setting->help));
+	}
+	return list;
+}
+
+static const char *string_of(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static void print_provider(const json_t *provider)
+{
+	const json_t *domains = json_object_get(provider, "domains");
+	bool in_use = json_is_true(json_object_get(provider, "in_use"));
+	const json_t *domain;
+	size_t index;
+
+	printf("  %-14s %s", string_of(provider, "name"),
+	       in_use			  ? "in use "
+	       : json_array_size(domains) ? "present"
+					  : "absent");
+	json_array_foreach(domains, index, domain)
+		printf("%s%s", index ? ", " : "  ", json_string_value(domain));
+	if (in_use && string_of(provider, "caution"))
+		printf(" (a last resort: %s)", string_of(provider, "caution"));
+	putchar('\n');
+}
+
+static void print_device(const json_t *device)
+{
+	const json_t *rails = json_object_get(device, "rails");
+	const json_t *rail;
+	size_t index;
+
+	printf("  device %d: %s%s\n", (int)json_integer_value(json_object_get(device, "index")),
+	       string_of(device, "name"),
+	       json_is_true(json_object_get(device, "probes_decide"))
+		       ? " (found automatically; probes decide which rails work)"
+		       : "");
+	json_array_foreach(rails, index, rail)
+	{
+		const char *pci_path = string_of(rail, "pci_path");
+
+		printf("    %-12s %-20s %11s%s%s\n", string_of(rail, "name"),
+		       string_of(rail, "address"),
+		       text_bit_rate(json_number_value(json_object_get(rail, "link_mbps")) * 125e3)
+			       .s,
+		       pci_path ? "  " : "", pci_path ? pci_path : "");
+	}
+}
+
+static void print_unused(const json_t *unused)
+{
+	printf("  %-14s %s\n", string_of(unused, "name"), string_of(unused, "reason"));
+}
+
+static void print_setting(const json_t *setting)
+{
+	const char *name = string_of(setting, "name");
+	const char *value = string_of(setting, "value");
+	const char *source = string_of(setting, "source");
+
+	printf("  %-26s %-20s ", name, *value ? value : "(automatic)");
+	if (source && strcmp(source, name) != 0)
+		printf("from %s\n", source);
+	else
+		puts(source ? "set" : "default");
+}
+
+static void print_warning(const json_t *warning)
+{
+	printf("  %s\n", json_string_value(warning));
+}
+
+static void print_section(const json_t *info, const char *key, const char *heading,
+			  void (*print)(const json_t *))
+{
+	const json_t *list = json_object_get(info, key);
+	const json_t *item;
+	size_t index;
+
+	if (json_array_size(list))
+		printf("\n%s\n", heading);
+	json_array_foreach(list, index, item) print(item);
+}
+
+static void print_info(const json_t *info)
+{
+	printf("Railscope %s on libfabric %s\n", string_of(info, "version"),
+	       string_of(info, "libfabric"));
+	print_section(info, "providers", "Providers, best first", print_provider);
+	print_section(info, "devices", "Devices and their rails", print_device);
+	print_section(info, "unused", "Unused interfaces", print_unused);
+	print_section(info, "settings", "Settings", print_setting);
+	print_section(info, "warnings", "Warnings", print_warning);
+	if (string_of(info, "error"))
+		printf("\nThe plugin would not start\n  %s\n", string_of(info, "error"));
+}
+
+int info_main(int argc, char **argv)
+{
+	static struct catalog catalog;
+	bool as_json = false;
+	const struct option_row rows[] = {
+		{"json", NULL, option_flag, &as_json, .help = "report as JSON"},
+		{0},
+	};
+	int status;
+
+	if (!options_read(argc, argv, about, rows, &status))
+		return status;
+	warnings = json_array();
+	log_use(keep_warning);
+	settings_load();
+
+	bool starts = catalog_load(&catalog);
+	json_t *info =
+		json_pack("{ss ss so so so so so so?}", "version", RAILSCOPE_VERSION, "libfabric",
+			  text_libfabric(catalog.found.libfabric_version).s, "providers",
+			  providers_json(&catalog), "devices", devices_json(&catalog), "unused",
+			  unused_json(&catalog), "settings", settings_json(), "warnings", warnings,
+			  "error", starts ? NULL : report_text(catalog.error.s));
+
+	status = starts && !json_array_size(warnings) ? EXIT_FINE : EXIT_PROBLEM;
+	catalog_free(&catalog);
+	if (as_json) {
+		report_json(info);
+	} else {
+		print_info(info);
+		json_decref(info);
+	}
+	return status;
+}
