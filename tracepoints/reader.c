@@ -3,10 +3,11 @@
 
 #include <glib.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "tracepoints/decode.h"
 
-enum { EVENTS_PER_PROGRESS = 4096 };
+enum { EVENTS_PER_PROGRESS = 4096, METADATA_MAGIC = 0x75d11d57 };
 
 struct reading {
 	const struct trace_visitor *visitor;
@@ -204,6 +205,39 @@ static void take_error(struct trace_summary *summary)
 	bt_error_release(error);
 }
 
+/* The head of a packet of CTF 1.8's metadata. */
+struct metadata_packet {
+	uint32_t magic;
+	uint8_t uuid[16];
+	uint32_t checksum;
+	uint32_t content_bits;
+	uint32_t packet_bits;
+};
+
+/* libbabeltrace2 2.0 never returns from a packet of metadata whose content passes the file's end.
+ */
+static bool metadata_is_cut_off(const char *directory)
+{
+	char *path = g_build_filename(directory, "metadata", NULL);
+	struct metadata_packet packet;
+	bool is_cut_off = false;
+	char *text = NULL;
+	size_t size = 0;
+
+	g_file_get_contents(path, &text, &size, NULL);
+	for (size_t at = 0; !is_cut_off && at + sizeof(packet) <= size;
+	     at += packet.packet_bits / 8) {
+		memcpy(&packet, text + at, sizeof(packet));
+		if (at == 0 && packet.magic != METADATA_MAGIC)
+			break;
+		is_cut_off = packet.content_bits / 8 > size - at ||
+			     packet.packet_bits / 8 < sizeof(packet);
+	}
+	g_free(text);
+	g_free(path);
+	return is_cut_off;
+}
+
 enum trace_outcome trace_read(const char *directory, const struct trace_visitor *visitor,
 			      struct trace_summary *summary)
 {
@@ -211,6 +245,11 @@ enum trace_outcome trace_read(const char *directory, const struct trace_visitor 
 	if (!find_classes()) {
 		take_error(summary);
 		return TRACE_NO_PLUGINS;
+	}
+	if (metadata_is_cut_off(directory)) {
+		g_strlcpy(summary->error, "its metadata ends within a packet",
+			  sizeof(summary->error));
+		return TRACE_DAMAGED;
 	}
 
 	struct reading reading = {.visitor = visitor, .summary = summary, .decoder = decoder_new()};
