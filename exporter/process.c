@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "exporter/counters.h"
 #include "exporter/order.h"
@@ -212,15 +213,10 @@ static void add_paths(struct process *process, const struct state_survey *survey
 	process->paths_omitted = survey->paths_omitted;
 }
 
-static size_t at_most(size_t count, size_t limit)
-{
-	return count < limit ? count : limit;
-}
-
 static bool allocate(struct process *process, const struct state_snapshot *snapshot)
 {
-	size_t named = at_most(snapshot->header.comm_slot_count, STATE_NAMED_COMMS);
-	size_t waits = at_most(snapshot->survey.wait_count, PROCESS_WAITS_MAX);
+	size_t named = MIN(snapshot->header.comm_slot_count, STATE_NAMED_COMMS);
+	size_t waits = MIN(snapshot->survey.wait_count, PROCESS_WAITS_MAX);
 
 	/* One more of each: for the overflow bucket, and so that NULL only ever means failure. */
 	process->rails = calloc(snapshot->header.rail_count + 1, sizeof(*process->rails));

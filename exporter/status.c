@@ -55,11 +55,12 @@ static json_t *with_traffic(json_t *object, uint64_t sent, uint64_t received,
 static json_t *describe_rail(const struct rail_view *view)
 {
 	const struct rail_counters *counters = &view->counters;
+	bool carries = counters->paths[PATH_UP] || counters->paths[PATH_DEGRADED];
 	json_t *rail = json_pack("{sI ss so so so so so s{so so so}}",
 		"device", (json_int_t)view->rail.device,
 		"rail", view->rail.name,
 		"link_bytes_per_second", count(view->rail.speed_mbps * UINT64_C(125000)),
-		"measured_bytes_per_second", known(counters->rate, count(counters->rate)),
+		"measured_bytes_per_second", known(carries && counters->rate, count(counters->rate)),
 		"resent_bytes", count(counters->resent_bytes),
 		"failovers", count(counters->failovers),
 		"errors", count(counters->errors),

@@ -60,7 +60,7 @@ def test_nothing_to_show_and_bad_input(job):
         (job.state_dir / "missing", [], "No such file"),
         (RAILSCOPE, [], "Not a directory"),
         ("off", [], "--state-dir"),
-        (job.state_dir, ["--interval=0"], "100ms or more"),
+        (job.state_dir, ["--interval=0"], "--interval takes a time"),
     ]:
         done = top(state_dir, *options)
         assert done.returncode == 2 and complaint in done.stderr

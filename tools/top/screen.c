@@ -8,8 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "exporter/clock.h"
-#include "tools/text.h"
+#include "tools/clock.h"
 
 #define ENTER_SCREEN "\033[?1049h\033[?25l" /* the alternate one, with no cursor */
 #define LEAVE_SCREEN "\033[?25h\033[?1049l"
@@ -143,9 +142,9 @@ static bool obey_signal(struct screen *screen)
 
 bool screen_show(struct screen *screen, const char *text, int64_t duration)
 {
-	int64_t end = clock_ns(CLOCK_MONOTONIC) + duration;
+	int64_t end = monotonic_now() + duration;
 
-	for (int64_t left = duration; left > 0; left = end - clock_ns(CLOCK_MONOTONIC)) {
+	for (int64_t left = duration; left > 0; left = end - monotonic_now()) {
 		struct pollfd events[] = {
 			{.fd = screen->signals, .events = POLLIN},
 			{.fd = screen->keys, .events = POLLIN},

@@ -1,30 +1,22 @@
 #include <err.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "exporter/status.h"
+#include "tools/clock.h"
 #include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/top/screen.h"
 #include "tools/top/view.h"
 
-static const char help[] =
+static const char about[] =
 	"Usage: railscope top [OPTION]...\n"
 	"Shows this node's jobs, stuck connections, paths, rails and communicators, straight from\n"
-	"the state directory. It prints once when its output is not a terminal.\n"
-	"\n"
-	"  --state-dir=DIR      where the state files are\n"
-	"                       ($RAILSCOPE_STATE_DIR, or " STATE_DIR_DEFAULT ")\n"
-	"  --interval=TIME      between updates (1s)\n"
-	"  --grace-period=TIME  how long an ended process is shown (5m)\n"
-	"  --once               print once, with rates over half a second\n"
-	"  --json               print once what the exporter serves at /status.json\n"
-	"\n"
-	"Exit status, when it prints once: 0 fine, 1 it shows a problem, 2 could not run.\n";
+	"the state directory. It prints once when its output is not a terminal, and then exits\n"
+	"with 1 if it shows a problem.\n";
 
-#define INTERVAL_MIN (100 * NS_PER_MS)
-#define RATE_SPAN_US 500000
+#define RATE_SPAN (500 * NS_PER_MS)
 
 struct top {
 	const char *state_dir;
@@ -51,7 +43,7 @@ static int out_of_memory(void)
 static int print_once(struct top *top)
 {
 	if (top->model.process_count)
-		usleep(RATE_SPAN_US);
+		nap(RATE_SPAN);
 
 	json_t *status = look(top);
 
@@ -125,50 +117,27 @@ static int run(struct top *top)
 
 int top_main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"state-dir", required_argument, NULL, 'd'},
-		{"interval", required_argument, NULL, 'i'},
-		{"grace-period", required_argument, NULL, 'g'},
-		{"once", no_argument, NULL, '1'},
-		{"json", no_argument, NULL, 'j'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
 	struct top top = {.state_dir = state_dir_from_environment(),
 			  .interval = NS_PER_S,
 			  .grace = GRACE_PERIOD_DEFAULT};
+	const struct option_row rows[] = {
+		{"state-dir", "DIR", option_text, &top.state_dir,
+		 .help = "where the state files are\n($RAILSCOPE_STATE_DIR, or " STATE_DIR_DEFAULT
+			 ")"},
+		{"interval", "TIME", option_duration, &top.interval,
+		 .help = "between updates (1s)"},
+		{"grace-period", "TIME", option_duration, &top.grace,
+		 .help = "how long an ended process is shown (5m)"},
+		{"once", NULL, option_flag, &top.once,
+		 .help = "print once, with rates over half a second"},
+		{"json", NULL, option_flag, &top.json,
+		 .help = "print once what the exporter serves at /status.json"},
+		{0},
+	};
+	int status;
 
-	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-		switch (option) {
-		case 'd':
-			top.state_dir = optarg;
-			break;
-		case 'i':
-			if (!parse_duration(optarg, &top.interval) || top.interval < INTERVAL_MIN)
-				return usage_error("--interval takes 100ms or more, such as 2s");
-			break;
-		case 'g':
-			if (!parse_duration(optarg, &top.grace))
-				return usage_error("--grace-period takes a duration, such as 1h");
-			break;
-		case '1':
-			top.once = true;
-			break;
-		case 'j':
-			top.json = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return EXIT_FINE;
-		default:
-			return usage_error(NULL);
-		}
-	}
-	if (optind < argc)
-		return usage_error("unexpected argument '%s'", text_safe(argv[optind], SIZE_MAX).s);
-
-	int status = run(&top);
-
+	if (options_read(argc, argv, about, rows, &status))
+		status = run(&top);
 	model_release(&top.model);
 	return status;
 }
