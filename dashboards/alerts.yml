@@ -11,16 +11,19 @@ groups:
           runbook: docs/runbook.md#railscoperaildown
 
       # Byte rates cannot find a slow rail, because a collective waits for its slowest part. The
-      # measured rate counts only the time in which a rail had something to deliver.
+      # measured rate counts only the time in which a rail had something to deliver. It stands
+      # still on a rail without traffic, which is therefore neither blamed nor a yardstick.
+      - record: railscope:rail_measured_bytes_per_second:avg2m
+        expr: |
+          avg_over_time(railscope_rail_measured_bytes_per_second[2m]) > 0
+          and rate(railscope_rail_sent_bytes_total[2m]) > 0
+
       - alert: RailscopeRailSlow
         expr: |
           min by (instance, job_id, rail) (
-            (
-              avg_over_time(railscope_rail_measured_bytes_per_second[2m]) > 0
-              and rate(railscope_rail_sent_bytes_total[2m]) > 0
-            )
+            railscope:rail_measured_bytes_per_second:avg2m
             / ignoring (rail) group_left
-            max without (rail) (avg_over_time(railscope_rail_measured_bytes_per_second[2m]))
+            max without (rail) (railscope:rail_measured_bytes_per_second:avg2m)
           ) < 0.3
           unless on (instance, job_id, rail) railscope_rail_paths{state="down"} > 0
         for: 5m
@@ -48,8 +51,18 @@ groups:
           summary: "Rank {{ $labels.rank }} of job {{ $labels.job_id }} has waited {{ $value | humanizeDuration }} for {{ $labels.peer }}: {{ $labels.reason }} in stage {{ $labels.stage }}."
           runbook: docs/runbook.md#railscopeconnectionstuck
 
+      # A misrouted rail that was found automatically is left out, and has no paths to be unhealthy.
+      # Its probes tell of it, for as long as its process has paths on other rails.
       - alert: RailscopeWrongInterface
-        expr: count by (instance, job_id, rail) (railscope_path_unhealthy_seconds{result="wrong_interface"})
+        expr: |
+          group by (instance, job_id, rail) (
+            railscope_path_unhealthy_seconds{result="wrong_interface"}
+            or (
+              railscope_probes_total{result="wrong_interface"} > 0
+              unless on (instance, process, device, rail) railscope_rail_paths > 0
+              and on (instance, process, device) railscope_rail_paths > 0
+            )
+          )
         for: 1m
         labels:
           severity: warning

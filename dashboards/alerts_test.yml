@@ -37,6 +37,8 @@ tests:
         values: 100x10
       - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="7", rail="dead"}
         values: 100x10
+      - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="8", rail="idle"}
+        values: 1000x10
       - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="8", rail="good"}
         values: 10x10
       - series: railscope_rail_sent_bytes_total{instance="a", job_id="7", rail="good"}
@@ -114,6 +116,27 @@ tests:
             exp_annotations:
               summary: Traffic of eth1 on a uses another interface in job 7.
               runbook: docs/runbook.md#railscopewronginterface
+
+  - name: a rail left out for misrouting fires until the job ends; one with a good path does not
+    interval: 1m
+    input_series:
+      - series: railscope_probes_total{instance="a", job_id="7", rail="eth0", result="wrong_interface"}
+        values: 2x3
+      - series: railscope_probes_total{instance="a", job_id="7", rail="eth1", result="wrong_interface"}
+        values: 2x3
+      - series: railscope_rail_paths{instance="a", job_id="7", rail="eth0", state="up"}
+        values: 1 1 1 0
+      - series: railscope_rail_paths{instance="a", job_id="7", rail="eth1", state="up"}
+        values: 0x3
+    alert_rule_test:
+      - alertname: RailscopeWrongInterface
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: eth1 }
+            exp_annotations:
+              summary: Traffic of eth1 on a uses another interface in job 7.
+              runbook: docs/runbook.md#railscopewronginterface
+      - { alertname: RailscopeWrongInterface, eval_time: 3m }
 
   - name: a failed start fires on its first sample
     interval: 1m

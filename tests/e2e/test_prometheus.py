@@ -1,0 +1,218 @@
+"""The dashboards and the alert rules, against a real Prometheus that scrapes real ranks."""
+
+import itertools
+import json
+import math
+import re
+import subprocess
+import urllib.parse
+
+import pytest
+from harness import ROOT, MiB, PluginError, link, need, until
+from harness.basics import PATIENCE
+from scraping import get, promtool
+
+pytest_plugins = ["forged", "scraping"]
+pytestmark = pytest.mark.no_sanitizer
+
+DASHBOARDS = ROOT / "dashboards"
+RULES = (DASHBOARDS / "alerts.yml").read_text()
+NAMES = ["fleet", "rails", "job"]
+
+
+def dashboard(name):
+    return json.loads((DASHBOARDS / f"{name}.json").read_text())
+
+
+class Prometheus:
+    """Runs the shipped configuration and rules, with their times cut from minutes to seconds."""
+
+    def __init__(self, directory, targets):
+        need("prometheus")
+        config = (DASHBOARDS / "prometheus.yml").read_text().replace("15s", "500ms")
+        config = config.replace('["localhost:10168"]', json.dumps(targets))
+        (directory / "prometheus.yml").write_text(config)
+        rules = re.sub(r"for: \w+", "for: 1s", RULES).replace("[2m]", "[3s]")
+        (directory / "alerts.yml").write_text(rules)
+        self._log = directory / "prometheus.log"
+        command = [
+            "prometheus",
+            f"--config.file={directory / 'prometheus.yml'}",
+            f"--storage.tsdb.path={directory / 'tsdb'}",
+            "--web.listen-address=127.0.0.1:0",
+            "--scrape.discovery-reload-interval=100ms",
+        ]
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(command, stderr=log)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait(PATIENCE)
+
+    def _address(self):
+        log = self._log.read_text()
+        assert self._process.poll() is None, log
+        return "Server is ready" in log and re.search(r'"Listening on" address=(\S+)', log)
+
+    def query(self, expression):
+        address = until(self._address, "Prometheus to start")[1]
+        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+        results = json.loads(get(url))["data"]["result"]
+        found = [(result["metric"], float(result["value"][1])) for result in results]
+        return [(labels, value) for labels, value in found if math.isfinite(value)]
+
+    def firing(self, *labels):
+        """Each firing alert's name without its prefix, and these labels of it."""
+        return {
+            (alert["alertname"].removeprefix("Railscope"), *map(alert.get, labels))
+            for alert, _ in self.query('ALERTS{alertstate="firing"}')
+        }
+
+    def wait_firing(self, expected, *labels):
+        try:
+            until(lambda: self.firing(*labels) == expected, "the right alerts")
+        except pytest.fail.Exception:
+            assert self.firing(*labels) == expected
+
+
+def target(exporter):
+    return exporter.url.removeprefix("http://")
+
+
+def check_dashboard(prometheus, board, chosen):
+    """Fills in the variables as Grafana does: `All`, or what a single-choice one is set to."""
+    values = {"__rate_interval": "10s"}
+
+    def wait_for_data(expression, what):
+        filled = re.sub(r"\$(\w+)", lambda match: values[match[1]], expression)
+        return until(lambda: prometheus.query(filled), f"data for {what}: {filled}")
+
+    for variable in board["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        offered = {labels[label] for labels, _ in wait_for_data(selector, variable["name"])}
+        values[variable["name"]] = variable.get("allValue", chosen)
+        assert variable["multi"] or chosen in offered
+    for panel in board["panels"]:
+        for query in panel["targets"]:
+            # A fallback to 0 would hide a misspelt name.
+            found = wait_for_data(query["expr"].removesuffix(" or vector(0)"), panel["title"])
+            legend = set(re.findall(r"{{(\w+)}}", query.get("legendFormat", "")))
+            assert all(legend <= labels.keys() for labels, _ in found), panel["title"]
+
+
+def test_every_panel_has_data_and_the_right_alerts_fire(network, job, serve):
+    exporter, doomed = serve(), serve(f"--state-dir={job.directory / 'empty'}")
+    with Prometheus(job.directory, [target(exporter), target(doomed)]) as prometheus:
+        hosts = network.hosts(2, mbit=50)
+        a, b = job.spawn(hosts, stuck_after="2s")
+        link(a, b).stream()
+        until(lambda: prometheus.query("rate(railscope_rail_sent_bytes_total[9s]) > 0"), "traffic")
+        prometheus.wait_firing(set())
+
+        hosts[1]["rail2"].drop()
+        link(b, a).rx.stream(1)
+        with pytest.raises(PluginError):
+            job.rank(job_id="broken", rails="no-such-nic")
+        doomed.stop()
+        expected = {
+            ("RailDown", "test", "rail2", None),
+            ("ConnectionStuck", "test", None, "peer_not_sending"),
+            ("PluginFailedToStart", "broken", None, "no_rails"),
+            ("ExporterDown", None, None, None),
+        }
+        prometheus.wait_firing(expected, "job_id", "rail", "reason")
+        assert ("ConnectionStuck", "0", "node1/rank1") in prometheus.firing("rank", "peer")
+        down = prometheus.query('railscope_path_unhealthy_seconds{rank="0", state="down"}')
+        assert [(path["rail"], path["peer"]) for path, _ in down] == [("rail2", "node1/rank1")]
+        for name in NAMES:
+            check_dashboard(prometheus, dashboard(name), "test")
+
+
+def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job, serve):
+    with Prometheus(job.directory, [target(serve())]) as prometheus:
+        hosts = network.hosts(4, mbit=50)
+        hosts[0]["rail1"].shape(5)
+        link(*job.spawn(hosts[:2], job_id="slow")).stream()
+        late = link(*job.spawn(hosts[2:], job_id="late"))
+        late.tx.stream()
+
+        def waited(kind):
+            found = prometheus.query(f'railscope_comm_{kind}_wait_seconds_total{{rank="2"}}')
+            return sum(value for _, value in found)
+
+        def receive_late(rounds):
+            for _ in range(rounds):
+                goal = waited("peer") + 0.8
+                until(lambda goal=goal: waited("peer") > goal, "the sender to wait")
+                late.rx.stream(2, MiB).wait_done()
+
+        receive_late(3)
+        prometheus.wait_firing({("RailSlow", "slow", "rail1")}, "job_id", "rail")
+        assert not prometheus.query(
+            'count_over_time(ALERTS{job_id="late", alertstate="firing"}[1h])'
+        )
+        assert waited("peer") > waited("wire") > 0
+
+        def worst(expression):
+            ((labels, _),) = prometheus.query(f"topk(1, {expression})")
+            return labels["rail"]
+
+        busy = 'railscope_rail_busy_seconds_total{rank="0"}'
+        assert worst(f"{busy} / railscope_rail_sent_bytes_total") == "rail1"
+        latency = "railscope_rail_stripe_latency_seconds"
+        assert worst(f'{latency}_sum{{rank="0"}} / {latency}_count') == "rail1"
+
+
+def test_two_interfaces_in_one_subnet_fire_their_alert(network, job, serve):
+    with Prometheus(job.directory, [target(serve())]) as prometheus:
+        hosts = [network.host(), network.host()]
+        for host, name in itertools.product(hosts, ("eth0", "eth1")):
+            host.add_nic(name, subnet=0)
+        link(*job.spawn(hosts)).transfer(1)
+        until(lambda: ("WrongInterface", "eth1") in prometheus.firing("rail"), "the alert")
+        assert ("WrongInterface", "eth0") not in prometheus.firing("rail")
+
+
+def test_the_rules_pass_their_unit_tests():
+    need("promtool")
+    promtool("check", "config", DASHBOARDS / "prometheus.yml")
+    promtool("test", "rules", DASHBOARDS / "alerts_test.yml")
+
+
+def test_every_alert_has_a_severity_a_unit_test_and_a_runbook_entry():
+    rules = dict(re.findall(r"- alert: (\w+)(.*?runbook: \S+)", RULES, re.S))
+    assert len(rules) == RULES.count("- alert:")
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    assert set(re.findall(r"^## (Railscope\w+)", runbook, re.M)) == rules.keys()
+    for name, rule in rules.items():
+        link_to_entry = f"runbook: docs/runbook.md#{name.lower()}"
+        assert re.search(r"severity: (info|warning|critical)\n", rule) and rule.endswith(
+            link_to_entry
+        )
+        assert link_to_entry in (DASHBOARDS / "alerts_test.yml").read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_dashboards_are_well_formed(name):
+    board = dashboard(name)
+    assert {path.stem for path in DASHBOARDS.glob("*.json")} == set(NAMES)
+    assert board["uid"] == f"railscope-{name}"
+    variables = [variable["name"] for variable in board["templating"]["list"]]
+    assert variables[:3] == ["datasource", "job", "instance"]
+    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
+    taken = set()
+    for panel in board["panels"]:
+        assert panel["title"] and panel["description"] and '"unit"' in json.dumps(panel)
+        assert panel["datasource"] == {"type": "prometheus", "uid": "${datasource}"}
+        x, y, width, height = (panel["gridPos"][key] for key in "xywh")
+        cells = set(itertools.product(range(x, x + width), range(y, y + height)))
+        assert x + width <= 24 and not cells & taken, panel["title"]
+        taken |= cells
+        assert len({query["refId"] for query in panel["targets"]}) == len(panel["targets"])
+        for expression in (query["expr"] for query in panel["targets"]):
+            assert '{job=~"$job", instance=~"$instance"' in expression
+            windows = re.findall(r"(?:rate|increase)\(.*?\[(.*?)\]", expression)
+            assert set(windows) <= {"$__rate_interval"}
