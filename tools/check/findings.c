@@ -152,7 +152,8 @@ static void find_odd_nodes(const struct inquiry *inquiry)
 
 	find_odd(inquiry, "version", version_of, NULL);
 	find_odd(inquiry, "rail_count", rail_count_of, NULL);
-	json_object_foreach (names, name, unused) {
+	json_object_foreach(names, name, unused)
+	{
 		find_odd(inquiry, "mtu", mtu_of, name);
 		find_odd(inquiry, "speed", link_of, name);
 	}
@@ -222,31 +223,44 @@ static void find_dead_rails(const struct inquiry *inquiry, const struct member *
 	}
 }
 
-/* A rail that works toward others has nobody to talk to if the neighbour has fewer that live. */
+/* Whether the rail's failure toward this neighbour follows from what is wrong with the neighbour.
+ */
+static bool lacks_counterpart(const struct cluster *cluster, int place, int hop, unsigned rail)
+{
+	const struct member *member = cluster->ring[place];
+	const struct member *peer = neighbour(cluster, place, hop);
+	int twin = rail_named(peer, member->profile.rails[rail].name);
+	int failing = 0;
+
+	if (twin >= 0)
+		return !summarise_rail(cluster, peer, (unsigned)twin).working;
+	/* Without names to go by, as many may fail as the neighbour has fewer that live. */
+	for (unsigned i = 0; i < member->profile.rail_count; i++)
+		failing += route_fails(route_at(member, hop, i)) &&
+			   summarise_rail(cluster, member, i).working;
+	return failing <= real_rails(cluster, member) - live_rails(cluster, peer);
+}
+
 static void find_broken_pairs(const struct inquiry *inquiry, int place, int hop)
 {
 	const struct cluster *cluster = inquiry->cluster;
 	const struct member *member = cluster->ring[place];
 	const struct member *peer = neighbour(cluster, place, hop);
-	unsigned rails = member->profile.rail_count;
-	int working = 0;
+	struct text what = text_format("does not reach %s", rank_title(peer->rank, peer->host).s);
 
-	for (unsigned rail = 0; rail < rails; rail++)
-		working += route_works(route_at(member, hop, rail));
-	if (working == (int)rails || working >= live_rails(cluster, peer))
+	if (member->presence != NODE_PRESENT || peer->presence != NODE_PRESENT)
 		return;
-	for (unsigned rail = 0; rail < rails; rail++) {
+	for (unsigned rail = 0; rail < member->profile.rail_count; rail++) {
 		const struct route *route = route_at(member, hop, rail);
 		const char *name = member->profile.rails[rail].name;
-		int twin = rail_named(peer, name);
 
-		if (route_fails(route) && summarise_rail(cluster, member, rail).working &&
-		    (twin < 0 || summarise_rail(cluster, peer, (unsigned)twin).working))
+		if (route->result == PROBE_NONE && !*member->trouble && !*peer->trouble)
+			find(inquiry, member, "error", name,
+			     text_format("%s: the plugin told of no probe", what.s));
+		else if (route_fails(route) && summarise_rail(cluster, member, rail).working &&
+			 !lacks_counterpart(cluster, place, hop, rail))
 			find(inquiry, member, symptoms[route->result].kind, name,
-			     describe(text_format("does not reach %s",
-						  rank_title(peer->rank, peer->host).s)
-					      .s,
-				      route->result));
+			     describe(what.s, route->result));
 	}
 }
 
@@ -334,8 +348,7 @@ json_t *cluster_findings(const struct cluster *cluster)
 		for (unsigned rail = 0; rail < cluster->ring[place]->profile.rail_count; rail++)
 			find_slow(&inquiry, place, rail);
 	}
-	json_object_foreach (inquiry.findings, key, finding)
-		json_array_append(list, finding);
+	json_object_foreach(inquiry.findings, key, finding) json_array_append(list, finding);
 	json_decref(inquiry.findings);
 	return list;
 }
@@ -347,12 +360,13 @@ static bool works_everywhere(const struct cluster *cluster, const char *name)
 		const struct member *member = cluster->ring[place];
 		int rail = rail_named(member, name);
 
-		if (!live_rails(cluster, member))
+		if (member->presence != NODE_PRESENT || !live_rails(cluster, member))
 			continue;
 		if (rail < 0 || !summarise_rail(cluster, member, (unsigned)rail).working)
 			return false;
 		for (int hop = 0; hop < cluster->hop_count; hop++)
 			if (route_fails(route_at(member, hop, (unsigned)rail)) &&
+			    neighbour(cluster, place, hop)->presence == NODE_PRESENT &&
 			    live_rails(cluster, neighbour(cluster, place, hop)))
 				return false;
 	}

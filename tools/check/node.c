@@ -88,9 +88,28 @@ static void introduce(struct node *node)
 		strcpy(node->profile.error, "the plugin wrote no state file that could be read");
 }
 
+/* NCCL's ABI cannot close a connection that is half made, except with its communicator. */
+static bool forget_connections(struct node *node)
+{
+	struct client old = node->rank.client;
+	bool half_made = node->out[0].rank && !node->out[0].conn;
+
+	close_links(node);
+	if (!half_made)
+		return true;
+	if (!rank_check(&node->rank, "the plugin's init",
+			client_init(&node->rank.client, CHECK_COMM, keep_warning))) {
+		node->rank.client = old;
+		return false;
+	}
+	client_finalize(&old);
+	return true;
+}
+
 static bool listen_anew(struct node *node, struct reply *reply)
 {
-	close_links(node);
+	if (!forget_connections(node))
+		return false;
 	if (node->rank.device == NO_DEVICE)
 		return true;
 	if (!link_listen(&node->in, &node->rank))
@@ -135,23 +154,20 @@ static bool isolate_rails(struct node *node)
 	return start_plugin(node);
 }
 
-/* The clock starts with the first message, so that neither handshake nor slow start counts. */
+/* From when a flow could begin to its latest message. */
 struct meter {
-	int64_t first_at;
-	int64_t last_at;
-	uint64_t first_count;
-	uint64_t last_count;
+	int64_t start;
+	int64_t time;
+	uint64_t messages;
 };
 
-static void meter_note(struct meter *meter, uint64_t count)
+static void meter_note(struct meter *meter, const struct link *link, uint64_t messages)
 {
-	if (count == meter->last_count)
-		return;
-	meter->last_at = monotonic_now();
-	meter->last_count = count;
-	if (!meter->first_at) {
-		meter->first_at = meter->last_at;
-		meter->first_count = count;
+	if (link->buffer && !meter->start)
+		meter->start = monotonic_now();
+	if (messages > meter->messages) {
+		meter->time = monotonic_now() - meter->start;
+		meter->messages = messages;
 	}
 }
 
@@ -207,16 +223,15 @@ static bool measure(struct node *node, const struct order *order, struct reply *
 	while (!flow_is_done(&in) || !flow_is_done(&out)) {
 		received_all &= advance(&in);
 		sent_all &= advance(&out);
-		meter_note(&received, in.delivered);
-		meter_note(&sent, out.completed);
-		if (sent.last_at - sent.first_at >= order->time)
+		meter_note(&received, in.link, in.delivered);
+		meter_note(&sent, out.link, out.completed);
+		if (sent.time >= order->time)
 			flow_end(&out);
 	}
-	if (received_all && !in.wrong && received.last_at > received.first_at)
+	if (received_all && !in.wrong && received.time)
 		reply->received_bytes_per_second =
-			(uint64_t)((double)((received.last_count - received.first_count) *
-					    in.size) /
-				   to_seconds(received.last_at - received.first_at));
+			(uint64_t)((double)(received.messages * in.size) /
+				   to_seconds(received.time));
 	return received_all && sent_all;
 }
 
