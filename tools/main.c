@@ -1,7 +1,6 @@
 #include <err.h>
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,19 +22,6 @@ static const struct command {
 	{"trace", trace_main, "record LTTng traces, show them, and export them for Perfetto"},
 	{NULL, NULL, NULL},
 };
-
-int usage_error(const char *format, ...)
-{
-	if (format) {
-		va_list arguments;
-
-		va_start(arguments, format);
-		vwarnx(format, arguments);
-		va_end(arguments);
-	}
-	fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
-	return EXIT_CANNOT_RUN;
-}
 
 static void print_help(FILE *stream)
 {

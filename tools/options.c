@@ -1,16 +1,33 @@
 #include "tools/options.h"
 
 #include <assert.h>
+#include <err.h>
+#include <errno.h>
 #include <getopt.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/base/parse.h"
 #include "tools/commands.h"
 #include "tools/text.h"
 
 enum { ROWS_MAX = 32, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };
 
 static struct text accepted_forms;
+
+int usage_error(const char *format, ...)
+{
+	if (format) {
+		va_list arguments;
+
+		va_start(arguments, format);
+		vwarnx(format, arguments);
+		va_end(arguments);
+	}
+	fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
+	return EXIT_CANNOT_RUN;
+}
 
 const char *option_flag(const struct option_row *row, const char *text)
 {
@@ -27,7 +44,7 @@ const char *option_text(const struct option_row *row, const char *text)
 
 const char *option_integer(const struct option_row *row, const char *text)
 {
-	if (parse_integer(text, row->least, row->most, row->value))
+	if (integer_parse(text, row->least, row->most, row->value))
 		return NULL;
 	accepted_forms = text_format("a number from %d to %d", row->least, row->most);
 	return accepted_forms.s;
@@ -50,7 +67,7 @@ const char *option_duration(const struct option_row *row, const char *text)
 {
 	int64_t *ns = row->value;
 
-	if (parse_duration(text, ns) && *ns >= NS_PER_MS && *ns <= 24 * 3600 * NS_PER_S)
+	if (duration_parse(text, ns) && *ns >= NS_PER_MS && *ns <= 24 * 3600 * NS_PER_S)
 		return NULL;
 	return "a time such as 250ms, 2s or 1.5m, from 1ms to 24h";
 }

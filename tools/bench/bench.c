@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "nccl_abi.h"
+#include "plugin/base/parse.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/sweep.h"
 #include "tools/commands.h"
@@ -79,8 +80,8 @@ static const char *read_cpus(const struct option_row *row, const char *text)
 	sweep.cpus[0] = sweep.cpus[1] = -1;
 	if (!strcmp(text, "any") ||
 	    (text[length] &&
-	     parse_integer(text_safe(text, length).s, 0, CPU_SETSIZE - 1, &sweep.cpus[0]) &&
-	     parse_integer(text + length + 1, 0, CPU_SETSIZE - 1, &sweep.cpus[1])))
+	     integer_parse(text_safe(text, length).s, 0, CPU_SETSIZE - 1, &sweep.cpus[0]) &&
+	     integer_parse(text + length + 1, 0, CPU_SETSIZE - 1, &sweep.cpus[1])))
 		return NULL;
 	return "two CPU numbers such as 0,1, or 'any'";
 }

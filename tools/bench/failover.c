@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plugin/base/parse.h"
 #include "tools/bench/sweep.h"
 #include "tools/commands.h"
 #include "tools/install.h"
@@ -51,7 +52,7 @@ static const char *read_speed(const struct option_row *row, const char *text)
 	struct speeds *speeds = row->value;
 
 	if (speeds->count < TESTBED_RAILS_MAX &&
-	    parse_integer(text, 1, 100000, &speeds->mbps[speeds->count++]))
+	    integer_parse(text, 1, 100000, &speeds->mbps[speeds->count++]))
 		return NULL;
 	return "1 to 8 speeds in Mbit/s, such as 1000,1000,500,100";
 }

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "plugin/base/parse.h"
+
 static uint32_t read_mtu(const char *path)
 {
 	FILE *file = fopen(path, "re");
@@ -13,7 +15,7 @@ static uint32_t read_mtu(const char *path)
 	if (!file)
 		return 0;
 	if (fgets(line, sizeof(line), file))
-		parse_integer(text_safe(line, strcspn(line, "\n")).s, 0, INT32_MAX, &mtu);
+		integer_parse(text_safe(line, strcspn(line, "\n")).s, 0, INT32_MAX, &mtu);
 	fclose(file);
 	return (uint32_t)mtu;
 }

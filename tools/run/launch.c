@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plugin/base/parse.h"
 #include "tools/commands.h"
 
 struct launcher {
@@ -55,7 +56,7 @@ bool launch_has_company(const struct launch *launch)
 
 static bool read_number(const char *name, int least, int most, int *value)
 {
-	if (!variable(name) || parse_integer(variable(name), least, most, value))
+	if (!variable(name) || integer_parse(variable(name), least, most, value))
 		return true;
 	usage_error("%s is '%s', and not a number from %d to %d", name,
 		    text_safe(variable(name), SIZE_MAX).s, least, most);

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "plugin/base/parse.h"
+
 bool tcp_parse(const char *text, struct tcp_address *address)
 {
 	const char *colon = strrchr(text, ':');
@@ -24,7 +26,7 @@ bool tcp_parse(const char *text, struct tcp_address *address)
 	if (end == text || (size_t)(end - text) >= sizeof(address->host))
 		return false;
 	snprintf(address->host, sizeof(address->host), "%.*s", (int)(end - text), text);
-	return !*rest || (*rest == ':' && parse_integer(rest + 1, 1, UINT16_MAX, &address->port));
+	return !*rest || (*rest == ':' && integer_parse(rest + 1, 1, UINT16_MAX, &address->port));
 }
 
 struct text tcp_format(const struct tcp_address *address)
