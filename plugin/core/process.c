@@ -13,6 +13,7 @@ static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Replaced only while there is no communicator. */
 static struct catalog catalog;
+static bool configured_for_good; /* before v11 there is no finalize to say when that is safe */
 static bool exiting;
 
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
@@ -22,6 +23,7 @@ static pthread_key_t thread_comm;
 static void after_fork_in_child(void)
 {
 	life_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	configured_for_good = false;
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
 	roster_disown();
@@ -110,10 +112,11 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 	pthread_mutex_lock(&life_lock);
 	if (exiting) {
 		result = NCCL_SYSTEM_ERROR;
-	} else if (roster_empty()) {
+	} else if (!configured_for_good && roster_empty()) {
 		timer_stop();
 		result = configure(abi);
 	}
+	configured_for_good |= !result && !comm;
 	if (!result && comm && !(*comm = add_comm(id)))
 		result = NCCL_SYSTEM_ERROR;
 	pthread_mutex_unlock(&life_lock);

@@ -1,10 +1,22 @@
 /* Opening, renewing and closing a lane and its endpoints. */
+#include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
 
 #include "plugin/fabric/lane_parts.h"
+#include "plugin/fabric/sockets.h"
 
 enum { RECEIVE_BLOCKS = 2, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
+
+/*
+ * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
+ * such lanes are parked, and never read again, until the last of them can close with the rest.
+ */
+static struct {
+	pthread_mutex_t lock;
+	unsigned open;
+	struct list parked;
+} local_lanes = {PTHREAD_MUTEX_INITIALIZER, 0, {&local_lanes.parked, &local_lanes.parked}};
 
 const char *lane_error_text(int error)
 {
@@ -79,6 +91,12 @@ int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void 
 	for (int role = 0; role < ENDPOINT_COUNT; role++)
 		list_init(&lane->endpoints[role].pending);
 
+	if (nic->provider->kind == PROVIDER_LOCAL) {
+		pthread_mutex_lock(&local_lanes.lock);
+		local_lanes.open++;
+		pthread_mutex_unlock(&local_lanes.lock);
+	}
+
 	int error = open_parts(lane);
 
 	if (error) {
@@ -90,18 +108,59 @@ int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void 
 	return 0;
 }
 
+static int name_endpoint(struct fid_ep *ep, struct address *address)
+{
+	struct address name = {0};
+	size_t size = sizeof(name.bytes);
+	int error = fi_getname(&ep->fid, name.bytes, &size);
+
+	if (error)
+		return error;
+	name.size = (uint8_t)size;
+	*address = name;
+	return 0;
+}
+
+static void close_endpoint(struct lane *lane, struct fid_ep *ep)
+{
+	struct address name;
+
+	/* A read of no entries only drives the provider. */
+	if (lane->nic->interface && !name_endpoint(ep, &name) && sockets_shut_down(&name))
+		fi_cq_read(lane->completions, NULL, 0);
+	fi_close(&ep->fid);
+}
+
 #define CLOSE_IF_OPEN(object) ((object) ? fi_close(&(object)->fid) : 0)
 
-void lane_close(struct lane *lane)
+static void close_parts(struct lane *lane)
 {
-	for (int role = 0; role < ENDPOINT_COUNT; role++)
-		CLOSE_IF_OPEN(lane->endpoints[role].ep);
+	for (int role = 0; role < ENDPOINT_COUNT; role++) {
+		if (lane->endpoints[role].ep)
+			close_endpoint(lane, lane->endpoints[role].ep);
+	}
 	lane_free_buffers(lane);
 	CLOSE_IF_OPEN(lane->addresses);
 	CLOSE_IF_OPEN(lane->completions);
 	CLOSE_IF_OPEN(lane->domain);
 	CLOSE_IF_OPEN(lane->fabric);
 	free(lane);
+}
+
+void lane_close(struct lane *lane)
+{
+	if (lane->nic->provider->kind != PROVIDER_LOCAL) {
+		close_parts(lane);
+		return;
+	}
+	pthread_mutex_lock(&local_lanes.lock);
+	list_append(&local_lanes.parked, &lane->parked);
+	if (!--local_lanes.open) {
+		list_for_each (other, &local_lanes.parked, struct lane, parked)
+			close_parts(other);
+		list_init(&local_lanes.parked);
+	}
+	pthread_mutex_unlock(&local_lanes.lock);
 }
 
 /* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */
@@ -123,7 +182,7 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	/* Opened while the old one stands, the new target cannot be given the same address. */
 	if (role == ENDPOINT_TARGET)
 		lane_need_endpoint(lane, role);
-	fi_close(&old->fid);
+	close_endpoint(lane, old);
 	drain(lane);
 
 	/* A provider may drop a closed endpoint's operations without a word. */
@@ -133,17 +192,9 @@ void lane_renew(struct lane *lane, enum endpoint role)
 
 int lane_address(struct lane *lane, enum endpoint role, struct address *address)
 {
-	struct address name = {0};
-	size_t size = sizeof(name.bytes);
 	int error = lane_need_endpoint(lane, role);
 
-	if (!error)
-		error = fi_getname(&lane->endpoints[role].ep->fid, name.bytes, &size);
-	if (error)
-		return error;
-	name.size = (uint8_t)size;
-	*address = name;
-	return 0;
+	return error ? error : name_endpoint(lane->endpoints[role].ep, address);
 }
 
 destination lane_resolve(struct lane *lane, const struct address *address)

@@ -41,6 +41,7 @@ struct lane {
 	struct fid_av *addresses;
 	struct list blocks; /* the memory of all buffers */
 	unsigned block_count;
+	struct list parked;
 	bool renewing; /* cancellations are expected, and are not errors */
 };
 

@@ -96,8 +96,10 @@ static bool open_rails(struct station *station)
 		struct state_rail_slot *slot =
 			slots_claim_rail(device->index, spec->label, spec->nic->speed_mbps);
 
-		if (!slot)
+		if (!slot) {
+			log_warn("cannot open rail %s: out of memory", spec->label);
 			return false;
+		}
 		station->rails[station->rail_count++] = (struct rail){
 			.station = station,
 			.counters = &slot->counters,

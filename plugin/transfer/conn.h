@@ -22,6 +22,7 @@ struct sender {
 	struct list ahead;  /* the tags of eager messages whose buffers are not yet advertised */
 	uint32_t offer_count;
 	uint32_t ahead_count;
+	uint32_t unlanded;   /* stripes of its sends */
 	uint32_t advertised; /* the number of the next buffer */
 	bool refused;	     /* the last isend was, for want of a buffer */
 	int32_t refused_tag;

@@ -1,15 +1,18 @@
 #include "plugin/transfer/deadline.h"
 
 #include "plugin/base/settings.h"
-#include "plugin/observe/observe.h"
+#include "plugin/transfer/stripe.h"
 
 /* A request that nobody has accepted costs the listener's caller nothing. */
 static bool needs_peer(const struct conn *conn)
 {
 	if (conn->stage < STAGE_CONNECTED)
 		return conn->stage != STAGE_RECV_CONN;
-	return conn->stage == STAGE_CONNECTED &&
-	       (conn->unfinished || (conn->direction == DIRECTION_SEND && conn->sender.refused));
+	if (conn->stage != STAGE_CONNECTED)
+		return false;
+	/* A send that has landed may still await its own rail's completion, but not the peer. */
+	return conn->direction == DIRECTION_SEND ? conn->sender.unlanded || conn->sender.refused
+						 : conn->unfinished;
 }
 
 void conn_fail_for_peer(struct conn *conn)
@@ -86,5 +89,10 @@ void deadlines_check(struct partner *partner)
 			conn_lose_peer(conn, peer->fate);
 		else
 			check_conn(conn, silence, blockage);
+	}
+	/* Nobody judges the paths of a peer that is gone, and a dead one may owe completions. */
+	if (peer->fate && blockage > NS_PER_S) {
+		for_each_path (path, peer)
+			stripes_abandon(path);
 	}
 }

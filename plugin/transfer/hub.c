@@ -14,9 +14,9 @@ struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t c
 {
 	struct hub *hub = calloc(1, sizeof(*hub));
 
+	if (!hub)
+		log_warn("cannot open device %s: out of memory", device->name);
 	if (!hub || !station_open(&hub->station, device, comm, handlers)) {
-		log_warn("cannot open device %s: %s", device->name,
-			 hub ? "none of its rails would open" : "out of memory");
 		free(hub);
 		return NULL;
 	}

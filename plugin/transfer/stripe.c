@@ -29,6 +29,7 @@ void stripes_queue(struct request *request)
 	request->shift = schedule_shift(partner, request->sizes[0]);
 	request->parts = stripe_count(request->sizes[0], request->shift);
 	request->posted_bytes = 0;
+	request->conn->sender.unlanded += request->parts;
 	if (!partner->backlog)
 		partner->progress_at = partner->hub->station.now;
 	partner->backlog += request->sizes[0];
@@ -211,6 +212,7 @@ void stripe_landed(struct partner *partner, uint32_t data)
 	list_for_each (stripe, &partner->flight, struct stripe, link) {
 		if (stripe->data == data && !stripe->landed) {
 			stripe->landed = true;
+			stripe->request->conn->sender.unlanded--;
 			settle(stripe);
 			return;
 		}
