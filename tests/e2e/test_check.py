@@ -1,0 +1,201 @@
+"""railscope check, between hosts made of namespaces."""
+
+import os
+import re
+import signal
+
+import commanding
+import pytest
+from harness import BUILD, RAILSCOPE, need, until
+
+shell = commanding.shell
+
+OTHER_VERSION = BUILD / "lib/other-version/libnccl-net-railscope.so"
+
+# A loaded machine makes any rail look slow, and any probe late.
+HEALTHY = ["--time", "20ms", "--slow", "0", "--probe-time", "30s"]
+FAULTY = ["--probe-only", "--json"]
+
+
+def name_hosts(shell, hosts):
+    """Lets the hosts find each other by name, over their first interfaces."""
+    names = shell.directory / "hosts"
+    lines = [f"{host.nics[0].address} {host.name}\n" for host in hosts]
+    names.write_text("127.0.0.1 localhost\n" + "".join(lines))
+    for host in hosts:
+        host.run("mount", "--bind", str(names), "/etc/hosts")
+
+
+def start(shell, hosts, *arguments, ranks=None, special=None):
+    """Starts it by hand on each host. `special` has further arguments for some ranks."""
+    place = ["--ranks", ranks or len(hosts), "--root", hosts[0].nics[0].address]
+    return [
+        shell.start("check", *place, "--rank", i, *arguments, *(special or {}).get(i, []), on=host)
+        for i, host in enumerate(hosts)
+    ]
+
+
+def finish(nodes, expect):
+    """Every rank exits alike, and only rank 0 reports."""
+    assert [node.finish(expect).out for node in nodes][1:] == [""] * (len(nodes) - 1)
+    return nodes[0]
+
+
+def findings(report):
+    return {(f["kind"], tuple(f["nodes"]), f["rail"]) for f in report["findings"] if f["problem"]}
+
+
+@pytest.mark.no_sanitizer
+def test_mpirun_on_eight_hosts_finds_the_odd_ones(shell, network):
+    need("mpirun")
+    hosts = network.hosts(8, rails=3, mbit=100)
+    name_hosts(shell, hosts)
+    hosts[3]["rail1"].drop()
+    hosts[5].ip("link set rail2 mtu 1400")
+    # In place of ssh, which would also start in a mount namespace of the host's own.
+    agent = shell.directory / "agent"
+    cases = "".join(f'{h.name}) set -- {" ".join(h.prefix)} sh -c "$*" ;;\n' for h in hosts)
+    agent.write_text(f'#!/bin/sh\nhost=$1; shift\ncase $host in\n{cases}esac\nexec "$@"\n')
+    agent.chmod(0o755)
+    mpirun = ["--allow-run-as-root", "--host", ",".join(host.name for host in hosts)]
+    mpirun += ["--bind-to", "none", "--mca", "plm_rsh_agent", agent]
+    mpirun += ["--mca", "plm_rsh_no_tree_spawn", "1", "--mca", "oob_tcp_if_include", "rail0"]
+    check = [RAILSCOPE, "check", "--time", "20ms", "--slow", "0", "--probe-time", "6s", "--json"]
+    report = shell.run(*mpirun, *check, program="mpirun", on=hosts[0], expect=1).json
+
+    assert [node["host"] for node in report["nodes"]] == [host.name for host in hosts]
+    assert findings(report) == {("no_path", (3,), "rail1"), ("mtu", (5,), "rail2")}
+    assert report["all_pairs"]
+    measured = {(p["from"], p["to"]) for p in report["paths"] if p["bytes_per_second"]}
+    assert len(measured) == 8 * 7
+    assert report["rails"] == "rail0,rail2"
+
+
+def test_a_healthy_cluster_by_hand(shell, network):
+    hosts = network.hosts(3, rails=2, mbit=100)
+    name_hosts(shell, hosts)
+    nodes = [shell.start("check", "--hosts", "node[0-2]", *HEALTHY, on=h) for h in hosts[::-1]]
+    text = finish(nodes[::-1], 0).out
+    assert "3 of 3 nodes took part, in all pairs" in text
+    assert re.search(r"node1 \(rank 1\) +2/2 0\.\d\d +- +2/2 0\.\d\d\n", text)
+    assert re.search(r"node2 \(rank 2\)( +[\d.]+ .bit/s){2}\n", text)
+    assert "No problem was found" in text
+    assert text.endswith("\nexport RAILSCOPE_RAILS='rail0,rail1'\n")
+
+
+def srun(rank):
+    step = {"SLURM_STEP_NUM_TASKS": 3, "SLURM_STEP_NODELIST": "gpu[08-09,11]"}
+    return step | {"SLURM_PROCID": rank, "SLURM_NTASKS": 64, "SLURM_JOB_ID": 7}
+
+
+def torchrun(rank):
+    """Inside one Slurm task, whose variables must not count."""
+    torch = {"RANK": rank, "WORLD_SIZE": 3, "MASTER_ADDR": "gpu08", "MASTER_PORT": 29500}
+    return torch | {"SLURM_PROCID": 0, "SLURM_NTASKS": 1}
+
+
+@pytest.mark.parametrize(("variables", "absent"), [(srun, "gpu09 (rank 1)"), (torchrun, "rank 1")])
+def test_a_launchers_node_that_never_arrives_is_named(shell, network, variables, absent):
+    hosts = {0: network.host("gpu08", rails=1), 2: network.host("gpu11", rails=1)}
+    name_hosts(shell, hosts.values())
+    arguments = ["check", "--probe-only", "--probe-time", "30s", "--wait", "8s"]
+    nodes = [shell.start(*arguments, on=host, env=variables(i)) for i, host in hosts.items()]
+    text = finish(nodes, 1).out
+    assert "2 of 3 nodes took part" in text
+    assert re.search(rf"missing +{re.escape(absent)}: never arrived", text)
+    assert "RAILSCOPE_RAILS='rail0'" in text
+
+
+def test_a_missing_rank_0_is_named(shell, network):
+    host = network.host()
+    arguments = ["--rank", "1", "--ranks", "2", "--root", "[::1]:999", "--wait", "200ms"]
+    node = shell.run("check", *arguments, on=host, expect=2)
+    assert "rank 0 did not arrive at [::1]:999 within 200 ms: Connection refused" in node.err
+
+
+def test_strangers_and_impostors_are_turned_away(shell, network):
+    hosts = network.hosts(2, rails=1)
+    place = ["check", "--root", hosts[0].nics[0].address, "--probe-only", "--probe-time", "30s"]
+    root = shell.start(*place, "--rank", 0, "--ranks", 2, on=hosts[0])
+    impostor = shell.run(*place, "--rank", 1, "--ranks", 3, on=hosts[1], expect=2)
+    assert "it expects 3 ranks, and rank 0 expects 2" in impostor.err
+    hosts[0].run("bash", "-c", "head -c 999 /dev/zero >/dev/tcp/127.0.0.1/10169")
+    finish([root, shell.start(*place, "--rank", 1, "--ranks", 2, on=hosts[1])], 0)
+
+
+def test_each_fault_is_blamed_on_its_own_node(shell, network):
+    hosts = network.hosts(5, rails=3)
+    hosts[1]["rail1"].black_hole()
+    hosts[2].ip("link delete rail2")
+    hosts[4].add_container_bridge()
+    nodes = start(shell, hosts, *FAULTY, special={3: ["--plugin", OTHER_VERSION]})
+    report = finish(nodes, 1).json
+    assert findings(report) == {
+        ("mtu", (1,), "rail1"),
+        ("rail_count", (2,), None),
+        ("version", (3,), None),
+    }
+    harmless = [(f["nodes"], f["rail"]) for f in report["findings"] if not f["problem"]]
+    assert harmless == [([4], "docker0")]
+    assert report["rails"] == "rail0"
+
+
+def test_misrouting_and_a_cut_between_two_nodes(shell, network):
+    hosts = [network.host() for _ in range(4)]
+    for host in hosts:
+        host.add_nic("eth0", 0)
+        host.add_nic("eth1", 0)
+        host.add_nic("ib0", 1)
+    for host in hosts[:3]:
+        host.route_by_source()
+    hosts[1].run("nft", "add table ip t; add chain ip t c { type filter hook input priority 0; }")
+    hosts[1].run("nft", f"add rule ip t c ip saddr {hosts[2]['ib0'].address} drop")
+    report = finish(start(shell, hosts, *FAULTY), 1).json
+    assert findings(report) == {
+        ("misrouting", (3,), "eth1"),
+        ("no_path", (1,), "ib0"),
+        ("no_path", (2,), "ib0"),
+    }
+    assert any("does not reach node2 (rank 2)" in f["message"] for f in report["findings"])
+    assert report["rails"] == "eth0"
+
+
+def test_a_slow_rail_is_measured_and_named(shell, network):
+    hosts = network.hosts(3, rails=2, mbit=400)
+    hosts[1]["rail1"].shape(5)
+    report = finish(start(shell, hosts, "--time", "100ms", "--probe-time", "30s", "--json"), 1).json
+    assert ("speed", (1,), "rail1") in findings(report)
+    slow = [p for p in report["paths"] if (p["from"], p["rail"]) == (1, "rail1")]
+    assert [(0 < p["bytes_per_second"] < 2e6, p["peer_rail"]) for p in slow] == [
+        (True, "rail1")
+    ] * 2
+
+
+def test_a_large_cluster_is_checked_between_neighbours(shell, network):
+    host = network.host()
+    place = ["--ranks", 9, "--root", "localhost", "--neighbours", 4, "--probe-time", "30s"]
+    nodes = [
+        shell.start("check", *place, "--rank", i, *FAULTY, on=host, rails="lo;lo") for i in range(9)
+    ]
+    report = finish(nodes, 0).json
+    assert (report["all_pairs"], report["rails"]) == (False, "lo;lo")
+    assert len(report["paths"]) == 9 * 4 * 2
+    assert {(p["to"] - p["from"]) % 9 for p in report["paths"]} == {1, 4, 5, 8}
+    assert {p["result"] for p in report["paths"]} == {"ok"}
+
+
+def test_nodes_that_fail_or_die_do_not_stop_the_rest(shell, network):
+    hosts = network.hosts(4, rails=1)
+    place = ["check", "--ranks", 4, "--root", hosts[0].nics[0].address, *HEALTHY, "--json"]
+    nodes = [shell.start(*place, "--rank", i, on=hosts[i]) for i in (0, 1)]
+    (worker,) = until(nodes[1].children, "rank 1 to arrive")
+    os.kill(worker, signal.SIGKILL)
+    nodes.append(shell.start(*place, "--rank", 2, on=hosts[2], rails="nonesuch"))
+    nodes.append(shell.start(*place, "--rank", 3, on=hosts[3]))
+    report = finish(nodes, 1).json
+    assert findings(report) == {("lost", (1,), None), ("init_failed", (2,), None)}
+    assert "there is no rail 'nonesuch'" in report["findings"][1]["message"]
+    assert {(p["from"], p["to"]) for p in report["paths"] if p["bytes_per_second"]} == {
+        (0, 3),
+        (3, 0),
+    }
