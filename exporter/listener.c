@@ -8,12 +8,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "plugin/base/parse.h"
+
 static bool split_address(char *address, const char **host, const char **port)
 {
 	char *colon = strrchr(address, ':');
 	int number;
 
-	if (!colon || !parse_integer(colon + 1, 0, UINT16_MAX, &number))
+	if (!colon || !integer_parse(colon + 1, 0, UINT16_MAX, &number))
 		return false;
 	*colon = '\0';
 	*port = colon + 1;

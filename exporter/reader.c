@@ -1,6 +1,5 @@
 #include "exporter/reader.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +15,7 @@
 
 #include "exporter/clock.h"
 #include "exporter/order.h"
+#include "plugin/base/parse.h"
 
 #define TIME_MAX	((INT64_C(1) << 62) - 1)
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
@@ -30,16 +30,14 @@ int64_t state_now(void)
 
 const char *state_dir_from_environment(void)
 {
-	static char path[PATH_MAX];
-	const char *value = getenv("RAILSCOPE_STATE_DIR");
+	static char copy[PATH_MAX];
 
-	while (value && isspace((unsigned char)*value))
-		value++;
-	if (!value || !*value)
+	snprintf(copy, sizeof(copy), "%s", getenv("RAILSCOPE_STATE_DIR") ?: "");
+
+	const char *path = trim(copy);
+
+	if (!*path)
 		return STATE_DIR_DEFAULT;
-	snprintf(path, sizeof(path), "%s", value);
-	for (size_t end = strlen(path); end && isspace((unsigned char)path[end - 1]); end--)
-		path[end - 1] = '\0';
 	return strcasecmp(path, "off") ? path : NULL;
 }
 

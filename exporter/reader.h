@@ -76,6 +76,7 @@ int state_scan(const char *path, const struct state_visitor *visitor);
 
 /* RAILSCOPE_STATE_DIR as the plugin reads it, or its default; NULL if it is `off`. */
 const char *state_dir_from_environment(void);
+#define STATE_DIR_HELP "where the state files are\n($RAILSCOPE_STATE_DIR, or " STATE_DIR_DEFAULT ")"
 
 /* Now, on the clock of state files. */
 int64_t state_now(void);

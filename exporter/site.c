@@ -13,11 +13,10 @@
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
 /*
- * The node's cores belong to the job. Reading and rendering get a tenth of one, after a burst that
- * ordinary use never exhausts; beyond that, clients get the latest answer again.
+ * The node's cores belong to the job. Reading and rendering get a share of one, which may be saved
+ * up for this long; once it is spent, clients get the latest answer again.
  */
-#define CPU_BURST (500 * NS_PER_MS)
-enum { CPU_SHARE_DIVISOR = 10 };
+#define CPU_SAVED_FOR (5 * NS_PER_S)
 
 #define EMBED(symbol, file) \
 	extern const char symbol[]; /* NOLINT(bugprone-macro-parentheses) */ \
@@ -163,11 +162,11 @@ static bool refresh(struct site *site)
 static bool may_work(struct site *site)
 {
 	int64_t now = clock_ns(CLOCK_MONOTONIC);
-	int64_t earned = (now - site->debt_reckoned) / CPU_SHARE_DIVISOR;
+	int64_t earned = (now - site->debt_reckoned) / 100 * site->cpu_percent;
 
 	site->cpu_debt = site->cpu_debt > earned ? site->cpu_debt - earned : 0;
 	site->debt_reckoned = now;
-	return site->cpu_debt < CPU_BURST;
+	return site->cpu_debt < CPU_SAVED_FOR / 100 * site->cpu_percent;
 }
 
 struct reply site_get(struct site *site, const char *path, bool gzip)

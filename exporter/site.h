@@ -15,10 +15,11 @@ struct reply {
 	size_t bytes;
 };
 
-/* Set `state_dir`, `grace` and `janitor.keep`; the rest starts out zeroed. */
+/* Set `state_dir`, `grace`, `cpu_percent` and `janitor.keep`; the rest starts out zeroed. */
 struct site {
 	const char *state_dir;
 	int64_t grace;
+	int cpu_percent;
 	struct janitor janitor;
 	struct exporter_stats stats;
 	struct model model;

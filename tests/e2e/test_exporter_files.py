@@ -54,7 +54,7 @@ def test_bad_files_are_skipped_counted_and_left_alone(job, forge, serve):
     (directory / "notes.txt").write_text("none of the exporter's business")
     before = set(directory.iterdir())
 
-    exporter = serve("--grace-period=0", "--keep-files=0")
+    exporter = serve("--grace-period=1ms", "--keep-files=1ms")
     scrape = exporter.scrape()
     expected = {"truncated": 4, "oversized": 1, "duplicate": 2, "not_a_file": 4}
     assert scrape.skipped() == exporter.status()["skipped_files"] == expected

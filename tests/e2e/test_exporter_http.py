@@ -128,8 +128,8 @@ def test_bad_options_are_explained(serve):
         (["--web.listen-address=::1:80"], "[IPV6]:PORT"),
         (["--web.listen-address=127.0.0.1:70000"], "is not :PORT"),
         ([f"--web.listen-address=127.0.0.1:{serve().address[1]}"], "Address already in use"),
-        (["--grace-period=soon"], "--grace-period 'soon' is not a duration"),
-        (["--web.timeout=0"], "above 0"),
+        (["--grace-period=soon"], "--grace-period takes a time"),
+        (["--web.timeout=0"], "from 1ms"),
         (["--web.tls-key=key"], "needs both"),
         (["--web.tls-cert=missing", "--web.tls-key=key"], "cannot read missing"),
         ([f"--web.tls-cert={EXPORTER}", "--web.tls-key=key"], "not a PEM file"),
@@ -188,8 +188,8 @@ def test_long_and_malformed_requests_are_refused(serve):
 
 
 def test_a_flood_gets_repeated_answers_and_then_fresh_ones(forge, serve):
-    processes = [forge() for _ in range(100)]
-    exporter = serve()
+    processes = [forge() for _ in range(8)]
+    exporter = serve("--max-cpu=1")
 
     def answer_is_repeated():
         # Each fresh answer has its own scrape_duration_seconds.

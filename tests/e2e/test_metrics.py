@@ -92,7 +92,7 @@ def test_liveness_and_the_grace_period(job, serve):
     patient.scrape_when(lambda scrape: scrape.states() == expected, "each state")
 
     stopped.resume()
-    hasty = serve("--grace-period=200ms", "--keep-files=0")
+    hasty = serve("--grace-period=200ms", "--keep-files=1ms")
     until(lambda: len(list(job.state_dir.iterdir())) == 3, "the files to go, with no scrape")
     alive = dict.fromkeys("014", "running")
     scrape = hasty.scrape_when(lambda scrape: scrape.states() == alive, "only the living")

@@ -137,6 +137,7 @@ def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job
         hosts[0]["rail1"].shape(5)
         link(*job.spawn(hosts[:2], job_id="slow")).stream()
         late = link(*job.spawn(hosts[2:], job_id="late"))
+        late.transfer(8)  # the first stripes measure the shaper's burst, not its rate
         late.tx.stream()
 
         def waited(kind):

@@ -121,9 +121,7 @@ int top_main(int argc, char **argv)
 			  .interval = NS_PER_S,
 			  .grace = GRACE_PERIOD_DEFAULT};
 	const struct option_row rows[] = {
-		{"state-dir", "DIR", option_text, &top.state_dir,
-		 .help = "where the state files are\n($RAILSCOPE_STATE_DIR, or " STATE_DIR_DEFAULT
-			 ")"},
+		{"state-dir", "DIR", option_text, &top.state_dir, .help = STATE_DIR_HELP},
 		{"interval", "TIME", option_duration, &top.interval,
 		 .help = "between updates (1s)"},
 		{"grace-period", "TIME", option_duration, &top.grace,
