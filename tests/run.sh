@@ -8,8 +8,18 @@ set -eu
 
 cd "$(dirname "$0")/.."
 export BUILD="${BUILD:-build}" SANITIZE="${SANITIZE:-}"
+
+# libfabric 1.17 loses a few bytes with each endpoint and each accepted socket. The file is outside
+# the checkout, because some tests run as another user.
+suppressions=$(mktemp)
+trap 'rm -f "$suppressions"' EXIT
+echo leak:libfabric.so >"$suppressions"
+chmod a+r "$suppressions"
+export LSAN_OPTIONS="suppressions=$suppressions:print_suppressions=0:${LSAN_OPTIONS:-}"
 export UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}"
 export TSAN_OPTIONS="halt_on_error=1:second_deadlock_stack=1:${TSAN_OPTIONS:-}"
+# Without this, a library that Debian's libfabric loads catches crashes and writes a file about each.
+export IPATH_NO_BACKTRACE=1
 
 # Most tests sleep most of the time, so more of them run at once than there are cores.
 jobs=${TEST_JOBS:-$(($(nproc) > 4 ? 12 : 3 * $(nproc)))}

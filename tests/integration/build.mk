@@ -2,6 +2,6 @@
 TEST_PROGRAMS += $(BUILD)/tests/integration
 
 $(BUILD)/tests/integration: $(call objects,$(wildcard tests/integration/*.c) tools/install.c tools/text.c) \
-		$(CHECK_MAIN) $(STREAM_OBJECTS)
+		$(CHECK_MAIN) $(STREAM_OBJECTS) | $(PLUGIN)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(CHECK_LIBS) $(call libraries,libfabric) -ldl

@@ -1,5 +1,5 @@
 # What the pytest harness runs: a rank that takes commands, and a state file's translation to JSON.
-TEST_HELPERS += $(BUILD)/tests/rank $(BUILD)/tests/state-json
+TEST_HELPERS += $(BUILD)/tests/rank $(BUILD)/tests/state-json $(OTHER_VERSION_PLUGIN)
 
 $(BUILD)/tests/rank: $(call objects,tests/rank/rank.c) $(STREAM_OBJECTS)
 	$(call say,LINK)
