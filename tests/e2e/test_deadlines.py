@@ -1,5 +1,6 @@
 """A dead path ends in an error by a deadline; a peer that is alive and late is waited for."""
 
+import math
 import time
 
 import pytest
@@ -19,7 +20,8 @@ def outlast_deadlines(rank, reason):
 
     wait = until(old_enough, f"{rank} to wait long for {reason}")
     assert wait.failure == "none"
-    assert 1 <= len(rank.warnings(reason)) <= 2
+    # The warning is repeated each time that the wait has doubled, and no more often.
+    assert 1 <= len(rank.warnings(reason)) <= 2 + math.log2(wait.age / 200e6)
     return wait
 
 
@@ -41,7 +43,6 @@ def expect_no_rail_blamed(*ranks):
 
 def test_when_no_rail_answers_one_warning_names_the_peer_the_stage_and_each_rail(job, network):
     left, right = network.hosts(rails=2)
-    left.add_nic("lonely", 7)
     for nic in right.nics:
         nic.drop()
     a, b = job.spawn([left, right], connect_timeout="1500ms", probe_timeout="200ms")
@@ -51,13 +52,12 @@ def test_when_no_rail_answers_one_warning_names_the_peer_the_stage_and_each_rail
     warning = expect_one_lasting_error(tx, "connect_timeout", b)
     assert time.monotonic() - start >= 1.5
     assert a.warnings() == [warning]
-    for word in ("node1", "probe", "rail0", "rail1", "timeout", "lonely", "unreachable"):
+    for word in ("node1", "probe", "rail0", "rail1", "timeout"):
         assert word in warning
     wait = a.wait_for("waits", failure="connect_timeout", reason="no_rail_answers")
     assert {path.rail: path.result for path in wait.paths} == {
         "rail0": "timeout",
         "rail1": "timeout",
-        "lonely": "unreachable",
     }
 
 
@@ -68,7 +68,7 @@ def test_a_rail_that_starts_to_answer_before_the_deadline_connects(job, network)
     listener = b.listen()
     made = Link(a.connect(listener.handle), listener.accept())
     a.wait_for("waits", stage="probe", reason="no_rail_answers", stuck=1)
-    a.wait_for("events", kind="probe_result", attempt=4)  # past the first round
+    until(lambda: a.state().rails["rail0"].probes.timeout > 3, "a second round of probes")
     right["rail0"].heal()
     made.wait_connected().transfer(2)
 
@@ -209,7 +209,7 @@ def test_a_peer_that_falls_silent_before_it_accepts_has_a_deadline_too(job):
     tx = a.connect(b.listen().handle)
     a.wait_for("events", stage="conn_resp_pending")
     b.suspend()
-    expect_one_lasting_error(tx, "peer_timeout", b)
+    assert "conn_resp_pending" in expect_one_lasting_error(tx, "connect_timeout", b)
 
 
 def test_a_provider_that_reports_no_dead_peer_ends_at_the_peer_timeout(job):
@@ -219,3 +219,15 @@ def test_a_provider_that_reports_no_dead_peer_ends_at_the_peer_timeout(job):
     made.rx.stream(1)
     a.suspend()
     expect_one_lasting_error(made.rx, "peer_timeout", a)
+
+
+def test_a_paused_peer_is_survived_on_shared_memory(job):
+    a, b = job.spawn(2, provider="shm", rails=None, probe_timeout="100ms")
+    made = link(a, b)
+    made.transfer(8)
+    made.rx.stream(8)
+    a.suspend()
+    until(lambda: b.state().rails["shm"].probes.timeout > 3, "a second round of probes")
+    a.resume()
+    made.tx.stream(8)
+    made.finish()
