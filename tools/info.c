@@ -1,6 +1,5 @@
 /* `railscope info`: what the plugin would find here, by the plugin's own discovery code. */
 #include <net/if.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,7 +8,7 @@
 #include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/report.h"
-#include "tools/text.h"
+#include "tools/run/rank.h"
 #include "version.h"
 
 static const char about[] =
@@ -21,18 +20,9 @@ static const char about[] =
 
 static json_t *warnings;
 
-static void keep_warning(int level, unsigned long subsystems, const char *file, int line,
-			 const char *format, ...)
+static void keep_warning(const char *warning)
 {
-	char message[1024];
-	va_list arguments;
-
-	(void)subsystems, (void)file, (void)line;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	if (level == NCCL_LOG_WARN)
-		json_array_append_new(warnings, report_text(message));
+	json_array_append_new(warnings, report_text(warning));
 }
 
 static json_t *providers_json(const struct catalog *catalog)
@@ -239,7 +229,8 @@ int info_main(int argc, char **argv)
 	if (!options_read(argc, argv, about, rows, &status))
 		return status;
 	warnings = json_array();
-	log_use(keep_warning);
+	rank_divert_warnings(keep_warning);
+	log_use(rank_log);
 	settings_load();
 
 	bool starts = catalog_load(&catalog);

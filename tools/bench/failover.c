@@ -175,7 +175,7 @@ static int run_rank(void *context)
 	if (!testbed_enter(&run->testbed, run->host))
 		return EXIT_CANNOT_RUN;
 	rank_label("bench", run->host);
-	if (!rank_start(&rank, options.plugin, 0, 0xfa11, rank_log))
+	if (!rank_start(&rank, options.plugin, 0, 0xfa11))
 		errx(EXIT_CANNOT_RUN, "%s", rank.error.s);
 	if (!open_link(&link, &rank, sends, run->channel[run->host]) ||
 	    !(sends ? send_until_told(&flow, run->board) : receive_and_time(&flow, run->board)))

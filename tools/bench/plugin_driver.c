@@ -38,7 +38,7 @@ static void *open_pair(const struct trial *trial, struct text *description)
 
 	pair.trial = trial;
 	pair.rank = (struct rank){.device = sweep->device, .patience.limit = sweep->timeout};
-	if (!rank_start(&pair.rank, trial->subject->plugin, sweep->abi, 0xbe9c4, rank_log))
+	if (!rank_start(&pair.rank, trial->subject->plugin, sweep->abi, 0xbe9c4))
 		errx(EXIT_CANNOT_RUN, "%s", pair.rank.error.s);
 	*description = describe(&pair);
 	require(&pair, link_listen(in, &pair.rank));

@@ -1,7 +1,6 @@
 #include "tools/check/node.h"
 
 #include <err.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -26,19 +25,11 @@ struct node {
 static _Thread_local char last_warning[ERROR_BYTES];
 static _Thread_local bool shows_warnings;
 
-static void keep_warning(int level, unsigned long subsystems, const char *file, int line,
-			 const char *format, ...)
+static void keep_warning(const char *warning)
 {
-	char message[1024];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	if (level == NCCL_LOG_WARN)
-		snprintf(last_warning, sizeof(last_warning), "%.255s", message);
-	if (shows_warnings || getenv("NCCL_DEBUG"))
-		rank_log(level, subsystems, file, line, "%s", message);
+	snprintf(last_warning, sizeof(last_warning), "%.255s", warning);
+	if (shows_warnings)
+		warnx("%s", warning);
 }
 
 static void explain(const struct node *node, char error[ERROR_BYTES])
@@ -58,7 +49,7 @@ static void close_links(struct node *node)
 static bool start_plugin(struct node *node)
 {
 	node->rank = (struct rank){.patience.limit = node->setup->patience};
-	return rank_start(&node->rank, node->setup->plugin, 0, CHECK_COMM, keep_warning);
+	return rank_start(&node->rank, node->setup->plugin, 0, CHECK_COMM);
 }
 
 /* Listening opens a device's rails, and a rail that cannot be opened should show at once. */
@@ -79,7 +70,8 @@ static void introduce(struct node *node)
 	rank_label("check", node->setup->rank);
 	/* The paths of a connection are published once it counts as stuck. */
 	setenv("RAILSCOPE_STUCK_AFTER", "100ms", 1);
-	shows_warnings = true;
+	rank_divert_warnings(keep_warning);
+	shows_warnings = true; /* of mistyped settings, say */
 	if (!start_plugin(node) || !open_every_device(node))
 		explain(node, node->profile.error);
 	shows_warnings = false;
@@ -98,7 +90,7 @@ static bool forget_connections(struct node *node)
 	if (!half_made)
 		return true;
 	if (!rank_check(&node->rank, "the plugin's init",
-			client_init(&node->rank.client, CHECK_COMM, keep_warning))) {
+			client_init(&node->rank.client, CHECK_COMM, rank_log))) {
 		node->rank.client = old;
 		return false;
 	}

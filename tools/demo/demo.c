@@ -179,6 +179,8 @@ static void serve(void)
 	       address.s, address.s, scratch.path);
 	while (ring_run(&ring, 1) && !child_has_ended(&exporter.child))
 		nap(250 * NS_PER_MS);
+	if (child_has_ended(&exporter.child) && !interrupted())
+		warnx("the exporter has ended");
 }
 
 /* Returns whether it came to its intended end. */

@@ -133,7 +133,7 @@ static int run_member(void *context)
 	if (ring->testbed && !testbed_enter(ring->testbed, member.number % TESTBED_HOSTS))
 		return EXIT_CANNOT_RUN;
 	rank_label("demo", member.number);
-	if (!rank_start(&member.rank, ring->plugin, 0, DEMO_COMM, rank_log))
+	if (!rank_start(&member.rank, ring->plugin, 0, DEMO_COMM))
 		errx(EXIT_CANNOT_RUN, "%s", member.rank.error.s);
 	if (!join(&member) || !run_rounds(&member))
 		errx(EXIT_PROBLEM, "%s", member.rank.error.s);

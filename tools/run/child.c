@@ -28,8 +28,14 @@ void catch_interruptions(void)
 {
 	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
-	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++)
-		sigaction(signals[i], &(struct sigaction){.sa_handler = note_interruption}, NULL);
+	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
+		struct sigaction present;
+
+		/* One that is ignored, as under nohup, stays so. */
+		if (!sigaction(signals[i], NULL, &present) && present.sa_handler != SIG_IGN)
+			sigaction(signals[i], &(struct sigaction){.sa_handler = note_interruption},
+				  NULL);
+	}
 }
 
 bool interrupted(void)

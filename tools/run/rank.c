@@ -8,6 +8,13 @@
 #include <strings.h>
 #include <sys/mman.h>
 
+static void (*take_warning)(const char *warning);
+
+void rank_divert_warnings(void (*take)(const char *warning))
+{
+	take_warning = take;
+}
+
 void rank_log(int level, unsigned long subsystems, const char *file, int line, const char *format,
 	      ...)
 {
@@ -22,7 +29,10 @@ void rank_log(int level, unsigned long subsystems, const char *file, int line, c
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	warnx("%s", message);
+	if (take_warning && level <= NCCL_LOG_WARN)
+		take_warning(message);
+	if (verbose || !take_warning)
+		warnx("%s", message);
 }
 
 void rank_label(const char *job_id, int number)
@@ -39,12 +49,12 @@ void forget_rail_settings(void)
 	unsetenv("NCCL_SOCKET_IFNAME");
 }
 
-bool rank_start(struct rank *rank, const char *plugin, int abi, uint64_t comm, nccl_logger logger)
+bool rank_start(struct rank *rank, const char *plugin, int abi, uint64_t comm)
 {
 	int devices = 0;
 
 	if (!client_load(&rank->client, plugin, abi, rank->error.s, sizeof(rank->error.s)) ||
-	    !rank_check(rank, "the plugin's init", client_init(&rank->client, comm, logger)) ||
+	    !rank_check(rank, "the plugin's init", client_init(&rank->client, comm, rank_log)) ||
 	    !rank_check(rank, "devices", client_devices(&rank->client, &devices)))
 		return false;
 	if (rank->device < devices)

@@ -26,9 +26,13 @@ struct link {
 	void *memory;
 };
 
-/* Prints the plugin's warnings on stderr, and with NCCL_DEBUG=INFO the rest too. */
+/* The plugin's logger. It prints warnings on stderr, and with NCCL_DEBUG=INFO the rest too. */
 void rank_log(int level, unsigned long subsystems, const char *file, int line, const char *format,
 	      ...) __attribute__((format(printf, 5, 6)));
+
+/* Hands warnings to `take`, on any of the plugin's threads, and prints only with NCCL_DEBUG=INFO.
+ */
+void rank_divert_warnings(void (*take)(const char *warning));
 
 /* Sets the labels that the plugin puts into its state file. */
 void rank_label(const char *job_id, int number);
@@ -37,7 +41,7 @@ void rank_label(const char *job_id, int number);
 void forget_rail_settings(void);
 
 /* Loads the plugin and makes a communicator. `abi` is as for client_load(). */
-bool rank_start(struct rank *rank, const char *plugin, int abi, uint64_t comm, nccl_logger logger);
+bool rank_start(struct rank *rank, const char *plugin, int abi, uint64_t comm);
 void rank_finish(struct rank *rank);
 
 /* Both set rank->error when they return false. */
