@@ -164,7 +164,8 @@ def test_a_slow_rail_is_measured_and_named(shell, network):
     hosts = network.hosts(3, rails=2, mbit=400)
     hosts[1]["rail1"].shape(5)
     report = finish(start(shell, hosts, "--time", "100ms", "--probe-time", "30s", "--json"), 1).json
-    assert ("speed", (1,), "rail1") in findings(report)
+    (blame,) = [f for f in report["findings"] if (f["nodes"], f["rail"]) == ([1], "rail1")]
+    assert (blame["kind"], blame["message"][:8]) == ("speed", "sends at")
     slow = [p for p in report["paths"] if (p["from"], p["rail"]) == (1, "rail1")]
     assert [(0 < p["bytes_per_second"] < 2e6, p["peer_rail"]) for p in slow] == [
         (True, "rail1")
