@@ -1,4 +1,7 @@
-"""State files written by a test, for what the plugin would never write or would take long to."""
+"""State files written by a test, for what the plugin would never write or would take long to.
+
+PYTEST_DONT_REWRITE: tests import this module before they name it as a plugin.
+"""
 
 import fcntl
 import itertools

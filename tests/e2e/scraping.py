@@ -1,4 +1,7 @@
-"""Runs the built exporter, and reads what it serves."""
+"""Runs the built exporter, and reads what it serves.
+
+PYTEST_DONT_REWRITE: tests import this module before they name it as a plugin.
+"""
 
 import json
 import re

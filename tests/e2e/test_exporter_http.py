@@ -164,12 +164,23 @@ def test_idle_clients_make_room_for_a_scrape(serve):
         exporter.stop()  # with clients still there
 
 
-def test_clients_that_do_not_read_delay_nobody(forge, serve):
-    forge()
-    exporter = serve("--web.timeout=1h")
-    with connect(exporter) as deaf:
-        deaf.sendall(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 300)
-        assert exporter.scrape().find("process_info")
+def test_clients_that_do_not_read_cannot_hold_much_memory(forge, serve):
+    for _ in range(16):  # an answer of 15 MB, which no socket's buffers can take
+        forge(rail_count=128).set(rails=[{"name": f"eth{i}"} for i in range(128)])
+    exporter = serve("--web.timeout=1h", "--max-cpu=1")
+    with contextlib.ExitStack() as stack:
+        deaf = [stack.enter_context(connect(exporter)) for _ in range(8)]
+        for client in deaf:
+            client.sendall(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n")
+            client.recv(1, socket.MSG_PEEK)
+        assert request(exporter, "/-/healthy")[0].status == 200
+        oldest, newest = (http.client.HTTPResponse(client) for client in (deaf[0], deaf[-1]))
+        with oldest, newest:
+            newest.begin()
+            assert len(newest.read()) > 8 << 20
+            with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+                oldest.begin()
+                oldest.read()
 
 
 def test_long_and_malformed_requests_are_refused(serve):

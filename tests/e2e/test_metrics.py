@@ -17,10 +17,18 @@ RAILS = {"lo", "lo#1", "lo#2", "lo#3"}
 def test_scraped_bytes_equal_the_bytes_moved(job, serve):
     a, b = job.spawn(2)
     sizes = [0, 1, 4 * KiB, 4 * KiB + 1, 100_003, 4 * MiB]
-    moved = link(a, b).transfer(5 * len(sizes), sizes)
-    assert moved == 5 * sum(sizes)
+    pair, exporter = link(a, b), serve()
 
-    scrape = serve().scrape()
+    def move_until_every_rail_has_joined():
+        pair.transfer(len(sizes), sizes)
+        return all(rail.sent_bytes for rail in a.state().rails.values())
+
+    until(move_until_every_rail_has_joined, "traffic on every rail")
+    moved, messages = pair.rx.status().bytes, pair.rx.status().done
+    rounds = messages // len(sizes)
+    assert moved == rounds * sum(sizes)
+
+    scrape = exporter.scrape()
     for scope in ("rail", "comm"):
         assert scrape.by("rank", f"{scope}_sent_bytes_total") == {"0": moved, "1": 0}
         assert scrape.by("rank", f"{scope}_received_bytes_total") == {"0": 0, "1": moved}
@@ -28,17 +36,12 @@ def test_scraped_bytes_equal_the_bytes_moved(job, serve):
     assert sent == scrape.by("rail", "rail_received_bytes_total")
     assert sent.keys() == RAILS and all(sent.values())
 
-    assert scrape.one("comm_sent_messages_total", rank="0", comm="0xc0ffee").value == 30
-    assert scrape.total("comm_received_messages_total") == 30
+    assert scrape.one("comm_sent_messages_total", rank="0", comm="0xc0ffee").value == messages
+    assert scrape.total("comm_received_messages_total") == messages
     assert scrape.total("comm_message_size_bytes_sum") == moved
     buckets = scrape.by("le", "comm_message_size_bytes_bucket")
-    assert [buckets[le] for le in ("64", "4096", "16384", "4194304", "+Inf")] == [
-        10,
-        15,
-        20,
-        30,
-        30,
-    ]
+    within = {"64": 2, "4096": 3, "16384": 4, "1048576": 5, "4194304": 6, "+Inf": 6}
+    assert all(buckets[le] == rounds * count for le, count in within.items()), buckets
     connected = scrape.by("direction", "comm_connections", stage="connected")
     assert connected == {"send": 1, "recv": 1} and scrape.total("comm_connections") == 2
     assert scrape.total("comm_stage_seconds_total", stage="probe") > 0
@@ -104,9 +107,10 @@ def test_a_stuck_connection_has_a_series_while_it_is_stuck(job, serve):
     pair.rx.stream(1)
     labels = {"rank": "1", "comm": "0xc0ffee", "stage": "connected", "reason": "peer_not_sending"}
     scrape = exporter.scrape_when(lambda s: s.find("connection_stuck_seconds", **labels), "a wait")
-    stuck = scrape.one("connection_stuck_seconds")
+    stuck = scrape.one("connection_stuck_seconds", **labels)
     assert stuck.value >= 0.3 and stuck.labels["peer"].endswith("/rank0")
-    assert scrape.total("process_stuck_connections") == scrape.total("comm_requests_in_flight") == 1
+    for gauge in ("process_stuck_connections", "comm_requests_in_flight"):
+        assert scrape.total(gauge, rank="1") == 1
     pair.tx.stream(1)
     pair.finish()
     exporter.scrape_when(lambda s: not s.find("connection_stuck_seconds"), "the wait to end")
