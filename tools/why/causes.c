@@ -58,6 +58,10 @@ static const struct wording wordings[CAUSE_COUNT] = {
 		"process that was restarted.",
 		"Name the interfaces that join the hosts in RAILSCOPE_RAILS; 'railscope check' finds "
 		"them."}},
+	[CAUSE_DATA_STALLED] = {"probes pass between {who} and {other}, but data does not", {
+		"Look for a filter that opens only some ports, for a changed MTU, and for drops or "
+		"pause frames in 'ethtool -S RAIL' on both sides.",
+		"'railscope top' shows each rail's traffic, and 'railscope check' measures it."}},
 	[CAUSE_UNREACHABLE] = {"no rail gets through between {who} and {other}", {
 		"Look for a firewall or security group on both sides ('nft list ruleset'). A filter "
 		"in one direction is enough, and rails listen on ephemeral ports.",

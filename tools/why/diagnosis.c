@@ -88,14 +88,20 @@ static void survey_leads(struct search *search)
 	struct lead *lead;
 
 	list_for_each (lead, search->diagnosis->leads.all) {
-		if (!lead->cause)
-			index_lead(search->by_target, lead->target, lead);
 		if (lead->cause == CAUSE_STOPPED)
 			g_hash_table_add(search->frozen, lead->target);
 		if (cause_lies_between(lead->cause)) {
 			note_fault(search, lead->stall->waiter, lead->target);
 			note_fault(search, lead->target, lead->stall->waiter);
 		}
+	}
+	list_for_each (lead, search->diagnosis->leads.all) {
+		/* One that is cut off, and of which nothing else is known, need not be idle. */
+		if (cause_is_idleness(lead->cause) && lead->target && !lead->target->source &&
+		    g_hash_table_contains(search->faults_of, lead->target))
+			lead->cause = CAUSE_NONE;
+		if (!lead->cause)
+			index_lead(search->by_target, lead->target, lead);
 	}
 }
 
@@ -179,6 +185,8 @@ static int compare_leads(const void *a, const void *b)
 		return first->guessed - second->guessed;
 	if (first_is_own != second_is_own)
 		return first_is_own - second_is_own;
+	if (first->confidence != second->confidence)
+		return (int)first->confidence - (int)second->confidence;
 	return older_first(first->stall, second->stall);
 }
 
@@ -232,6 +240,8 @@ static void line_up(struct search *search, struct finding *finding)
 	list_for_each (process, finding->culprits)
 		g_hash_table_insert(reached_by, process, NULL);
 	reach(reached_by, queue, finding->leads);
+	list_for_each (process, finding->others)
+		reach(reached_by, queue, leads_in(search->by_target, process));
 	list_for_each (process, queue)
 		reach(reached_by, queue, leads_in(search->by_target, process));
 

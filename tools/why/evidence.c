@@ -299,6 +299,18 @@ bool process_has_ended(const struct process *process)
 	return process->presence == PRESENCE_EXITED || process->presence == PRESENCE_KILLED;
 }
 
+static int is_aborted(void *stall, void *same, void *unused)
+{
+	(void)same;
+	(void)unused;
+	return ((struct stall *)stall)->wait.failure == FAILURE_ABORTED;
+}
+
+const struct stall *aborted_in(const struct process *process)
+{
+	return g_hash_table_find(process->stalls, is_aborted, NULL);
+}
+
 int compare_processes(const void *a, const void *b)
 {
 	const struct process *first = *(struct process *const *)a;

@@ -43,6 +43,7 @@ struct process {
 	/* From a state file only. */
 	bool has_state_file;
 	int64_t started;
+	int32_t comm_size; /* of its largest communicator, where NCCL has told */
 	char version[16];
 	char init_error[256];
 
@@ -120,6 +121,9 @@ enum hearing { HEARING_UNKNOWN, HEARING_ANSWERS, HEARING_NOTHING };
 enum hearing hearing(const struct process *process, const struct process *peer);
 
 bool process_has_ended(const struct process *process);
+
+/* A connection on which NCCL gave up pending work, or NULL. */
+const struct stall *aborted_in(const struct process *process);
 
 /* For g_ptr_array_sort(): by job, rank and host. */
 int compare_processes(const void *a, const void *b);

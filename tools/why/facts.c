@@ -22,7 +22,11 @@ struct text awaited_text(const struct stall *stall)
 	case WAIT_PEER_NOT_SENDING:
 		return text_format("for %s to send", peer.s);
 	case WAIT_CALLER_NOT_POLLING:
-		return text_format("for NCCL to call");
+		return text_format("for NCCL to %s", stall->wait.stage == STAGE_RECV_CONN
+							     ? "call accept"
+							     : "collect finished work");
+	case WAIT_PEER_SILENT:
+		return text_format("for an answer from %s", peer.s);
 	default:
 		return text_format("for %s", peer.s);
 	}
@@ -120,12 +124,12 @@ static void tell_leads(const struct diagnosis *diagnosis, const struct finding *
 	for (unsigned i = 0; i < finding->leads->len && i < LEADS_TOLD; i++)
 		tell_wait(((struct lead *)finding->leads->pdata[i])->stall, lines);
 	if (finding->leads->len > LEADS_TOLD)
-		add_line(lines, "And %s like these; --json lists all.",
+		add_line(lines, "And %s; --json lists all.",
 			 count_text(finding->leads->len - LEADS_TOLD, "more wait").s);
 	tell_other_end(diagnosis, finding, lines);
 	if (finding->cause == CAUSE_NOT_POLLING)
-		add_line(lines, "Work on that connection is finished, and NCCL last asked %s ago.",
-			 text_duration(first->wait.caller_idle).s);
+		add_line(lines, "NCCL's last call about connection %s was %s ago.",
+			 id_text(first->wait.conn).s, text_duration(first->wait.caller_idle).s);
 	else if (!stall_failed(first) || stall_is_cut_off(first))
 		tell_probes(first, lines);
 }
@@ -139,6 +143,8 @@ static struct text presence_text(const struct process *process)
 	case PRESENCE_RUNNING:
 		if (process->has_state_file)
 			return text_format("is running");
+		if (process->quiet_for < WAIT_REPEATS_WITHIN_NS)
+			return text_format("was running to the end of its trace");
 		return text_format("left its last event %s before its trace ends", quiet.s);
 	case PRESENCE_STOPPED:
 		return text_format("still holds its state file, but its heartbeat stopped %s ago",
@@ -189,6 +195,11 @@ static void tell_culprit(const struct diagnosis *diagnosis, const struct finding
 		add_line(lines, "Its evidence has gaps, though, which could hide such a wait.");
 	if (is_idle)
 		tell_young_wait(diagnosis, culprit, lines);
+	if (finding->cause == CAUSE_CLOSED && aborted_in(culprit))
+		add_line(lines,
+			 "It aborted work that was pending with %s, and so may only have given up "
+			 "waiting.",
+			 short_name(stall_peer(aborted_in(culprit))).s);
 	if (own->len && (finding->cause == CAUSE_STOPPED || finding->cause == CAUSE_GONE)) {
 		const struct stall *stall = ((struct lead *)own->pdata[0])->stall;
 
@@ -204,7 +215,7 @@ static void tell_sides(const struct finding *finding, GPtrArray *lines)
 	const struct stall *stall = main_lead(finding)->stall;
 
 	if (finding->cause == CAUSE_VERSION_MISMATCH && culprit->version[0] && other->version[0])
-		add_line(lines, "%s runs %s and %s runs %s; their wire protocols differ.",
+		add_line(lines, "The wire protocols of %s (version %s) and %s (version %s) differ.",
 			 short_name(&culprit->id).s, TEXT_FIELD(culprit->version).s,
 			 short_name(&other->id).s, TEXT_FIELD(other->version).s);
 	if (finding->cause == CAUSE_UNREACHABLE && stall->peer &&

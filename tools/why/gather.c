@@ -94,6 +94,8 @@ static void take_header(struct process *process, const struct state_snapshot *sn
 	process->has_state_file = true;
 	process->started = header->started;
 	g_strlcpy(process->version, header->plugin_version, sizeof(process->version));
+	for (uint32_t i = 0; i < header->comm_slot_count && i < STATE_NAMED_COMMS; i++)
+		process->comm_size = MAX(process->comm_size, snapshot->comm_slots[i].size);
 	if (!header->provider[0])
 		g_strlcpy(process->init_error, header->init_error, sizeof(process->init_error));
 }

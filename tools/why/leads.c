@@ -30,9 +30,17 @@ static bool is_broken(const struct stall *stall)
 	return stall_failed(stall) && stall->wait.failure != FAILURE_ABORTED;
 }
 
+/* NCCL polls a pending request without pause. This one it has left alone almost from the start. */
+static bool is_forsaken(const struct wait *wait)
+{
+	return (wait->reason == WAIT_PEER_NOT_SENDING || wait->reason == WAIT_PEER_NOT_RECEIVING) &&
+	       wait->caller_idle >= MAX(wait->age / 4 * 3, NS_PER_S);
+}
+
 static bool is_unpolled(const struct stall *stall)
 {
-	return !is_broken(stall) && stall->wait.reason == WAIT_CALLER_NOT_POLLING;
+	return !is_broken(stall) &&
+	       (stall->wait.reason == WAIT_CALLER_NOT_POLLING || is_forsaken(&stall->wait));
 }
 
 /* NCCL may have good reason not to call accept yet, such as its own connect. */
@@ -150,6 +158,16 @@ static enum cause cause_in_probes(const struct wait *wait)
 	return best;
 }
 
+/* The plugin also says peer_silent when the peer does not acknowledge what it was sent. */
+static bool still_answers_probes(const struct wait *wait)
+{
+	bool passed = false;
+
+	for (unsigned i = 0; i < wait->path_count; i++)
+		passed |= wait->paths[i].result == PROBE_OK;
+	return passed && wait->reason == WAIT_PEER_SILENT && wait->peer_silence < wait->age / 4;
+}
+
 static bool calls_in_vain(const struct leads *leads, const struct process *process,
 			  const struct process *peer)
 {
@@ -199,6 +217,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 
 	if (in_probes && (in_probes != CAUSE_WRONG_SERVICE || !ended_first))
 		conclude(lead, in_probes, CONFIDENCE_HIGH);
+	else if (still_answers_probes(&lead->stall->wait))
+		conclude(lead, CAUSE_DATA_STALLED, CONFIDENCE_MEDIUM);
 	else if (is_running || calls_in_vain(leads, peer, waiter))
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_HIGH);
 	else if (ended_first)
@@ -220,7 +240,7 @@ static void judge_departure(const struct leads *leads, struct lead *lead)
 
 	if (!has_failed(leads, peer))
 		conclude(lead, is_gone ? CAUSE_GONE : CAUSE_CLOSED,
-			 peer->source ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
+			 peer->source && !aborted_in(peer) ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
 
 static bool has_young_wait(const struct leads *leads, const struct process *process)
@@ -296,6 +316,8 @@ GArray *ranks_missing(const struct evidence *evidence, const struct process *mem
 			g_array_append_val(ranks, next);
 		next++;
 	}
+	for (; next < MIN(member->comm_size, RANKS_MISSING_MAX); next++)
+		g_array_append_val(ranks, next);
 	return ranks;
 }
 
@@ -339,7 +361,8 @@ static bool judge_self(const struct leads *leads, struct lead *lead)
 	else if (!is_unpolled(stall))
 		return false;
 	else if (!is_unpolled_accept(stall))
-		conclude(lead, CAUSE_NOT_POLLING, CONFIDENCE_HIGH);
+		conclude(lead, CAUSE_NOT_POLLING,
+			 is_forsaken(&stall->wait) ? CONFIDENCE_MEDIUM : CONFIDENCE_HIGH);
 	else if (!is_stuck(leads, stall->waiter))
 		conclude(lead, CAUSE_NOT_ACCEPTING, CONFIDENCE_HIGH);
 	lead->target = stall->waiter;

@@ -15,6 +15,7 @@
 	X(CAUSE_MTU_BLACK_HOLE,   "mtu_black_hole") \
 	X(CAUSE_WRONG_INTERFACE,  "wrong_interface") \
 	X(CAUSE_WRONG_SERVICE,    "wrong_service") \
+	X(CAUSE_DATA_STALLED,     "data_stalled") \
 	X(CAUSE_UNREACHABLE,      "unreachable") \
 	X(CAUSE_SILENT,           "silent") \
 	X(CAUSE_SIZE_MISMATCH,    "size_mismatch") \
@@ -66,7 +67,7 @@ const GPtrArray *leads_in(GHashTable *index, const struct process *process);
 /* Who might owe this listener a connection: those of its job that wait for nothing. Free it. */
 GPtrArray *suspects_for(const struct leads *leads, const struct process *listener);
 
-/* Ranks of its job, below the highest known, from which there is no evidence. Free it. */
+/* Ranks that its job is known to have, and from which there is no evidence. Free it. */
 GArray *ranks_missing(const struct evidence *evidence, const struct process *member);
 
 static inline bool cause_lies_between(enum cause cause)

@@ -106,10 +106,21 @@ static void print_sources(const struct evidence *evidence)
 	g_ptr_array_unref(seen);
 }
 
+/* Beside a culprit, a loose end is only a distraction. */
+static unsigned count_worth_telling(const GPtrArray *findings)
+{
+	unsigned count = 0;
+
+	while (count < MIN(findings->len, FINDINGS_TOLD) &&
+	       (!count || ((struct finding *)findings->pdata[count])->confidence != CONFIDENCE_LOW))
+		count++;
+	return count;
+}
+
 void print_diagnosis(const struct diagnosis *diagnosis, bool everything)
 {
 	const GPtrArray *findings = diagnosis->findings;
-	unsigned told = everything ? findings->len : MIN(findings->len, FINDINGS_TOLD);
+	unsigned told = everything ? findings->len : count_worth_telling(findings);
 	GPtrArray *notes = list_notes(diagnosis);
 
 	if (!findings->len)
@@ -120,8 +131,9 @@ void print_diagnosis(const struct diagnosis *diagnosis, bool everything)
 		print_finding(diagnosis, findings->pdata[i]);
 	}
 	if (told < findings->len)
-		add_line(notes, "--all shows %s.",
-			 count_text(findings->len - told, "more finding").s);
+		add_line(notes, "--all shows %s; next, %s.",
+			 count_text(findings->len - told, "more finding").s,
+			 headline(findings->pdata[told]).s);
 	print_list("Notes", notes);
 	print_sources(diagnosis->evidence);
 }
