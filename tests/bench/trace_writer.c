@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/clock.h"
+#include "plugin/base/parse.h"
+#include "tools/text.h"
 #include "tracer.h"
 
 #define QUOTE(name)   #name
@@ -130,9 +131,9 @@ int main(int argc, char **argv)
 	int connections;
 	int events;
 
-	if (argc != 5 || !parse_integer(argv[2], 2, 1 << 20, &ranks) ||
-	    !parse_integer(argv[3], ranks, 1 << 24, &connections) ||
-	    !parse_integer(argv[4], 0, 1 << 30, &events))
+	if (argc != 5 || !integer_parse(argv[2], 2, 1 << 20, &ranks) ||
+	    !integer_parse(argv[3], ranks, 1 << 24, &connections) ||
+	    !integer_parse(argv[4], 0, 1 << 30, &events))
 		errx(2, "usage: trace-writer PROVIDER RANKS CONNECTIONS EVENTS");
 
 	void *provider = dlopen(argv[1], RTLD_NOW);
