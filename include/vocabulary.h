@@ -86,8 +86,9 @@
 	X(REQUEST_FLUSHED,       "flushed") \
 	X(REQUEST_DONE,          "done")
 
-#define WORD_ENUM(id, word) id, /* NOLINT(bugprone-macro-parentheses) */
-#define WORD_TEXT(id, word) word, /* NOLINT(bugprone-macro-parentheses) */
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take names and lists */
+#define WORD_ENUM(id, word) id,
+#define WORD_TEXT(id, word) word,
 
 /* Defines `enum type`, its count, and type_name(), which is safe on any stored number. */
 #define VOCABULARY(type, LIST, count) \
@@ -97,6 +98,8 @@
 		static const char *const words[] = { LIST(WORD_TEXT) }; \
 		return value < (count) ? words[value] : "unknown"; \
 	}
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 VOCABULARY(stage,         STAGES,         STAGE_COUNT)
 VOCABULARY(direction,     DIRECTIONS,     DIRECTION_COUNT)

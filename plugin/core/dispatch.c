@@ -2,6 +2,7 @@
 
 #include "plugin/connect/handshake.h"
 #include "plugin/connect/listen.h"
+#include "plugin/rail/health.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/stripe.h"
@@ -50,7 +51,10 @@ static bool on_record(struct peer *peer, const struct record *record, struct rai
 		stripe_landed(partner, record->subject);
 		return true;
 	case RECORD_FENCE:
-		return fence_take_request(partner, record);
+		if (!fence_take_request(partner, record))
+			return false;
+		health_accuse(peer, record->detail);
+		return true;
 	case RECORD_EPOCH:
 		return fence_take_epoch(partner, record);
 	default:

@@ -140,14 +140,14 @@ static void warn_of(const struct conn *conn, const struct wait *wait)
 	log_warn("%s `railscope why` finds the cause.", line.s);
 }
 
-/* Again each time that its age has doubled. A failure has had its own warning. */
+/* Again each time that its age has grown fourfold. A failure has had its own warning. */
 static void warn_if_due(struct conn *conn, const struct wait *wait)
 {
 	int64_t since_warned = conn_now(conn) - conn->warned_at;
 	bool warned = since_warned < wait->age;
 
 	if (!wait->stuck || wait->failure || taking.warnings >= WARNINGS_PER_SURVEY ||
-	    (warned && since_warned < MIN(wait->age / 2, WARNING_LONGEST)))
+	    (warned && since_warned < MIN(wait->age / 4 * 3, WARNING_LONGEST)))
 		return;
 	conn->warned_at = conn_now(conn);
 	taking.warnings++;

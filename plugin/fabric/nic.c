@@ -83,7 +83,7 @@ static struct nic *find_nic(const struct nic_list *list, const struct fi_info *i
 		struct nic *nic = &list->nics[i];
 
 		if (nic->provider == provider_of(info) &&
-		    strcmp(nic->info->domain_attr->name, info->domain_attr->name) == 0)
+		    strncmp(nic->name, info->domain_attr->name, sizeof(nic->name) - 1) == 0)
 			return nic;
 	}
 	return NULL;
@@ -109,6 +109,7 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 	else
 		nic = &list->nics[list->count++];
 	*nic = (struct nic){.provider = provider_of(info), .info = copy};
+	COPY_TEXT(nic->name, info->domain_attr->name);
 	return true;
 }
 
@@ -155,7 +156,6 @@ static void describe(struct nic *nic)
 	const struct fi_info *info = nic->info;
 	struct address source = {0};
 
-	COPY_TEXT(nic->name, info->domain_attr->name);
 	if (is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
 		source.size = (uint8_t)info->src_addrlen;
 		memcpy(source.bytes, info->src_addr, source.size);
@@ -184,6 +184,7 @@ static bool collect(struct nic_list *list, const struct fi_info *offers, int fam
 	for (const struct fi_info *info = offers; info; info = info->next)
 		most++;
 	list->nics = calloc(most, sizeof(*list->nics));
+	list->count = 0;
 	if (!list->nics)
 		return false;
 	for (const struct fi_info *info = offers; info; info = info->next) {

@@ -36,6 +36,10 @@ void lane_post_receives(struct lane *lane)
 bool lane_send(struct lane *lane, enum endpoint role, destination to, const void *bytes,
 	       size_t size)
 {
+	/* `shm` has no connections to dial afresh, and crashes on word from a closed endpoint. */
+	if (lane->nic->provider->kind == PROVIDER_LOCAL)
+		role = ENDPOINT_MESSAGES;
+
 	struct fid_ep *ep = endpoint(lane, role);
 
 	if (!ep)

@@ -14,6 +14,7 @@
 #include "plugin/base/log.h"
 #include "plugin/base/random.h"
 #include "plugin/base/settings.h"
+#include "plugin/observe/sweep.h"
 #include "version.h"
 
 struct state_file *state;
@@ -101,6 +102,8 @@ static bool map(int fd, const struct state_header *header)
 static int publish(int directory, const struct state_header *header)
 {
 	char draft[32], name[32];
+
+	sweep_ended_files(directory);
 
 	snprintf(draft, sizeof(draft), ".%016" PRIx64 ".new", header->self.process);
 	snprintf(name, sizeof(name), "%016" PRIx64 STATE_FILE_SUFFIX, header->self.process);

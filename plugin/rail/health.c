@@ -11,6 +11,7 @@
 #define WITNESS_SPACING	    (6 * NS_PER_MS)
 #define PATIENCE	    (60 * NS_PER_MS)
 #define PATIENCE_UNMEASURED (400 * NS_PER_MS)
+#define ACCUSED_FOR	    (600 * NS_PER_MS)
 #define STALL_AFTER	    NS_PER_S
 #define SILENCE_SHORTEST    (100 * NS_PER_MS)
 #define GRACE_LONGEST	    (3 * NS_PER_S)
@@ -90,6 +91,13 @@ void health_note_failure(struct path *path)
 	peer_want_check(peer);
 }
 
+void health_accuse(struct peer *peer, unsigned local)
+{
+	for (unsigned remote = 0; remote < peer->rail_count; remote++)
+		peer_path(peer, local, remote)->accused_until = peer->station->now + ACCUSED_FOR;
+	peer_want_check(peer);
+}
+
 static void abandon_stripes(struct path *path)
 {
 	path->load.progress_at = path->peer->station->now;
@@ -144,6 +152,15 @@ static bool stripes_unanswered(const struct path *path)
 		       patience + 2 * path->rtt + 3 * stripe_time(path);
 }
 
+/* A receiver has no stripes to go by, but the sender's request for a fence is as good a hint. */
+static bool accusation_confirmed(const struct path *path)
+{
+	int64_t now = path->peer->station->now;
+
+	return now < path->accused_until && !path->load.stripes && path->witnessed >= WITNESSES &&
+	       now - path->unanswered_since > ACCUSED_FOR / 2 + 2 * path->rtt;
+}
+
 static bool probes_unanswered(const struct path *path)
 {
 	const struct peer *peer = path->peer;
@@ -186,7 +203,7 @@ static void judge_path(struct path *path)
 		}
 		abandon_stripes(path);
 		path->step = STEP_PROVE;
-	} else if (blamable && probes_unanswered(path)) {
+	} else if (blamable && (probes_unanswered(path) || accusation_confirmed(path))) {
 		take_down(path);
 	}
 }
@@ -255,6 +272,8 @@ static bool is_worrying(const struct peer *peer)
 	if (stream_busy(&peer->stream) && now - peer->stream.progress_at > WORRY_AFTER)
 		return true;
 	for_each_path (path, peer) {
+		if (now < path->accused_until && path_in_use(path))
+			return true;
 		if (path->load.stripes &&
 		    now - path->load.progress_at > WORRY_AFTER + 2 * stripe_time(path))
 			return true;
@@ -301,7 +320,7 @@ static bool check_peer(struct peer *peer)
 	int64_t next_probe = cadence_run(peer, hurried);
 
 	if (now >= peer->check_at)
-		peer->check_at = now + CHECK_INTERVAL;
+		peer->check_at = now + (hurried ? WORRY_AFTER / 2 : CHECK_INTERVAL);
 	peer->check_at = MIN(peer->check_at, next_probe);
 	return hurried;
 }

@@ -14,5 +14,7 @@ void health_check_all(struct station *station);
 /* A probe sent at `stamp` was answered on a path that has proven itself. */
 void health_note_answer(struct path *path, int64_t stamp);
 void health_note_failure(struct path *path);
+/* The peer's writes to this rail of ours have failed, so its paths are looked at closely. */
+void health_accuse(struct peer *peer, unsigned local);
 
 #endif

@@ -57,7 +57,7 @@ static void match(const struct rail_graph *open, struct rail_graph *chosen)
 		free.edges[i] = chosen->edges[i] ? 0 : free.edges[i] & ~taken;
 		holder[i] = has_edge(&free, i, i) ? (int)i : NOBODY;
 	}
-	for (unsigned local = 0; local < open->local_count; local++) {
+	for (unsigned local = 0; local < DEVICE_RAILS_MAX; local++) {
 		if (!has_edge(&free, local, local))
 			find_partner(&free, local, holder, &(uint32_t){0});
 	}

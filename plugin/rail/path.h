@@ -52,6 +52,7 @@ struct path {
 	int64_t round_failed_at;  /* when those made up a round */
 	unsigned witnessed;	  /* times since that the peer has answered elsewhere */
 	int64_t witnessed_stamp;
+	int64_t accused_until;	/* the peer has given up on writes to its rail */
 	int64_t established_on; /* the endpoint's `used_since` when it last got an answer */
 	int64_t refused_since;	/* since when that endpoint has had no connection */
 

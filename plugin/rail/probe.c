@@ -19,8 +19,8 @@ static void report(struct path *path, enum probe_result result)
 	struct attempt *attempt = &path->attempt;
 	struct event event = path_event(path, EVENT_PROBE_RESULT);
 	bool routine =
-		result == path->result && (attempt->step == STEP_WATCH ||
-					   path->failures >= (unsigned)settings.probe_attempts);
+		result == path->result &&
+		(attempt->step == STEP_WATCH || path->failures > (unsigned)settings.probe_attempts);
 
 	attempt->open = false;
 	event.path.result = (uint8_t)result;
@@ -77,10 +77,14 @@ void probe_expire(struct path *path)
 {
 	const struct attempt *attempt = &path->attempt;
 
-	if (attempt->open && path->peer->station->now - attempt->began >= settings.probe_timeout)
-		fail_attempt(path, attempt->step == STEP_PROVE && attempt->stamp
-					   ? PROBE_SIZE_LIMITED
-					   : PROBE_TIMEOUT);
+	if (!attempt->open || path->peer->station->now - attempt->began < settings.probe_timeout)
+		return;
+	if (attempt->step == STEP_PROVE && attempt->stamp)
+		fail_attempt(path, PROBE_SIZE_LIMITED);
+	else if (path->route.kind == ROUTE_DETOUR && !path->was_used)
+		fail_attempt(path, PROBE_UNREACHABLE); /* the rail has no route of its own there */
+	else
+		fail_attempt(path, PROBE_TIMEOUT);
 }
 
 int64_t probe_post(struct path *path)

@@ -50,13 +50,14 @@ static void time_out(struct conn *conn, enum failure failure, const char *what, 
 		  evidence.s);
 }
 
+/* Once the peer has our half of the handshake, it has the patience that a connected one gets. */
 static void check_conn(struct conn *conn, int64_t silence, int64_t blockage)
 {
 	int64_t waited = conn_now(conn) - conn->progress_at;
 
 	if (!needs_peer(conn))
 		return;
-	if (conn->stage < STAGE_CONNECTED) {
+	if (conn->stage < STAGE_CONN_RESP_PENDING || conn->stage == STAGE_SEND_RESP) {
 		if (MIN(silence, waited) >= settings.connect_timeout)
 			time_out(conn, FAILURE_CONNECT_TIMEOUT, "no rail has answered",
 				 MIN(silence, waited));

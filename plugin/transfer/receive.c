@@ -114,8 +114,8 @@ static void send_keys(struct conn *conn, const struct region *region)
 /* Even a buffer that is filled at once is advertised: that returns the sender's credit. */
 static void advertise(struct conn *conn, const struct slot *slot)
 {
-	const struct region *region =
-		slot->capacity > EAGER_BYTES_MAX ? slot->registration->region : NULL;
+	bool writable = slot->registration && slot->capacity > EAGER_BYTES_MAX;
+	const struct region *region = writable ? slot->registration->region : NULL;
 	const struct nic *nic = conn->hub->station.rails[0].spec->nic;
 
 	if (region && region->number != conn->receiver.keys_known)

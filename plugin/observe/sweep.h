@@ -1,0 +1,10 @@
+#ifndef RAILSCOPE_OBSERVE_SWEEP_H
+#define RAILSCOPE_OBSERVE_SWEEP_H
+
+/*
+ * State files outlive their processes, as evidence, and the exporter removes them. On a node with
+ * no exporter they would fill /dev/shm, so this removes all but the newest few of this user's.
+ */
+void sweep_ended_files(int directory);
+
+#endif
