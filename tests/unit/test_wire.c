@@ -1,0 +1,64 @@
+#include "plugin/rail/wire.h"
+#include "plugin/transfer/conn.h"
+#include "plugin/transfer/ticket.h"
+#include "tests/support/suite.h"
+
+TEST(records_must_be_whole_and_of_known_types)
+{
+	struct {
+		struct record landed;
+		struct eager_record eager;
+		uint8_t payload[8];
+	} good = {{RECORD_LANDED, 0, 8, 0},
+		  {{RECORD_EAGER, 0, sizeof(struct eager_record) + 3, 0}, 0, 0},
+		  {0}},
+	  bad = good;
+
+	ck_assert(records_well_formed(&good, sizeof(good)));
+	for (size_t size = sizeof(good.landed) + 1; size < sizeof(good); size++)
+		ck_assert(!records_well_formed(&good, size));
+	bad.landed.size = 0;
+	ck_assert(!records_well_formed(&bad, sizeof(bad)));
+	bad = good;
+	bad.eager.record.type = RECORD_ADVERT;
+	ck_assert(!records_well_formed(&bad, sizeof(bad)));
+	bad.eager.record.type = RECORD_TYPE_COUNT;
+	ck_assert(!records_well_formed(&bad, sizeof(bad)));
+}
+
+TEST(an_introduction_is_refused_when_cut_short_and_its_text_is_made_printable)
+{
+	struct introduction sent = {
+		0, 2, {3, 4, 5, "node\033[2J"}, 2, {{{{1, 2}, 2}, "a"}, {{{3}, 1}, "b"}}};
+	struct introduction read = {0};
+	uint8_t bytes[sizeof(sent)];
+	struct cursor writer = cursor_over(bytes, sizeof(bytes));
+
+	cursor_put_introduction(&writer, &sent);
+	for (size_t size = 0; size <= sizeof(bytes) - writer.left; size++) {
+		struct cursor reader = cursor_over(bytes, size);
+
+		ck_assert_int_eq(cursor_get_introduction(&reader, &read),
+				 size == sizeof(bytes) - writer.left);
+	}
+	ck_assert_str_eq(read.identity.host, "node?[2J");
+	ck_assert_str_eq(read.rails[1].name, "b");
+	ck_assert_uint_eq(read.rails[1].address.bytes[0], 3);
+}
+
+TEST(the_largest_message_and_the_last_ticket_fit_the_completion_data)
+{
+	struct stripe_id last = {TICKETS_MAX - 1, false, 5, STRIPES_MAX - 1};
+	struct stripe_id read = stripe_id_unpack(stripe_id_pack(last));
+
+	ck_assert(read.ticket == last.ticket && !read.whole && read.shift == 5 &&
+		  read.index == last.index);
+	ck_assert_uint_eq(stripe_count(TRANSFER_BYTES_MAX, 5), STRIPES_MAX);
+	ck_assert_uint_eq(stripe_length(TRANSFER_BYTES_MAX - 1, 5, STRIPES_MAX - 1), MIB - 1);
+}
+
+TEST(serial_numbers_keep_their_order_across_a_wrap)
+{
+	ck_assert(serial_before(UINT32_MAX, 0) && !serial_before(0, UINT32_MAX));
+	ck_assert(serial_before(INT32_MAX, 1U + INT32_MAX) && !serial_before(7, 7));
+}
