@@ -175,6 +175,9 @@ static void freeze(struct comm *comm, int64_t deadline)
 	}
 	comm->frozen = true;
 	lock_release(&comm->lock);
+	/* Nobody can still be using one that has ended, and `shm` would leave its files behind. */
+	if (comm->linger_until)
+		remove_comm(comm);
 }
 
 void roster_freeze(void)

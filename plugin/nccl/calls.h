@@ -9,9 +9,6 @@
 
 #include "nccl_abi.h"
 
-enum nccl_result call_devices(int *count);
-enum nccl_result call_properties(int device, struct nccl_properties_v12 *properties);
-
 /* A NULL context stands for the calling thread's communicator. */
 enum nccl_result call_listen(void *context, int device, void *handle, void **listener);
 /* `early` hands the connection out without waiting for the peer's accept. */

@@ -1,6 +1,7 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
 #include "plugin/core/process.h"
 #include "plugin/nccl/calls.h"
+#include "plugin/nccl/devices.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define UNUSED	 __attribute__((unused))

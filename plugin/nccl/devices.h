@@ -1,0 +1,10 @@
+/* NCCL's calls about devices, as the newest ABI spells them. */
+#ifndef RAILSCOPE_NCCL_DEVICES_H
+#define RAILSCOPE_NCCL_DEVICES_H
+
+#include "nccl_abi.h"
+
+enum nccl_result call_devices(int *count);
+enum nccl_result call_properties(int device, struct nccl_properties_v12 *properties);
+
+#endif
