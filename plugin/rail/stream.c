@@ -70,6 +70,12 @@ static void *add_to_nowhere(struct peer *peer)
 	return nowhere;
 }
 
+/* Whether the peer needs it to finish a transfer of which our own half may be done already. */
+static bool is_precious(enum record_type type)
+{
+	return type == RECORD_EAGER || type == RECORD_SIZE || type == RECORD_LANDED;
+}
+
 void *stream_add(struct peer *peer, enum record_type type, uint32_t subject, size_t size)
 {
 	struct stream *stream = &peer->stream;
@@ -92,7 +98,7 @@ void *stream_add(struct peer *peer, enum record_type type, uint32_t subject, siz
 		packet->payload_bytes += (uint32_t)(size - sizeof(struct eager_record));
 		packet->payload_messages++;
 	}
-	if (type == RECORD_EAGER || type == RECORD_LANDED) {
+	if (is_precious(type)) {
 		stream->precious = true;
 		stream->precious_end = stream->next;
 	}
