@@ -16,9 +16,14 @@ static void trace_stripe(const struct stripe *stripe, enum request_stage stage)
 		   .tag = request->tag);
 }
 
+static bool has_work(const struct partner *partner)
+{
+	return !list_empty(&partner->sends) || !list_empty(&partner->ready);
+}
+
 void stripes_want_post(struct partner *partner)
 {
-	if (!list_empty(&partner->sends) || !list_empty(&partner->ready))
+	if (has_work(partner))
 		list_join(&partner->hub->hungry, &partner->hungry);
 }
 
@@ -135,9 +140,9 @@ void stripes_post(struct partner *partner)
 			break;
 		refusals += !post_stripe(stripe, path);
 	}
-	list_remove(&partner->hungry);
-	if (retry || refusals || list_empty(&partner->ready))
-		stripes_want_post(partner);
+	/* One that stays keeps its place: at the list's end, this flush would meet it again. */
+	if (!has_work(partner) || !(retry || refusals || list_empty(&partner->ready)))
+		list_remove(&partner->hungry);
 }
 
 static void leave_flight(struct stripe *stripe, bool delivered)
