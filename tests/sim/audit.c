@@ -1,0 +1,124 @@
+#include "tests/sim/audit.h"
+
+#include <inttypes.h>
+
+#include "plugin/core/comm.h"
+#include "plugin/observe/state.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/report.h"
+
+static void require_empty(const struct host *host, const struct pool *pool, const char *what)
+{
+	for (uint32_t i = 0; i < pool->count; i++)
+		require(!pool_at(pool, i), INVARIANT_LEAK, "h%d keeps one of its %s", host->index,
+			what);
+}
+
+/* Not its connections: a request to connect may be waiting for a verdict. */
+void audit_pools(const struct host *host)
+{
+	for_each_hub (hub, (const struct comm *)host->context) {
+		require_empty(host, &hub->requests, "requests");
+		require_empty(host, &hub->offers, "offers");
+		require_empty(host, &hub->stripes, "stripes");
+		require_empty(host, &hub->slots, "slots");
+		require_empty(host, &hub->held, "held messages");
+	}
+}
+
+static bool is_sound(unsigned host, unsigned rail, const struct peer_rail *told)
+{
+	static const unsigned none[DEFECT_COUNT];
+
+	return told->address.size &&
+	       !memcmp(network.adapters[host][rail].defects, none, sizeof(none));
+}
+
+static bool is_used_or_damped(const struct peer *peer, unsigned local)
+{
+	for_each_path (path, peer) {
+		if (path->held_until || (path->rail->index == local && path_in_use(path)))
+			return true;
+	}
+	return false;
+}
+
+static void audit_peer(const struct host *host, const struct host *other, const struct peer *peer)
+{
+	const struct introduction *self = &peer->station->self;
+
+	for (unsigned rail = 0; rail < MIN(self->rail_count, peer->rail_count); rail++)
+		require(!is_sound((unsigned)host->index, rail, &self->rails[rail]) ||
+				!is_sound((unsigned)other->index, rail, &peer->rails[rail]) ||
+				is_used_or_damped(peer, rail),
+			INVARIANT_BLAME, "%s is sound, and is not used toward h%d",
+			self->rails[rail].name, other->index);
+}
+
+void audit_paths(const struct host *host, const struct host *other)
+{
+	const struct hub *here = ((const struct comm *)host->context)->hubs[host->index];
+	const struct hub *there = ((const struct comm *)other->context)->hubs[other->index];
+
+	list_for_each (peer, &here->station.peers, struct peer, link) {
+		if (peer->id == there->station.self.station)
+			audit_peer(host, other, peer);
+	}
+}
+
+static void require_within(const struct host *host, const char *counter, uint64_t value,
+			   struct bounds bounds)
+{
+	require(value >= bounds.least && value <= bounds.most, INVARIANT_COUNTERS,
+		"h%d: %s is %" PRIu64 ", and should be %" PRIu64 " to %" PRIu64, host->index,
+		counter, value, bounds.least, bounds.most);
+}
+
+static void require_zero(const struct host *host, const char *gauge, const uint64_t *values,
+			 size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		require_within(host, gauge, values[i], (struct bounds){0});
+}
+
+static void audit_comm(const struct host *host, const struct comm_counters *counters)
+{
+	require_within(host, "comm sent_bytes", counters->sent_bytes, host->sent);
+	require_within(host, "comm received_bytes", counters->received_bytes, host->received);
+	require_zero(host, "requests_in_flight", &counters->requests_in_flight, 1);
+	require_zero(host, "registered_bytes", &counters->registered_bytes, 1);
+	for (unsigned direction = 0; direction < DIRECTION_COUNT; direction++)
+		require_zero(host, "connections", counters->connections[direction], WORDS_MAX);
+}
+
+static void audit_rails(const struct host *host)
+{
+	uint64_t sent = 0, received = 0;
+
+	for (uint32_t i = 0; i < state->header.rail_slot_count; i++) {
+		const struct state_rail *rail = &state->rails[state->rail_slots[i].rail];
+		const struct rail_counters *counters = &state->rail_slots[i].counters;
+
+		if (rail->device != (uint32_t)host->index)
+			continue;
+		sent += counters->sent_bytes;
+		received += counters->received_bytes;
+		report->tallies[TALLY_FAILOVERS] += counters->failovers;
+		report->tallies[TALLY_FENCES] += counters->fences;
+		require(!counters->failovers || faults_harmed_rails(), INVARIANT_BLAME,
+			"%s failed over, and no rail had a fault", rail->name);
+		require_zero(host, "paths", counters->paths, PATH_STATE_COUNT);
+	}
+	/* A small send completes before it leaves, which it never does if its peer is gone. */
+	require_within(host, "the rails' sent_bytes", sent,
+		       (struct bounds){host->forsaken ? 0 : host->sent.least, host->sent.most});
+	require_within(host, "the rails' received_bytes", received, host->received);
+}
+
+void audit_counters(void)
+{
+	for (unsigned i = 0; i < scenario.hosts; i++) {
+		audit_comm(&hosts[i], &state->comm_slots[i].counters);
+		audit_rails(&hosts[i]);
+	}
+}

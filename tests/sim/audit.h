@@ -1,0 +1,14 @@
+/* Sets the plugin's own books against what the callers saw. */
+#ifndef RAILSCOPE_SIM_AUDIT_H
+#define RAILSCOPE_SIM_AUDIT_H
+
+#include "tests/sim/caller/host.h"
+
+/* With all its connections closed, a communicator must hold nothing of theirs. */
+void audit_pools(const struct host *host);
+/* Every sound rail that has a sound counterpart must be in use, unless it is being damped. */
+void audit_paths(const struct host *host, const struct host *other);
+/* After the last communicator has ended. */
+void audit_counters(void);
+
+#endif

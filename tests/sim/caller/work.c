@@ -1,0 +1,193 @@
+/* What an end does with its connection: registers, posts, tests and checks. */
+#include "tests/sim/caller/end.h"
+
+/* How far a sender with one tag may get ahead of those with others. */
+enum { OVERTAKE_MOST = 48, THINK_ODDS = 4, THINKS_PER_LINK = 3 };
+
+void end_think(struct end *end)
+{
+	if (end->thinks_for && one_in(THINK_ODDS))
+		end->resumes_at = world.now + draw_between(0, end->thinks_for);
+}
+
+static void register_range(struct end *end, char *from, char *to, void **memory)
+{
+	while (!*memory && FAILED_BY_FAULT(PLUGIN.register_memory(
+				   end->conn, from, (size_t)(to - from), NCCL_MEMORY_HOST, memory)))
+		continue;
+}
+
+static void *lend(struct end *end, unsigned message)
+{
+	struct buffer *buffer = end->buffers[message];
+	struct buffer *first = end->registers_each ? buffer : end->buffers[0];
+	struct buffer *last =
+		end->registers_each ? buffer : end->buffers[end->link->message_count - 1];
+	void **memory = end->registers_each ? &end->memory[message] : &end->whole_memory;
+
+	register_range(end, first->bytes, last->bytes + last->capacity, memory);
+	buffer_lend(buffer);
+	return *memory;
+}
+
+static void deregister(struct end *end, void **memory)
+{
+	require(!*memory || !PLUGIN.deregister_memory(end->conn, *memory), INVARIANT_ERROR,
+		"%s: deregMr failed", end->name);
+	*memory = NULL;
+}
+
+void end_deregister(struct end *end)
+{
+	deregister(end, &end->whole_memory);
+	for (unsigned i = 0; i < end->link->message_count; i++) {
+		deregister(end, &end->memory[i]);
+		buffer_take_back(end->buffers[i], BUFFER_DEREGISTERED);
+	}
+}
+
+static enum nccl_result post_send(struct end *end, struct job *job)
+{
+	const struct buffer *buffer = end->buffers[job->first];
+
+	return PLUGIN.isend(end->conn, buffer->bytes, buffer->size, end->link->tags[job->first],
+			    lend(end, job->first), NULL, &job->request);
+}
+
+static enum nccl_result post_receive(struct end *end, struct job *job)
+{
+	void *data[GROUP_MOST], *memory[GROUP_MOST];
+	size_t capacities[GROUP_MOST];
+
+	for (unsigned i = 0; i < job->count; i++) {
+		memory[i] = lend(end, job->first + i);
+		data[i] = end->buffers[job->first + i]->bytes;
+		capacities[i] = end->buffers[job->first + i]->capacity;
+	}
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): NCCL's way of saying so */
+	job->request = one_in(4) ? (void *)NCCL_OPTIONAL_COMPLETION : NULL;
+	return PLUGIN.irecv(end->conn, (int)job->count, data, capacities,
+			    &end->link->tags[job->first], memory, NULL, &job->request);
+}
+
+/* Receives go in order. Sends do so only within a tag. */
+static struct job *next_job(struct end *end)
+{
+	if (!end->sends)
+		return &end->jobs[end->posted];
+
+	const int *tags = end->link->tags;
+	unsigned first = end->oldest;
+
+	while (end->jobs[first].posted)
+		first++;
+
+	unsigned limit = first + draw_below(MIN(end->job_count - first, OVERTAKE_MOST));
+
+	for (unsigned i = first; i <= limit; i++) {
+		if (!end->jobs[i].posted && tags[i] == tags[limit])
+			return &end->jobs[i];
+	}
+	return &end->jobs[first];
+}
+
+static struct bounds *bytes_moved(const struct end *end)
+{
+	return end->sends ? &end->host->sent : &end->host->received;
+}
+
+static void tell_job(const struct end *end, const struct job *job, const char *verb)
+{
+	for (unsigned i = job->first; i < job->first + job->count; i++)
+		tell("%s %s message %u: tag %d, %zu bytes of %zu", end->name, verb,
+		     end->buffers[i]->message, end->link->tags[i], end->buffers[i]->size,
+		     end->buffers[i]->capacity);
+}
+
+static bool may_post(const struct end *end)
+{
+	return end->posted < end->job_count && end->posted - end->done < end->depth &&
+	       world.now >= end->resumes_at;
+}
+
+static bool post_one(struct end *end, enum nccl_result *error)
+{
+	struct job *job = next_job(end);
+
+	*error = end->sends ? post_send(end, job) : post_receive(end, job);
+	if (*error || !job->request)
+		return false;
+	tell_job(end, job, "posts");
+	job->posted = true;
+	end->posted++;
+	end->resumes_at = world.now + draw_between(0, end->pace);
+	if (draw_below(end->job_count) < THINKS_PER_LINK * THINK_ODDS)
+		end_think(end);
+	return true;
+}
+
+static void finish(struct end *end, struct job *job, const int *sizes)
+{
+	tell_job(end, job, "completes");
+	for (unsigned i = 0; i < job->count; i++) {
+		struct buffer *buffer = end->buffers[job->first + i];
+
+		require(!sizes || (size_t)sizes[i] == buffer->size, INVARIANT_DELIVERY,
+			"%s: message %u has %zu bytes, and test says %d", end->name,
+			buffer->message, buffer->size, sizes[i]);
+		if (!end->sends) {
+			require(end->other->jobs[job->first + i].posted, INVARIANT_DELIVERY,
+				"%s: message %u has not been sent", end->name, buffer->message);
+			buffer_verify(buffer);
+		}
+		buffer_take_back(buffer, BUFFER_COMPLETED);
+		deregister(end, &end->memory[job->first + i]);
+		bytes_moved(end)->least += buffer->size;
+	}
+	job->request = NULL;
+	end->done++;
+	while (end->oldest < end->job_count && end->jobs[end->oldest].posted &&
+	       !end->jobs[end->oldest].request)
+		end->oldest++;
+}
+
+static bool test_one(struct end *end, struct job *job, enum nccl_result *error)
+{
+	int room[GROUP_MOST], *sizes = one_in(8) ? NULL : room, done = -1;
+
+	*error = PLUGIN.test(job->request, &done, sizes);
+	if (*error)
+		require(PLUGIN.test(job->request, &done, sizes) == *error, INVARIANT_ERROR,
+			"%s: error %d does not stick", end->name, *error);
+	else if (done)
+		finish(end, job, sizes);
+	return !*error && done;
+}
+
+/* Mostly the oldest, as NCCL does. */
+static struct job *job_to_test(struct end *end)
+{
+	unsigned from = end->oldest + (one_in(4) ? draw_below(end->posted - end->done) : 0);
+
+	for (unsigned i = from; i < end->job_count; i++) {
+		if (end->jobs[i].request)
+			return &end->jobs[i];
+	}
+	return NULL;
+}
+
+bool end_work(struct end *end, enum nccl_result *error)
+{
+	unsigned before = end->posted + end->done;
+
+	while (may_post(end) && post_one(end, error) && !one_in(2 * end->depth))
+		continue;
+	if (end->leaves_it_to_timer && end->posted == end->job_count &&
+	    end->other->stage < END_CLOSING)
+		return end->posted + end->done != before;
+	for (struct job *job; !*error && end->posted > end->done && (job = job_to_test(end));) {
+		if (!test_one(end, job, error))
+			break;
+	}
+	return end->posted + end->done != before;
+}

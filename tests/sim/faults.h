@@ -1,0 +1,16 @@
+/* What goes wrong in a run. Traffic sets faults off, so that they strike where there is work. */
+#ifndef RAILSCOPE_SIM_FAULTS_H
+#define RAILSCOPE_SIM_FAULTS_H
+
+#include "tests/sim/network.h"
+
+void faults_begin(void);
+void faults_end(void);
+void faults_note_traffic(struct adapter *from, struct adapter *to, bool write);
+
+/* When the last fault so far began or is to heal. */
+int64_t faults_settled_at(void);
+/* Whether anything has happened for which a rail may rightly be blamed. */
+bool faults_harmed_rails(void);
+
+#endif

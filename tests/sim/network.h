@@ -1,0 +1,52 @@
+/* The hosts' NICs, and which of them can reach which just now. */
+#ifndef RAILSCOPE_SIM_NETWORK_H
+#define RAILSCOPE_SIM_NETWORK_H
+
+#include <netinet/in.h>
+
+#include "tests/sim/scenario.h"
+
+enum defect {
+	DEFECT_DROP_IN,
+	DEFECT_DROP_OUT,
+	DEFECT_LINK_DOWN,
+	DEFECT_SMALL_MTU,
+	DEFECT_FAILING_CALLS,
+	DEFECT_FALSE_FAILURES, /* what was delivered is reported as failed */
+	DEFECT_COUNT,
+};
+
+struct adapter {
+	char name[8];
+	unsigned host;
+	unsigned rail;
+	bool lifeline;			/* reaches every other host's; some runs never harm these */
+	bool dead;			/* its process was killed */
+	unsigned defects[DEFECT_COUNT]; /* how many faults cause each */
+	uint16_t ports_used;
+	int64_t mbps;
+	int64_t busy_until;
+	struct alarm *poller; /* hastened when there is a completion to read */
+};
+
+extern struct network {
+	unsigned rails[HOSTS_MAX];
+	struct adapter adapters[HOSTS_MAX][RAILS_MAX];
+} network;
+
+void network_draw(void);
+
+struct sockaddr_in adapter_address(const struct adapter *adapter, uint16_t port);
+struct adapter *adapter_at(const void *address);
+struct adapter *adapter_named(const char *name);
+/* A number for each, below HOSTS_MAX * RAILS_MAX. */
+unsigned adapter_index(const struct adapter *adapter);
+
+/* The one by which such traffic leaves, or NULL if there is no route. */
+const struct adapter *network_route(const struct adapter *from, const struct adapter *to);
+bool network_passes(const struct adapter *from, const struct adapter *to, size_t bytes);
+/* Queues bytes on both NICs, and returns how long until they are through. */
+int64_t network_occupy(struct adapter *from, struct adapter *to, size_t bytes);
+int64_t network_delay(void);
+
+#endif

@@ -1,0 +1,327 @@
+/*
+ * Connections. Each carries the transfers from one endpoint to one place, a part at a time. It
+ * holds what the network will not take and tries again ever more seldom, so that data can land long
+ * after a rail has healed, and after its sender has closed.
+ */
+#include <stdio.h>
+
+#include "tests/sim/faults.h"
+#include "tests/sim/ledger.h"
+#include "tests/sim/provider/parts.h"
+
+#define REDIAL_AFTER NS_PER_S
+
+enum { PART_LEAST = 2 * KIB, PART_MOST = 256 * KIB, REORDER_DEPTH = 8, WINDOW_MOST = 128 * KIB };
+
+enum flow_state { FLOW_IDLE, FLOW_DIALLING, FLOW_OPEN };
+
+struct flow {
+	struct list link;
+	struct list sibling;
+	struct alarm alarm;
+	bool orphaned; /* its endpoint is closed */
+	struct place from, to;
+	enum flow_state state;
+	int64_t stalled_since; /* 0 while it moves */
+	int64_t wedged_until;
+	int64_t window; /* the bytes that it will yet send with no acknowledgement coming back */
+
+	struct list transfers;
+	struct transfer *moving; /* NULL while no part is on the wire */
+	size_t part;
+};
+
+static struct list flows = {&flows, &flows};
+
+#define TELL_FLOW(flow, format, ...) \
+	tell_detail("%s:%u -> %s:%u " format, (flow)->from.adapter->name, (flow)->from.port, \
+		    (flow)->to.adapter->name, (flow)->to.port, ##__VA_ARGS__)
+
+static const char *transfer_text(const struct transfer *transfer)
+{
+	static char text[64];
+
+	if (!transfer->writes)
+		return transfer->reach < transfer->size
+			       ? "a cancelled message"
+			       : message_text(transfer->bytes, transfer->size);
+	snprintf(text, sizeof(text), "write %#x, %zu of %zu bytes", (unsigned)transfer->data,
+		 transfer->carried, transfer->size);
+	return text;
+}
+
+static void drop_transfers(struct flow *flow)
+{
+	list_for_each (transfer, &flow->transfers, struct transfer, link)
+		transfer_free(transfer);
+	flow->moving = NULL;
+}
+
+static void free_flow(struct flow *flow)
+{
+	drop_transfers(flow);
+	alarm_cancel(&flow->alarm);
+	list_remove(&flow->link);
+	list_remove(&flow->sibling);
+	free(flow);
+}
+
+/* An orphan is freed when its alarm next rings. */
+static void reset(struct flow *flow, const char *why)
+{
+	TELL_FLOW(flow, "is reset: %s", why);
+	drop_transfers(flow);
+	flow->state = FLOW_IDLE;
+	flow->stalled_since = 0;
+	alarm_set(&flow->alarm, 0);
+}
+
+/* The posts fail. Their data may be sitting in a switch all the same. */
+static void give_up(struct flow *flow)
+{
+	flow->wedged_until = world.now + scenario.wedged_for;
+	if (one_in(2)) {
+		reset(flow, "it has stalled for too long");
+		return;
+	}
+	list_for_each (transfer, &flow->transfers, struct transfer, link) {
+		if (transfer->post)
+			post_end(transfer->post, FI_ETIMEDOUT);
+	}
+	flow->stalled_since = world.now;
+	alarm_set(&flow->alarm, scenario.first_retry);
+}
+
+static void stall(struct flow *flow, int64_t first_retry)
+{
+	if (!flow->stalled_since) {
+		TELL_FLOW(flow, "stalls");
+		flow->stalled_since = world.now;
+	}
+
+	int64_t waited = world.now - flow->stalled_since;
+
+	if (waited > scenario.give_up_after)
+		give_up(flow);
+	else
+		alarm_set(&flow->alarm, waited + first_retry);
+}
+
+static void finish_dialling(struct flow *flow)
+{
+	if (!network_route(flow->from.adapter, flow->to.adapter)) {
+		reset(flow, "no route");
+	} else if (flow->from.adapter->dead ||
+		   !network_passes(flow->from.adapter, flow->to.adapter, 0) ||
+		   !network_passes(flow->to.adapter, flow->from.adapter, 0)) {
+		stall(flow, scenario.tcp ? REDIAL_AFTER : scenario.first_retry);
+	} else {
+		flow->state = endpoint_at(flow->to) ? FLOW_OPEN : FLOW_IDLE;
+		flow->stalled_since = 0;
+	}
+}
+
+/* A registration is looked up once, so closing it does not stop a write that has begun. */
+static void land_part(struct flow *flow, struct transfer *write, struct endpoint *target)
+{
+	if (!write->to)
+		write->to = domain_find_target(domain_of(flow->to.adapter), write->key,
+					       write->address, write->size);
+	if (!write->to) {
+		reset(flow, "a write with a bad key");
+		return;
+	}
+
+	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
+
+	write->carried += part;
+	TELL_FLOW(flow, "lands %s", transfer_text(write));
+	if (part) {
+		ledger_check_read(write->bytes + at, part);
+		ledger_check_write(write->to + at, part);
+		memcpy(write->to + at, write->bytes + at, part);
+	}
+	if (write->carried < write->reach)
+		return;
+	if (target && write->carried == write->size)
+		queue_add(target->queue,
+			  (struct fi_cq_err_entry){.flags = FI_RMA | FI_REMOTE_WRITE |
+							    FI_REMOTE_CQ_DATA,
+						   .data = write->data});
+	transfer_arrived(write);
+	transfer_free(write);
+}
+
+static void deliver_message(struct flow *flow, struct transfer *message, struct endpoint *target)
+{
+	TELL_FLOW(flow, "delivers %s", transfer_text(message));
+	transfer_arrived(message);
+	if (message->reach == message->size)
+		endpoint_receive(target, message);
+	else
+		transfer_free(message);
+}
+
+/* A cut in the other direction lets a window's worth through before the sender stops. */
+static bool may_cross(struct flow *flow, bool answered)
+{
+	if (flow->from.adapter->dead ||
+	    !network_passes(flow->from.adapter, flow->to.adapter, flow->moving->size))
+		return false;
+	if (answered)
+		flow->window = draw_scale(64, WINDOW_MOST);
+	else if (flow->window >= 0)
+		flow->window -= (int64_t)flow->part;
+	return flow->window >= 0;
+}
+
+static void finish_part(struct flow *flow)
+{
+	struct transfer *transfer = flow->moving;
+	struct endpoint *target = endpoint_at(flow->to);
+	bool answered = network_passes(flow->to.adapter, flow->from.adapter, 0);
+	bool writes = transfer->writes;
+	bool taken = target || (fence_leaks && writes && !flow->to.adapter->dead);
+
+	if (!may_cross(flow, answered) || (!taken && !answered)) {
+		stall(flow, scenario.first_retry);
+		return;
+	}
+	flow->stalled_since = 0;
+	flow->moving = NULL;
+	if (!taken) {
+		report->tallies[TALLY_WRITES_STOPPED] += writes;
+		reset(flow, "its target is closed");
+	} else if (writes) {
+		land_part(flow, transfer, target);
+	} else {
+		deliver_message(flow, transfer, target);
+	}
+	faults_note_traffic(flow->from.adapter, flow->to.adapter, writes);
+}
+
+static struct transfer *next_transfer(const struct flow *flow)
+{
+	struct transfer *next = owner_of(flow->transfers.next, struct transfer, link);
+	unsigned seen = 0;
+
+	list_for_each (other, &flow->transfers, struct transfer, link) {
+		if (!scenario.reorders || seen++ == REORDER_DEPTH)
+			break;
+		if (other->ready_at < next->ready_at)
+			next = other;
+	}
+	return next;
+}
+
+static void begin_part(struct flow *flow)
+{
+	struct transfer *transfer = flow->moving = next_transfer(flow);
+
+	flow->part = transfer->size;
+	if (transfer->writes) {
+		flow->part = (size_t)draw_scale(PART_LEAST, PART_MOST);
+		flow->part = MIN(flow->part, transfer->size - transfer->carried);
+	}
+
+	int64_t takes = network_occupy(flow->from.adapter, flow->to.adapter, flow->part);
+
+	alarm_set(&flow->alarm, MAX(takes, transfer->ready_at - world.now));
+	/* So that the parts of several writes take turns. */
+	transfer->ready_at = flow->alarm.at;
+}
+
+static void ring_flow(struct alarm *alarm)
+{
+	struct flow *flow = owner_of(alarm, struct flow, alarm);
+
+	if (flow->state == FLOW_DIALLING && !flow->orphaned)
+		finish_dialling(flow);
+	else if (flow->moving)
+		finish_part(flow);
+	else if (flow->state == FLOW_OPEN && list_empty(&flow->transfers) &&
+		 !endpoint_at(flow->to) && network_passes(flow->to.adapter, flow->from.adapter, 0))
+		reset(flow, "its target has said goodbye");
+
+	if (!flow->moving && !list_empty(&flow->transfers))
+		begin_part(flow);
+	else if (!flow->moving && flow->orphaned)
+		free_flow(flow);
+}
+
+static struct flow *find_or_add_flow(struct endpoint *from, struct place to)
+{
+	list_for_each (flow, &from->flows, struct flow, sibling) {
+		if (flow->to.adapter == to.adapter && flow->to.port == to.port)
+			return flow;
+	}
+
+	struct flow *flow =
+		NEW(struct flow, .alarm.ring = ring_flow, .from = from->place, .to = to);
+
+	list_init(&flow->transfers);
+	list_append(&flows, &flow->link);
+	list_append(&from->flows, &flow->sibling);
+	return flow;
+}
+
+struct flow *flow_for_post(struct endpoint *from, struct place to)
+{
+	struct flow *flow = find_or_add_flow(from, to);
+
+	if (world.now < flow->wedged_until)
+		return NULL;
+	if (flow->state == FLOW_IDLE && scenario.dials) {
+		flow->state = FLOW_DIALLING;
+		alarm_set(&flow->alarm, 2 * network_delay());
+	} else if (flow->state == FLOW_IDLE) {
+		flow->state = FLOW_OPEN;
+	}
+	return flow->state == FLOW_OPEN ? flow : NULL;
+}
+
+void flow_add(struct flow *flow, struct transfer *transfer)
+{
+	TELL_FLOW(flow, "posts %s", transfer_text(transfer));
+	transfer->ready_at = world.now + network_delay();
+	list_append(&flow->transfers, &transfer->link);
+	if (!flow->moving)
+		alarm_hasten(&flow->alarm, scenario.latency);
+}
+
+void flows_note_close(struct endpoint *endpoint)
+{
+	list_for_each (flow, &endpoint->flows, struct flow, sibling) {
+		list_remove(&flow->sibling);
+		flow->orphaned = true;
+		if (list_empty(&flow->transfers))
+			free_flow(flow);
+	}
+	list_for_each (flow, &flows, struct flow, link) {
+		if (flow->to.adapter == endpoint->place.adapter &&
+		    flow->to.port == endpoint->place.port && !flow->alarm.place)
+			alarm_set(&flow->alarm, network_delay());
+	}
+}
+
+void flows_reset(const struct adapter *adapter)
+{
+	list_for_each (flow, &flows, struct flow, link) {
+		if (flow->from.adapter == adapter || flow->to.adapter == adapter)
+			reset(flow, "by a fault");
+	}
+}
+
+void flows_nudge(void)
+{
+	list_for_each (flow, &flows, struct flow, link) {
+		if (flow->stalled_since && one_in(2))
+			alarm_hasten(&flow->alarm, draw_scale(NS_PER_US, 200 * NS_PER_MS));
+	}
+}
+
+void flows_clear(void)
+{
+	list_for_each (flow, &flows, struct flow, link)
+		free_flow(flow);
+}

@@ -1,0 +1,151 @@
+/* The inside of the simulated libfabric. Each object begins with the one that its user holds. */
+#ifndef RAILSCOPE_SIM_PARTS_H
+#define RAILSCOPE_SIM_PARTS_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/list.h"
+#include "tests/sim/heap.h"
+#include "tests/sim/provider/provider.h"
+#include "tests/sim/report.h"
+
+/* libfabric's signatures have many parameters that mean nothing here. */
+#define UNUSED __attribute__((unused))
+
+enum { EFA_ADDRESS_BYTES = 32 };
+
+struct domain {
+	struct fid_domain fid;
+	struct adapter *adapter;
+	struct list endpoints;
+	struct list regions;
+	unsigned queues_and_vectors;
+};
+
+struct region {
+	struct fid_mr fid;
+	struct list link;
+	struct domain *domain;
+	char *base;
+	size_t size;
+	uint64_t access;
+};
+
+struct queue {
+	struct fid_cq fid;
+	struct domain *domain;
+	struct list completions;
+};
+
+/* Where an endpoint is, or was. No port is used twice in a run. */
+struct place {
+	struct adapter *adapter;
+	uint16_t port;
+};
+
+struct vector {
+	struct fid_av fid;
+	struct domain *domain;
+	struct place *places;
+	size_t count;
+};
+
+struct endpoint {
+	struct fid_ep fid;
+	struct list link;
+	struct domain *domain;
+	struct queue *queue;
+	struct vector *vector;
+	struct place place;
+	struct list receives;
+	struct list unexpected; /* messages that found no receive */
+	struct list posts;
+	struct list flows;
+};
+
+/* A send or a write whose completion is owed. Until then its buffer may be read. */
+struct post {
+	struct list link;
+	struct alarm alarm;
+	struct endpoint *endpoint;
+	struct adapter *target;
+	struct transfer *transfer; /* NULL once that has arrived */
+	void *context;
+	uint64_t flags;
+	const char *bytes;
+	size_t size;
+	int64_t arrived_at;
+};
+
+/* A message or a write on its way. It can outlast its post and its endpoint. */
+struct transfer {
+	struct list link;
+	struct post *post;
+	const char *bytes; /* the poster's, or `copy` once there is no post */
+	char *copy;
+	size_t size;
+	size_t carried;
+	size_t reach; /* less than `size` if the rest will never be sent */
+	int64_t ready_at;
+
+	bool writes;
+	uint64_t address;
+	uint64_t key;
+	uint64_t data;
+	char *to; /* looked up as the first byte lands, and never again */
+};
+
+/* info.c */
+size_t address_bytes(void);
+/* Whether this call is to fail. */
+bool call_fails(const struct adapter *adapter, const char *call);
+
+/* domain.c */
+struct domain *domain_of(const struct adapter *adapter);
+/* NULL unless a peer may write this range with this key. */
+char *domain_find_target(const struct domain *domain, uint64_t key, uint64_t address, size_t size);
+void domain_check_local(const struct domain *domain, const void *descriptor, const void *bytes,
+			size_t size, uint64_t access);
+
+/* queue.c */
+int queue_open(struct fid_domain *fid, struct fi_cq_attr *attributes, struct fid_cq **opened,
+	       void *context);
+void queue_add(struct queue *queue, struct fi_cq_err_entry entry);
+
+/* endpoint.c */
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
+		  void *context);
+/* NULL if it is closed, or its process is dead. */
+struct endpoint *endpoint_at(struct place place);
+/* Takes over a message that has arrived. */
+void endpoint_receive(struct endpoint *endpoint, struct transfer *message);
+
+/* post.c */
+void post_begin(struct endpoint *endpoint, struct adapter *target, struct transfer *transfer,
+		void *context);
+/* Completes it, with an error unless that is 0. What it has not sent yet goes on from a copy. */
+void post_end(struct post *post, int error);
+/* Ends it as its endpoint closes. Some of what it has not sent yet may go on all the same. */
+void post_cancel(struct post *post);
+void transfer_keep_copy(struct transfer *transfer);
+/* Its post, if any is left, completes once word of the arrival gets back. */
+void transfer_arrived(struct transfer *transfer);
+/* Fails its post, if any is left. */
+void transfer_free(struct transfer *transfer);
+
+/* flow.c: the connection from one endpoint to one place. NULL if a post must be tried again. */
+struct flow *flow_for_post(struct endpoint *from, struct place to);
+void flow_add(struct flow *flow, struct transfer *transfer);
+void flows_note_close(struct endpoint *endpoint);
+
+/* decode.c: the plugin's message in words, until the next call. */
+const char *message_text(const void *bytes, size_t size);
+
+#endif

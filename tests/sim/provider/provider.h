@@ -1,0 +1,14 @@
+/* The simulated libfabric, as the rest of the simulation sees it. */
+#ifndef RAILSCOPE_SIM_PROVIDER_H
+#define RAILSCOPE_SIM_PROVIDER_H
+
+#include "tests/sim/network.h"
+
+/* Resets this NIC's connections, which loses what they have buffered. */
+void flows_reset(const struct adapter *adapter);
+/* Has some stalled connections try again now, and leaves the others to sit out their back-off. */
+void flows_nudge(void);
+/* Drops what closed endpoints have left on its way. */
+void flows_clear(void);
+
+#endif

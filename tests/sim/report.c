@@ -1,0 +1,33 @@
+#include "tests/sim/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/sim/world.h"
+
+struct report *report;
+
+void report_line(const char *format, ...)
+{
+	va_list arguments;
+
+	printf("%10.6f  ", seconds(world.now - world.began));
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	putchar('\n');
+}
+
+void violate(enum invariant invariant, const char *format, ...)
+{
+	va_list arguments;
+
+	report->broken = invariant;
+	va_start(arguments, format);
+	vsnprintf(report->detail, sizeof(report->detail), format, arguments);
+	va_end(arguments);
+	tell("%s: %s", invariant_name(invariant), report->detail);
+	/* The plugin's destructor would wait for a lock that the interrupted call holds. */
+	_exit(1);
+}

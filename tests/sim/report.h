@@ -1,0 +1,58 @@
+/* What runs tell: their story, a broken invariant, and a tally of what they have exercised. */
+#ifndef RAILSCOPE_SIM_REPORT_H
+#define RAILSCOPE_SIM_REPORT_H
+
+#include <stdint.h>
+
+#include "vocabulary.h"
+
+/* clang-format off */
+#define INVARIANTS(X) \
+	X(INVARIANT_NONE,       "none") \
+	X(INVARIANT_DELIVERY,   "wrong delivery") \
+	X(INVARIANT_LATE_WRITE, "late write") \
+	X(INVARIANT_LATE_READ,  "late read") \
+	X(INVARIANT_ERROR,      "wrong error") \
+	X(INVARIANT_PROGRESS,   "no progress") \
+	X(INVARIANT_BLAME,      "wrong blame") \
+	X(INVARIANT_COUNTERS,   "wrong counter") \
+	X(INVARIANT_LEAK,       "leak") \
+	X(INVARIANT_API,        "misuse of libfabric")
+
+#define TALLIES(X) \
+	X(TALLY_RECEIVES,       "buffers received") \
+	X(TALLY_FAULTS,         "faults") \
+	X(TALLY_FAILED_CALLS,   "failed calls") \
+	X(TALLY_FAILOVERS,      "failovers") \
+	X(TALLY_FENCES,         "fences") \
+	X(TALLY_WRITES_STOPPED, "writes stopped by a fence") \
+	X(TALLY_ABORTS,         "aborts under a request") \
+	X(TALLY_ERRORS,         "rightful errors")
+
+VOCABULARY(invariant, INVARIANTS, INVARIANT_COUNT)
+VOCABULARY(tally,     TALLIES,    TALLY_COUNT)
+/* clang-format on */
+
+/* In memory that outlasts the process which runs the seeds. */
+extern struct report {
+	int verbosity;
+	uint64_t seed;	 /* the latest to begin */
+	uint64_t digest; /* of the latest to end */
+	int64_t virtual_ms;
+	uint64_t tallies[TALLY_COUNT];
+	enum invariant broken;
+	char detail[400];
+} * report;
+
+void report_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define tell(...)	 (report->verbosity >= 1 ? report_line(__VA_ARGS__) : (void)0)
+#define tell_detail(...) (report->verbosity >= 2 ? report_line(__VA_ARGS__) : (void)0)
+
+/* Ends the process. */
+void violate(enum invariant invariant, const char *format, ...)
+	__attribute__((format(printf, 2, 3), noreturn));
+
+#define require(condition, ...) ((condition) ? (void)0 : violate(__VA_ARGS__))
+
+#endif

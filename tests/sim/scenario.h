@@ -1,0 +1,50 @@
+/* The conditions of one run. Each is often absent, so that none hides what another would show. */
+#ifndef RAILSCOPE_SIM_SCENARIO_H
+#define RAILSCOPE_SIM_SCENARIO_H
+
+#include "tests/sim/world.h"
+
+enum { HOSTS_MAX = 4, RAILS_MAX = 4 };
+
+/* RAILSCOPE_CONNECT_TIMEOUT and RAILSCOPE_PEER_TIMEOUT. No outage that heals comes near it. */
+#define PLUGIN_TIMEOUT (40 * NS_PER_S)
+
+/* What becomes of traffic between rails with different numbers. */
+enum topology {
+	TOPOLOGY_FLAT,	   /* it arrives */
+	TOPOLOGY_ISOLATED, /* it is lost */
+	TOPOLOGY_UNROUTED, /* there is no route for it */
+	TOPOLOGY_DETOURED, /* it leaves by the rail with the destination's number */
+	TOPOLOGY_COUNT,
+};
+
+/* An `unsigned` that ends in _odds is for one_in(). */
+extern struct scenario {
+	unsigned hosts;
+	enum topology topology;
+	int64_t latency;
+	int64_t coarse_tick;
+	int64_t timer_lateness;
+
+	/* The provider. */
+	bool tcp;
+	bool dials;	    /* refuses posts until it has a connection */
+	bool reorders;	    /* within one connection */
+	bool rdma_memory;   /* local descriptors, virtual addresses and its own keys */
+	bool silent_cancel; /* closing an endpoint drops its operations without a word */
+	size_t inject_bytes;
+	unsigned early_odds; /* that a post completes when it is buffered, before it arrives */
+	unsigned again_odds;
+	unsigned straggler_odds;
+	int64_t completion_lag;
+	int64_t first_retry;   /* of what the network lost; it doubles */
+	int64_t give_up_after; /* then a stalled connection fails its posts */
+	int64_t wedged_for;    /* and refuses new ones for this long */
+} scenario;
+
+/* The switch that breaks the fence: writes on their way land although their endpoint is closed. */
+extern bool fence_leaks;
+
+void scenario_draw(void);
+
+#endif

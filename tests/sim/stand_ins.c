@@ -1,0 +1,94 @@
+#include "tests/sim/stand_ins.h"
+
+#include "plugin/base/random.h"
+#include "plugin/core/timer.h"
+#include "plugin/rail/route.h"
+#include "tests/sim/caller/host.h"
+#include "tests/sim/network.h"
+#include "tests/sim/report.h"
+
+/* Time passes within a call too, so that no two readings are alike. */
+#define READING_TAKES INT64_C(40)
+/* A call that reads the clock this often is waiting for something. */
+#define READINGS_MOST 50000
+
+int64_t clock_precise(void)
+{
+	require(world.now - world.rang_at < READINGS_MOST * READING_TAKES, INVARIANT_PROGRESS,
+		"a call spins instead of returning");
+	return world.now += READING_TAKES;
+}
+
+int64_t clock_coarse(void)
+{
+	return world.now - world.now % scenario.coarse_tick;
+}
+
+int64_t clock_wall(void)
+{
+	return world.now;
+}
+
+uint64_t random_id(void)
+{
+	return draw() | 1;
+}
+
+static int64_t (*plugin_tick)(void);
+
+static void ring_timer(struct alarm *alarm)
+{
+	hosts_hide_paused();
+
+	int64_t pause = plugin_tick();
+
+	if (pause != NEVER)
+		alarm_set(alarm, pause ? pause + draw_between(0, scenario.timer_lateness)
+				       : 20 * NS_PER_US);
+}
+
+static struct alarm timer = {.ring = ring_timer};
+
+bool timer_start(int64_t (*tick)(void))
+{
+	if (!plugin_tick)
+		alarm_set(&timer, 0);
+	plugin_tick = tick;
+	return true;
+}
+
+void timer_stop(void)
+{
+	plugin_tick = NULL;
+	alarm_cancel(&timer);
+}
+
+void timer_disown(void)
+{
+	timer_stop();
+}
+
+void timer_wake(void)
+{
+	if (plugin_tick)
+		alarm_hasten(&timer, 0);
+}
+
+bool timer_is_set(void)
+{
+	return timer.place;
+}
+
+struct route route_lookup(const struct nic *nic, const struct address *from,
+			  const struct address *to)
+{
+	if (!nic_can_address(nic, to))
+		return (struct route){.kind = ROUTE_NONE};
+	if (!scenario.tcp)
+		return (struct route){.kind = ROUTE_DIRECT};
+
+	const struct adapter *own = adapter_at(from->bytes);
+	const struct adapter *way = network_route(own, adapter_at(to->bytes));
+
+	return (struct route){.kind = !way ? ROUTE_NONE : way == own ? ROUTE_DIRECT : ROUTE_DETOUR};
+}
