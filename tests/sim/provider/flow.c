@@ -202,14 +202,14 @@ static void finish_part(struct flow *flow)
 
 static struct transfer *next_transfer(const struct flow *flow)
 {
-	struct transfer *next = owner_of(flow->transfers.next, struct transfer, link);
+	struct transfer *next = NULL;
 	unsigned seen = 0;
 
 	list_for_each (other, &flow->transfers, struct transfer, link) {
-		if (!scenario.reorders || seen++ == REORDER_DEPTH)
-			break;
-		if (other->ready_at < next->ready_at)
+		if (!next || other->ready_at < next->ready_at)
 			next = other;
+		if (!scenario.reorders || ++seen == REORDER_DEPTH)
+			break;
 	}
 	return next;
 }
@@ -218,6 +218,8 @@ static void begin_part(struct flow *flow)
 {
 	struct transfer *transfer = flow->moving = next_transfer(flow);
 
+	if (!transfer)
+		return;
 	flow->part = transfer->size;
 	if (transfer->writes) {
 		flow->part = (size_t)draw_scale(PART_LEAST, PART_MOST);
@@ -243,9 +245,9 @@ static void ring_flow(struct alarm *alarm)
 		 !endpoint_at(flow->to) && network_passes(flow->to.adapter, flow->from.adapter, 0))
 		reset(flow, "its target has said goodbye");
 
-	if (!flow->moving && !list_empty(&flow->transfers))
+	if (!flow->moving)
 		begin_part(flow);
-	else if (!flow->moving && flow->orphaned)
+	if (!flow->moving && flow->orphaned)
 		free_flow(flow);
 }
 
