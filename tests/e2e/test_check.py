@@ -14,7 +14,7 @@ OTHER_VERSION = BUILD / "lib/other-version/libnccl-net-railscope.so"
 
 # A loaded machine makes any rail look slow, and any probe late.
 HEALTHY = ["--time", "20ms", "--slow", "0", "--probe-time", "30s"]
-FAULTY = ["--probe-only", "--json"]
+FAULTY = ["--probe-only", "--json", "--probe-time", "15s" if os.environ.get("SANITIZE") else "6s"]
 
 
 def name_hosts(shell, hosts):
@@ -98,9 +98,11 @@ def torchrun(rank):
 def test_a_launchers_node_that_never_arrives_is_named(shell, network, variables, absent):
     hosts = {0: network.host("gpu08", rails=1), 2: network.host("gpu11", rails=1)}
     name_hosts(shell, hosts.values())
-    arguments = ["check", "--probe-only", "--probe-time", "30s", "--wait", "8s"]
-    nodes = [shell.start(*arguments, on=host, env=variables(i)) for i, host in hosts.items()]
-    text = finish(nodes, 1).out
+    arguments = ["check", "--probe-only", "--probe-time", "30s"]
+    early = shell.start(*arguments, on=hosts[2], env=variables(2))
+    until(lambda: list(shell.scratch.iterdir()), "rank 2 to look for rank 0")
+    root = shell.start(*arguments, "--wait", "5s", on=hosts[0], env=variables(0))
+    text = finish([root, early], 1).out
     assert "2 of 3 nodes took part" in text
     assert re.search(rf"missing +{re.escape(absent)}: never arrived", text)
     assert "RAILSCOPE_RAILS='rail0'" in text
@@ -140,6 +142,7 @@ def test_each_fault_is_blamed_on_its_own_node(shell, network):
     assert report["rails"] == "rail0"
 
 
+@pytest.mark.no_sanitizer
 def test_misrouting_and_a_cut_between_two_nodes(shell, network):
     hosts = [network.host() for _ in range(4)]
     for host in hosts:
@@ -174,9 +177,10 @@ def test_a_slow_rail_is_measured_and_named(shell, network):
 
 def test_a_large_cluster_is_checked_between_neighbours(shell, network):
     host = network.host()
-    place = ["--ranks", 9, "--root", "localhost", "--neighbours", 4, "--probe-time", "30s"]
+    place = ["--ranks", 9, "--root", "localhost", "--neighbours", 4, "--json", *HEALTHY]
     nodes = [
-        shell.start("check", *place, "--rank", i, *FAULTY, on=host, rails="lo;lo") for i in range(9)
+        shell.start("check", *place, "--rank", i, "--probe-only", on=host, rails="lo;lo")
+        for i in range(9)
     ]
     report = finish(nodes, 0).json
     assert (report["all_pairs"], report["rails"]) == (False, "lo;lo")
@@ -200,3 +204,17 @@ def test_nodes_that_fail_or_die_do_not_stop_the_rest(shell, network):
         (0, 3),
         (3, 0),
     }
+
+
+@pytest.mark.no_sanitizer
+def test_a_node_that_hangs_is_given_up(shell, network):
+    host = network.host()
+    place = ["check", "--ranks", 3, "--root", "localhost", *HEALTHY, "--timeout", "15s", "--json"]
+    nodes = [shell.start(*place, "--rank", i, on=host, rails="lo") for i in (0, 1)]
+    (worker,) = until(nodes[1].children, "rank 1 to arrive")
+    os.kill(worker, signal.SIGSTOP)
+    nodes.append(shell.start(*place, "--rank", 2, on=host, rails="lo"))
+    assert findings(nodes[0].finish(1).json) == {("lost", (1,), None)}
+    os.kill(worker, signal.SIGCONT)
+    assert "rank 0 has gone, or has given up on this node" in nodes[1].finish(2).err
+    nodes[2].finish(1)

@@ -21,6 +21,7 @@ static struct plan plan = {
 	.neighbours = 8,
 	.probe_time = 4 * NS_PER_S,
 	.measure_time = 200 * NS_PER_MS,
+	.timeout = 60 * NS_PER_S,
 };
 
 static struct {
@@ -33,10 +34,12 @@ static struct {
 /* clang-format off */
 static const struct option_row rows[] = {
 	LAUNCH_OPTION_ROWS(launch),
+	{"timeout", "TIME", option_duration, &plan.timeout,
+	 .help = "after which a node that does not answer is lost (60s)"},
 	{"neighbours", "N", option_integer, &plan.neighbours,
 	 "of each node, at most; all pairs if that is enough (8)", 2, NEIGHBOURS_MAX, 0},
 	{"probe-time", "TIME", option_duration, &plan.probe_time,
-	 .help = "how long a rail may take to answer (4s)"},
+	 .help = "for a rail to answer, after the last one that did (4s)"},
 	{"time", "TIME", option_duration, &plan.measure_time,
 	 .help = "to measure one rail toward one neighbour (200ms)"},
 	{"probe-only", NULL, option_flag, &options.probes_only, .help = "measure nothing"},
@@ -53,7 +56,7 @@ static const struct option_row rows[] = {
 static void start_node(struct child *node, const struct scratch *scratch, int channel)
 {
 	/* A node gives up on its peer, and says so, before the coordinator gives up on the node. */
-	struct node_setup setup = {options.plugin, scratch, launch.rank, channel, launch.wait / 3};
+	struct node_setup setup = {options.plugin, scratch, launch.rank, channel, plan.timeout / 3};
 
 	child_start(node, rank_title(launch.rank, launch.host).s, node_run, &setup);
 	close(channel);
@@ -92,7 +95,8 @@ static int take_part(const struct scratch *scratch)
 	if (channel < 0)
 		return EXIT_CANNOT_RUN;
 	/* Rank 0 may wait for a late node, and then for a slow one, before it speaks. */
-	tcp_set_timeout(channel, 3 * launch.wait + plan.probe_time + plan.measure_time);
+	tcp_set_timeout(channel,
+			launch.wait + 2 * plan.timeout + plan.probe_time + plan.measure_time);
 	start_node(&node, scratch, channel);
 	return children_wait(&node, 1);
 }
@@ -123,7 +127,6 @@ int check_main(int argc, char **argv)
 	if (!options_read(argc, argv, about, rows, &status))
 		return status;
 	catch_interruptions();
-	plan.wait = launch.wait;
 	if (options.probes_only)
 		plan.measure_time = 0;
 	status = launch_resolve(&launch) && install_default_plugin(&options.plugin)

@@ -54,7 +54,7 @@ struct plan {
 	int neighbours;
 	int64_t probe_time;
 	int64_t measure_time; /* 0 for no measurements */
-	int64_t wait;	      /* for an answer, beyond the time that the work takes */
+	int64_t timeout;      /* for an answer, beyond the time that the work takes */
 };
 
 /* Takes over the arrivals' channels. Exits if memory runs out. */

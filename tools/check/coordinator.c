@@ -74,7 +74,7 @@ static void collect(struct inbox *inboxes, int count, size_t size, int64_t time)
 
 #define CLEAN(array) memcpy(array, text_safe(array, sizeof(array) - 1).s, sizeof(array))
 
-static void collect_profiles(struct cluster *cluster, int64_t wait)
+static void collect_profiles(struct cluster *cluster, int64_t timeout)
 {
 	struct inbox *inboxes = must_allocate((size_t)cluster->size, sizeof(*inboxes));
 
@@ -83,9 +83,9 @@ static void collect_profiles(struct cluster *cluster, int64_t wait)
 
 		inboxes[rank] = (struct inbox){member, &member->profile, 0};
 		if (member->channel >= 0)
-			tcp_set_timeout(member->channel, wait);
+			tcp_set_timeout(member->channel, timeout);
 	}
-	collect(inboxes, cluster->size, sizeof(struct profile), wait);
+	collect(inboxes, cluster->size, sizeof(struct profile), timeout);
 	free(inboxes);
 	for (int rank = 0; rank < cluster->size; rank++) {
 		struct profile *profile = &cluster->members[rank].profile;
@@ -120,7 +120,7 @@ static void exchange_all(const struct coordinator *self, enum order_kind kind, i
 		    !channel_send(member->channel, &exchange->order, sizeof(exchange->order)))
 			lose(member);
 	}
-	collect(inboxes, cluster->ring_size, reply_bytes(kind), time + self->plan->wait);
+	collect(inboxes, cluster->ring_size, reply_bytes(kind), time + self->plan->timeout);
 	free(inboxes);
 	for (int place = 0; place < cluster->ring_size; place++) {
 		struct reply *reply = &self->exchanges[place].reply;
@@ -303,7 +303,7 @@ static void measure_routes(const struct coordinator *self)
 
 void cluster_examine(struct cluster *cluster, const struct plan *plan)
 {
-	collect_profiles(cluster, plan->wait);
+	collect_profiles(cluster, plan->timeout);
 	cluster_form_ring(cluster, plan->neighbours);
 	if (cluster->ring_size < 2)
 		return;

@@ -110,25 +110,45 @@ static bool listen_anew(struct node *node, struct reply *reply)
 	return true;
 }
 
-/* Nobody accepts, so the connections keep waiting, and the survey keeps describing their paths. */
+static unsigned working_paths(const struct reply *reply)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < reply->path_count; i++)
+		count += reply->paths[i].result == PROBE_OK;
+	return count;
+}
+
+/*
+ * Nobody accepts, so the connections keep waiting, and the survey keeps describing their paths. As
+ * long as more rails come to answer, the nodes are merely slow, and the rest get their time anew.
+ */
 static bool probe(struct node *node, const struct order *order, struct reply *reply)
 {
 	int64_t since = state_now();
 	int64_t deadline = monotonic_now() + order->time;
 	int64_t last_deadline = deadline + node->setup->patience;
 	bool refused[NEIGHBOURS_MAX] = {0};
+	unsigned most_working = 0;
 	bool ok = true;
 
 	for (unsigned i = 0; i < order->target_count; i++)
 		link_connect(&node->out[i], &node->rank, order->targets[i].handle);
-	do {
+	while (order->target_count && !paths_read(reply, node->setup->scratch, order, since)) {
+		int64_t now = monotonic_now();
+
+		if (working_paths(reply) > most_working || (ok && !reply->path_count)) {
+			most_working = working_paths(reply);
+			deadline = now + order->time;
+		}
+		if (now > deadline || now > last_deadline)
+			break;
 		for (unsigned i = 0; i < order->target_count; i++) {
 			refused[i] = refused[i] || !link_try(&node->out[i]);
 			ok &= !refused[i];
 		}
 		nap(20 * NS_PER_MS);
-	} while (order->target_count && !paths_read(reply, node->setup->scratch, order, since) &&
-		 monotonic_now() < (reply->path_count || !ok ? deadline : last_deadline));
+	}
 	return ok;
 }
 

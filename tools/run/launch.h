@@ -41,7 +41,7 @@ struct launch {
 	{"port", "N", option_integer, &(launch).port, "on which rank 0 listens (10169)", \
 	 1, UINT16_MAX, 0}, \
 	{"wait", "TIME", option_duration, &(launch).wait, \
-	 .help = "for the others to start, or to answer (60s)"}
+	 .help = "for the others to start (60s)"}
 /* clang-format on */
 
 /* Whether options or a launcher's variables say that there are other processes. */
