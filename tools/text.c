@@ -1,7 +1,6 @@
 #include "tools/text.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -93,8 +92,13 @@ struct text text_libfabric(uint32_t version)
 	return text_format("%u.%u", version >> 16, version & 0xffff);
 }
 
-static bool parse_with_unit(const char *text, const struct unit *units, double *value)
+bool parse_bytes(const char *text, uint64_t *bytes)
 {
+	static const struct unit units[] = {
+		{"", 1},	 {"B", 1},	{"K", 0x1p10},	 {"KiB", 0x1p10}, {"M", 0x1p20},
+		{"MiB", 0x1p20}, {"G", 0x1p30}, {"GiB", 0x1p30}, {NULL, 0},
+	};
+	const struct unit *unit = units;
 	char *rest;
 	double number = strtod(text, &rest);
 
@@ -102,53 +106,10 @@ static bool parse_with_unit(const char *text, const struct unit *units, double *
 		return false;
 	while (isspace((unsigned char)*rest))
 		rest++;
-	for (const struct unit *unit = units; unit->name; unit++) {
-		if (!strcasecmp(rest, unit->name)) {
-			*value = number * unit->size;
-			return *value >= 0 && *value < 0x1p62; /* false for NaN, too */
-		}
-	}
-	return false;
-}
-
-bool parse_duration(const char *text, int64_t *ns)
-{
-	static const struct unit units[] = {
-		{"", 1e9},   {"us", 1e3},   {"ms", 1e6},   {"s", 1e9},
-		{"m", 60e9}, {"min", 60e9}, {"h", 3600e9}, {NULL, 0},
-	};
-	double value;
-
-	if (!parse_with_unit(text, units, &value))
+	while (unit->name && strcasecmp(rest, unit->name) != 0)
+		unit++;
+	if (!unit->name || !(number >= 0 && number * unit->size < 0x1p62)) /* NaN fails, too */
 		return false;
-	*ns = (int64_t)value;
-	return true;
-}
-
-bool parse_bytes(const char *text, uint64_t *bytes)
-{
-	static const struct unit units[] = {
-		{"", 1},	 {"B", 1},	{"K", 0x1p10},	 {"KiB", 0x1p10}, {"M", 0x1p20},
-		{"MiB", 0x1p20}, {"G", 0x1p30}, {"GiB", 0x1p30}, {NULL, 0},
-	};
-	double value;
-
-	if (!parse_with_unit(text, units, &value))
-		return false;
-	*bytes = (uint64_t)value;
-	return true;
-}
-
-bool parse_integer(const char *text, int least, int most, int *value)
-{
-	char *rest;
-
-	errno = 0;
-
-	long number = strtol(text, &rest, 10);
-
-	if (errno || rest == text || *rest || number < least || number > most)
-		return false;
-	*value = (int)number;
+	*bytes = (uint64_t)(number * unit->size);
 	return true;
 }

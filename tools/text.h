@@ -31,9 +31,7 @@ struct text text_bit_rate(double bytes_per_second); /* 500 Mbit/s, 12.5 Gbit/s *
 struct text text_duration(int64_t ns);		    /* 850 ns, 12.5 us, 3.20 s, 4m05s, 2h07m */
 struct text text_libfabric(uint32_t version);	    /* 1.17, from major << 16 | minor */
 
-/* Each takes the whole text or nothing, tolerates case and a space, and refuses a negative. */
-bool parse_duration(const char *text, int64_t *ns);  /* 250ms, 2s, 1.5 m, 1h, bare seconds */
-bool parse_bytes(const char *text, uint64_t *bytes); /* 8, 4K, 1MiB, 1G: powers of 1024 */
-bool parse_integer(const char *text, int least, int most, int *value);
+/* 8, 4K, 1.5 MiB, 1g: powers of 1024. Takes the whole text or nothing. */
+bool parse_bytes(const char *text, uint64_t *bytes);
 
 #endif
