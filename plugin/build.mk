@@ -5,7 +5,11 @@ PLUGIN_LIBS = $(call libraries,libfabric libmnl) -ldl
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	plugin/fabric/nic.c plugin/rail/catalog.c plugin/rail/name_filter.c)
+	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/gpu/cuda.c plugin/rail/catalog.c plugin/rail/name_filter.c)
+
+# CUDA's headers are not needed, but where they are present the build checks itself against them.
+CUDA_HOME ?= /usr/local/cuda
+$(call objects,plugin/gpu/cuda.c): CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
 
 PACKAGES += libfabric libmnl
 PRODUCTS += $(PLUGIN)

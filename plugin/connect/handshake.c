@@ -13,6 +13,7 @@ static void post_half(struct conn *conn, enum record_type type, uint32_t subject
 	struct handshake_record *record =
 		stream_add(conn_peer(conn), type, subject, sizeof(*record));
 
+	record->record.detail = conn->hub->gpu.no_direct ? 0 : DETAIL_GPU;
 	record->conn = conn->id;
 	record->reference = conn_reference(conn);
 	record->nonce = conn->handshake.nonce;
@@ -101,6 +102,7 @@ bool handshake_take_response(struct partner *partner, const struct record *recor
 	if (conn->handshake.answered)
 		return false;
 	conn->handshake.answered = true;
+	conn->sender.peer_has_gpu = record->detail == DETAIL_GPU;
 	conn->peer_reference = response->reference;
 	advance(conn);
 	return true;

@@ -19,6 +19,7 @@ struct comm *comm_create(uint64_t id)
 	}
 	lock_init(&comm->lock);
 	comm->id = id;
+	comm->traffic_class = NCCL_TRAFFIC_CLASS_UNSET;
 	return comm;
 }
 
@@ -44,8 +45,8 @@ struct hub *comm_next_hub(const struct comm *comm, unsigned device)
 struct hub *comm_hub(struct comm *comm, const struct device *device)
 {
 	if (!comm->hubs[device->index])
-		comm->hubs[device->index] =
-			hub_open(comm, device, comm->id, &comm->slot->counters, &dispatch);
+		comm->hubs[device->index] = hub_open(comm, device, comm->id, comm->traffic_class,
+						     &comm->slot->counters, &dispatch);
 	return comm->hubs[device->index];
 }
 

@@ -15,6 +15,7 @@ struct comm {
 	struct lock lock;
 	bool frozen; /* the process is exiting, and libfabric may be gone */
 	uint64_t id;
+	int traffic_class; /* for hubs that are yet to open */
 	struct state_comm_slot *slot;
 	_Atomic(struct hub *) hubs[DEVICES_MAX]; /* opened at first use; the timer peeks unlocked */
 

@@ -4,6 +4,7 @@
 #include "plugin/connect/listen.h"
 #include "plugin/rail/health.h"
 #include "plugin/transfer/fence.h"
+#include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/stripe.h"
 
@@ -11,7 +12,8 @@
 static bool take_for_conn(struct partner *partner, const struct record *record, struct rail *rail)
 {
 	struct conn *conn = conn_find(partner->hub, record->subject);
-	bool for_sender = record->type == RECORD_KEYS || record->type == RECORD_ADVERT;
+	bool for_sender = record->type == RECORD_KEYS || record->type == RECORD_ADVERT ||
+			  record->type == RECORD_REKEY;
 
 	if (!conn || conn->stage > STAGE_CONNECTED)
 		return true;
@@ -23,6 +25,8 @@ static bool take_for_conn(struct partner *partner, const struct record *record, 
 		return send_take_keys(conn, record);
 	case RECORD_ADVERT:
 		return send_take_advert(conn, record);
+	case RECORD_REKEY:
+		return send_take_rekey(conn, record);
 	case RECORD_EAGER:
 		return receive_take_eager(conn, record, rail);
 	default:
@@ -55,6 +59,8 @@ static bool on_record(struct peer *peer, const struct record *record, struct rai
 			return false;
 		health_accuse(peer, record->detail);
 		return true;
+	case RECORD_WRITER:
+		return fence_take_writer(partner, record);
 	case RECORD_EPOCH:
 		return fence_take_epoch(partner, record);
 	default:
@@ -81,7 +87,8 @@ const struct station_handlers dispatch = {
 	.record = on_record,
 	.landed = on_landed,
 	.written = stripe_written,
-	.fenced = fence_done,
+	.read = flush_take_read,
+	.renewed = fence_note_renewal,
 	.stalled = stripes_abandon,
 	.advanced = on_advanced,
 };

@@ -53,14 +53,27 @@ __attribute__((destructor)) static void at_exit(void)
 	pthread_mutex_unlock(&life_lock);
 }
 
+static void log_device(const struct device *device)
+{
+	struct gpu_abilities gpu = device_gpu_abilities(device);
+
+	if (gpu.no_direct)
+		log_info("device %u is %s; GPUDirect and dmabuf are off: %s", device->index,
+			 device->name, gpu.no_direct);
+	else
+		log_info("device %u is %s; GPUDirect is on, and dmabuf is %s%s", device->index,
+			 device->name, gpu.no_dmabuf ? "off: " : "on",
+			 gpu.no_dmabuf ? gpu.no_dmabuf : "");
+}
+
 static void log_devices(void)
 {
 	uint32_t version = catalog.found.libfabric_version;
 
-	log_info("version " RAILSCOPE_VERSION ", libfabric %u.%u, provider %s, host memory only",
-		 version >> 16, version & UINT16_MAX, catalog.provider->name);
+	log_info("version " RAILSCOPE_VERSION ", libfabric %u.%u, provider %s", version >> 16,
+		 version & UINT16_MAX, catalog.provider->name);
 	for (unsigned i = 0; i < catalog.device_count; i++)
-		log_info("device %u is %s", i, catalog.devices[i].name);
+		log_device(&catalog.devices[i]);
 	if (catalog.provider->caution)
 		log_warn("provider %s is a last resort: %s. Install a libfabric with its `tcp` or "
 			 "`net` "

@@ -3,10 +3,12 @@
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
 
+#include "plugin/fabric/abilities.h"
 #include "plugin/fabric/lane_parts.h"
+#include "plugin/fabric/later_api.h"
 #include "plugin/fabric/sockets.h"
 
-enum { RECEIVE_BLOCKS = 2, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
+enum { RECEIVE_BLOCKS = 2, CATCHERS = 256, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
 
 /*
  * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
@@ -23,37 +25,88 @@ const char *lane_error_text(int error)
 	return fi_strerror(-error);
 }
 
-static int open_endpoint(struct lane *lane, struct fid_ep **opened)
+static int open_endpoint(struct lane *lane, enum endpoint role)
 {
 	struct fid_ep *ep;
-	int error = fi_endpoint(lane->domain, lane->nic->info, &ep, NULL);
+	int error = fi_endpoint(lane->domain, lane->info, &ep, NULL);
 
 	if (error)
 		return error;
-	error = fi_ep_bind(ep, &lane->addresses->fid, 0);
+	error = abilities_apply(lane->nic, ep);
+	if (!error)
+		error = fi_ep_bind(ep, &lane->addresses->fid, 0);
 	if (!error)
 		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
 	if (!error)
 		error = fi_enable(ep);
+	if (!error)
+		error = lane_bind_memory(lane, role, ep);
 	if (error)
 		fi_close(&ep->fid);
 	else
-		*opened = ep;
+		lane->endpoints[role].ep = ep;
 	return error;
 }
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
 {
-	struct fid_ep **ep = &lane->endpoints[role].ep;
-	int error = *ep ? 0 : open_endpoint(lane, ep);
+	int error = lane->endpoints[role].ep ? 0 : open_endpoint(lane, role);
 
 	lane->counters->errors += error != 0;
 	return error;
 }
 
-static int open_parts(struct lane *lane)
+static int find_message_limit(struct lane *lane)
 {
-	struct fi_info *info = lane->nic->info;
+	size_t limit = 0, size = sizeof(limit);
+
+	if (fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].ep->fid, FI_OPT_ENDPOINT,
+		      OPTION_MAX_MESSAGE_SIZE, &limit, &size))
+		limit = lane->info->ep_attr->max_msg_size;
+	lane->message_limit = MIN(limit, MESSAGE_BYTES_MAX);
+	return limit < MESSAGE_BYTES_ASSURED ? -FI_EMSGSIZE : 0;
+}
+
+size_t lane_message_limit(const struct lane *lane)
+{
+	return lane->message_limit;
+}
+
+static int add_catchers(struct lane *lane)
+{
+	lane->catcher_memory = calloc(CATCHERS, sizeof(*lane->catcher_memory));
+	if (!lane->catcher_memory)
+		return -FI_ENOMEM;
+	for (struct lane_op *op = lane->catcher_memory; op < lane->catcher_memory + CATCHERS;
+	     op++) {
+		op->kind = OP_CATCH;
+		list_append(&lane->catchers, &op->link);
+	}
+	return 0;
+}
+
+static int add_buffers(struct lane *lane)
+{
+	int error = 0;
+
+	for (int i = 0; i < RECEIVE_BLOCKS && !error; i++)
+		error = lane_add_buffers(lane, &lane->unposted, OP_RECEIVE);
+	if (error)
+		return error;
+	lane->scrap = owner_of(lane->unposted.next, struct buffer, op.link);
+	list_remove(&lane->scrap->op.link);
+	return lane->info->mode & FI_RX_CQ_DATA ? add_catchers(lane) : 0;
+}
+
+static int open_parts(struct lane *lane, int traffic_class)
+{
+	struct fi_info *info = lane->info = fi_dupinfo(lane->nic->info);
+
+	if (!info)
+		return -FI_ENOMEM;
+	if (traffic_class >= 0)
+		info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)traffic_class >> 2);
+
 	struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_DATA, .size = COMPLETIONS};
 	struct fi_av_attr vector = {.type = FI_AV_TABLE};
 	int error = fi_fabric(info->fabric_attr, &lane->fabric, NULL);
@@ -66,13 +119,13 @@ static int open_parts(struct lane *lane)
 		error = fi_av_open(lane->domain, &vector, &lane->addresses, NULL);
 	if (!error)
 		error = lane_need_endpoint(lane, ENDPOINT_MESSAGES);
-	for (int i = 0; i < RECEIVE_BLOCKS && !error; i++)
-		error = lane_add_buffers(lane, &lane->unposted, OP_RECEIVE);
-	return error;
+	if (!error)
+		error = find_message_limit(lane);
+	return error ? error : add_buffers(lane);
 }
 
-int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void *owner,
-	      struct rail_counters *counters, struct lane **opened)
+int lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,
+	      void *owner, struct rail_counters *counters, struct lane **opened)
 {
 	struct lane *lane = malloc(sizeof(*lane));
 
@@ -86,10 +139,13 @@ int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void 
 		.inject_bytes = nic->info->tx_attr->inject_size,
 	};
 	list_init(&lane->unposted);
+	list_init(&lane->catchers);
 	list_init(&lane->idle);
 	list_init(&lane->blocks);
-	for (int role = 0; role < ENDPOINT_COUNT; role++)
+	for (int role = 0; role < ENDPOINT_COUNT; role++) {
 		list_init(&lane->endpoints[role].pending);
+		list_init(&lane->endpoints[role].bound);
+	}
 
 	if (nic->provider->kind == PROVIDER_LOCAL) {
 		pthread_mutex_lock(&local_lanes.lock);
@@ -97,7 +153,7 @@ int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void 
 		pthread_mutex_unlock(&local_lanes.lock);
 	}
 
-	int error = open_parts(lane);
+	int error = open_parts(lane, traffic_class);
 
 	if (error) {
 		lane_close(lane);
@@ -144,6 +200,9 @@ static void close_parts(struct lane *lane)
 	CLOSE_IF_OPEN(lane->completions);
 	CLOSE_IF_OPEN(lane->domain);
 	CLOSE_IF_OPEN(lane->fabric);
+	if (lane->info)
+		fi_freeinfo(lane->info);
+	free(lane->catcher_memory);
 	free(lane);
 }
 
@@ -179,6 +238,8 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	if (!old)
 		return;
 	lane->endpoints[role].ep = NULL;
+	lane->own_target = 0;
+	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
 	if (role == ENDPOINT_TARGET)
 		lane_need_endpoint(lane, role);
@@ -188,6 +249,11 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	/* A provider may drop a closed endpoint's operations without a word. */
 	list_for_each (op, &lane->endpoints[role].pending, struct lane_op, link)
 		lane_finish(lane, op, false);
+}
+
+bool nic_must_know_writer(const struct nic *nic)
+{
+	return strcmp(nic->provider->name, "efa-direct") == 0;
 }
 
 int lane_address(struct lane *lane, enum endpoint role, struct address *address)

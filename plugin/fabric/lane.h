@@ -25,19 +25,35 @@ enum endpoint {
 };
 
 /* More than a jumbo frame, so that a probe of this size tests any MTU. */
-enum { MESSAGE_BYTES_MAX = 10 * KIB };
+enum { MESSAGE_BYTES_MAX = 10 * KIB, MESSAGE_BYTES_ASSURED = 8 * KIB };
 
 /* An address that a lane has resolved. 0 is none. */
 typedef uint64_t destination;
 
-/* Belongs to the lane from an accepted post until the `written` handler. */
+/* Belongs to the lane from an accepted post until its handler. */
 struct lane_op {
 	void *provider_context[8];
 	struct list link;
 	uint8_t kind;
 };
 
+enum memory_use { MEMORY_SOURCE, MEMORY_TARGET, MEMORY_MESSAGES };
+
+struct memory_range {
+	char *base;
+	size_t size;
+	enum memory_use use;
+	bool on_gpu;
+	bool by_dmabuf;
+	int gpu;
+	int dmabuf;
+	uint64_t dmabuf_offset; /* of `base` */
+};
+
+/* A range as one lane knows it. It stays where it is, and so does the range, until deregistered. */
 struct lane_memory {
+	const struct memory_range *range;
+	struct list link;
 	struct fid_mr *registration;
 	void *descriptor;
 	uint64_t key;
@@ -47,7 +63,7 @@ struct lane_write {
 	destination to;
 	const void *from;
 	size_t size;
-	void *descriptor;
+	const struct lane_memory *memory;
 	uint64_t address;
 	uint64_t key;
 	uint32_t data; /* for the target's `landed` handler */
@@ -58,6 +74,7 @@ struct lane_handlers {
 	void (*landed)(void *owner, uint32_t data);
 	/* The source buffer is free again. Whether the data arrived, `ok` does not tell. */
 	void (*written)(void *owner, struct lane_op *op, bool ok);
+	void (*read)(void *owner, struct lane_op *op, bool ok);
 };
 
 struct lane;
@@ -65,18 +82,25 @@ struct lane;
 /* Functions that return an int return 0 or a negative libfabric error. */
 const char *lane_error_text(int error);
 
-int lane_open(const struct nic *nic, const struct lane_handlers *handlers, void *owner,
-	      struct rail_counters *counters, struct lane **lane);
+/* The traffic class is NCCL's: an IP type-of-service byte, or -1. */
+int lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,
+	      void *owner, struct rail_counters *counters, struct lane **lane);
 /* Runs no handler. Every registration must have been closed. */
 void lane_close(struct lane *lane);
 
 int lane_address(struct lane *lane, enum endpoint role, struct address *address);
+/* At most MESSAGE_BYTES_MAX, and at least MESSAGE_BYTES_ASSURED. */
+size_t lane_message_limit(const struct lane *lane);
 destination lane_resolve(struct lane *lane, const struct address *address);
 
 /* Each returns false if the post must be tried again. lane_send() copies what it sends. */
 bool lane_send(struct lane *lane, enum endpoint role, destination to, const void *bytes,
 	       size_t size);
 bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_op *op);
+
+/* Has this lane's own NIC read a byte of target memory. The writer posts it. */
+bool lane_read_back(struct lane *lane, const struct lane_memory *memory, const void *at,
+		    struct lane_op *op);
 
 /* Returns how many completions it handled. */
 unsigned lane_poll(struct lane *lane);
@@ -87,11 +111,13 @@ unsigned lane_poll(struct lane *lane);
  */
 void lane_renew(struct lane *lane, enum endpoint role);
 
-/* `writable` memory is for peers to write to; other memory is for writing from. */
-int lane_register(struct lane *lane, void *base, size_t size, bool writable,
-		  struct lane_memory *memory);
+int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory);
 /* Harmless on zeroed memory. */
 void lane_deregister(struct lane_memory *memory);
+/* Whether target memory gets new keys each time that the target is renewed. */
+bool nic_keys_end_with_target(const struct nic *nic);
+/* Whether a target takes writes only from addresses that its lane has resolved. */
+bool nic_must_know_writer(const struct nic *nic);
 /* What a peer must name to write to `at`, in memory that was registered from `base`. */
 uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at);
 

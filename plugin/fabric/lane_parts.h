@@ -12,7 +12,8 @@
 _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct fi_context2),
 	       "providers may use a whole fi_context2");
 
-enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE };
+/* With FI_RX_CQ_DATA, each write that lands uses up an empty receive at the target: a catcher. */
+enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE, OP_READ, OP_CATCH };
 
 /* Registered room for one message. */
 struct buffer {
@@ -27,15 +28,22 @@ struct lane {
 	void *owner;
 	struct rail_counters *counters;
 	size_t inject_bytes;
+	size_t message_limit;
 	struct list unposted; /* receive buffers that the provider has yet to take */
+	struct list catchers; /* likewise */
 	struct list idle;     /* send buffers */
 
 	struct {
 		struct fid_ep *ep;
-		struct list pending; /* its sends and writes */
+		struct list pending; /* all that it holds, but for receive buffers */
+		struct list bound;   /* memory, where that belongs to an endpoint */
 	} endpoints[ENDPOINT_COUNT];
 
 	const struct nic *nic;
+	struct fi_info *info;
+	struct lane_op *catcher_memory;
+	struct buffer *scrap; /* where reads end up */
+	destination own_target;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *addresses;
@@ -50,6 +58,10 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role);
 void lane_post_receives(struct lane *lane);
 /* Ends an operation that the provider no longer holds. */
 void lane_finish(struct lane *lane, struct lane_op *op, bool ok);
+
+/* Registers the memory that belongs to this role with its new endpoint: all of it, or none. */
+int lane_bind_memory(struct lane *lane, enum endpoint role, struct fid_ep *ep);
+void lane_unbind_memory(struct lane *lane, enum endpoint role);
 
 /* Adds a block of buffers to a list. */
 int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind);

@@ -3,6 +3,7 @@
 
 #include "plugin/base/random.h"
 #include "plugin/fabric/lane_parts.h"
+#include "plugin/fabric/later_api.h"
 
 /*
  * Sends to a peer that has stopped keep their buffers, so the supply grows rather than let one
@@ -12,9 +13,15 @@ enum { BLOCK_BUFFERS = 16, BLOCKS_MAX = 1024, KEY_TRIES = 4 };
 
 struct block {
 	struct list link;
+	struct memory_range range;
 	struct lane_memory memory;
 	struct buffer buffers[BLOCK_BUFFERS];
 };
+
+bool nic_keys_end_with_target(const struct nic *nic)
+{
+	return nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
+}
 
 static uint64_t random_key(const struct lane *lane)
 {
@@ -23,38 +30,120 @@ static uint64_t random_key(const struct lane *lane)
 	return bytes && bytes < sizeof(uint64_t) ? random_id() >> (64 - 8 * bytes) : random_id();
 }
 
-static int register_for(struct lane *lane, void *base, size_t size, uint64_t access,
-			struct lane_memory *memory)
+static uint64_t access_for(const struct memory_range *range)
 {
-	struct fid_mr *registration = NULL;
+	if (range->use == MEMORY_MESSAGES)
+		return FI_SEND | FI_RECV | FI_READ;
+	if (range->use == MEMORY_SOURCE)
+		return FI_WRITE;
+	return FI_REMOTE_WRITE | (range->on_gpu ? FI_REMOTE_READ : 0);
+}
+
+static enum endpoint endpoint_for(const struct memory_range *range)
+{
+	return range->use == MEMORY_TARGET ? ENDPOINT_TARGET : ENDPOINT_WRITER;
+}
+
+static int register_range(struct lane *lane, const struct memory_range *range,
+			  struct fid_mr **registration)
+{
+	struct iovec vector = {range->base, range->size};
+	struct dmabuf_range dmabuf = {range->dmabuf, range->dmabuf_offset, range->size,
+				      range->base - range->dmabuf_offset};
+	struct roomy_mr_attr roomy = {
+		.attr = {.mr_iov = range->by_dmabuf ? (const void *)&dmabuf : &vector,
+			 .iov_count = 1,
+			 .access = access_for(range),
+			 .iface = range->on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
+			 .device.cuda = range->gpu},
+	};
 	int error = -FI_ENOKEY;
 
-	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++)
-		error = fi_mr_reg(lane->domain, base, size, access, 0, random_key(lane), 0,
-				  &registration, NULL);
+	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++) {
+		roomy.attr.requested_key = random_key(lane);
+		error = fi_mr_regattr(lane->domain, &roomy.attr,
+				      range->by_dmabuf ? REGISTER_DMABUF : 0, registration);
+	}
+	return error;
+}
+
+/* `ep` is the endpoint to bind it to, or NULL. */
+static int open_memory(struct lane *lane, struct lane_memory *memory, struct fid_ep *ep)
+{
+	struct fid_mr *registration = NULL;
+	int error = register_range(lane, memory->range, &registration);
+
+	if (!error && ep) {
+		error = fi_mr_bind(registration, &ep->fid, 0);
+		if (!error)
+			error = fi_mr_enable(registration);
+		if (error)
+			fi_close(&registration->fid);
+	}
 	if (error) {
 		lane->counters->errors++;
 		return error;
 	}
-	*memory = (struct lane_memory){
-		.registration = registration,
-		.descriptor = fi_mr_desc(registration),
-		.key = fi_mr_key(registration),
-	};
+	memory->registration = registration;
+	memory->descriptor = fi_mr_desc(registration);
+	memory->key = fi_mr_key(registration);
 	return 0;
 }
 
-int lane_register(struct lane *lane, void *base, size_t size, bool writable,
-		  struct lane_memory *memory)
+static void close_memory(struct lane_memory *memory)
 {
-	return register_for(lane, base, size, writable ? FI_REMOTE_WRITE : FI_WRITE, memory);
+	if (memory->registration)
+		fi_close(&memory->registration->fid);
+	memory->registration = memory->descriptor = NULL;
+}
+
+void lane_unbind_memory(struct lane *lane, enum endpoint role)
+{
+	list_for_each (memory, &lane->endpoints[role].bound, struct lane_memory, link)
+		close_memory(memory);
+}
+
+int lane_bind_memory(struct lane *lane, enum endpoint role, struct fid_ep *ep)
+{
+	list_for_each (memory, &lane->endpoints[role].bound, struct lane_memory, link) {
+		int error = open_memory(lane, memory, ep);
+
+		if (error) {
+			lane_unbind_memory(lane, role);
+			return error;
+		}
+	}
+	return 0;
+}
+
+int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory)
+{
+	enum endpoint role = endpoint_for(range);
+
+	*memory = (struct lane_memory){.range = range};
+	list_init(&memory->link);
+	if (!nic_keys_end_with_target(lane->nic))
+		return open_memory(lane, memory, NULL);
+	/* Such a provider takes host memory as it is, and so renewals need not wait for that. */
+	if (range->use != MEMORY_TARGET && !range->on_gpu)
+		return 0;
+
+	int error = lane_need_endpoint(lane, role);
+
+	if (!error)
+		error = open_memory(lane, memory, lane->endpoints[role].ep);
+	if (!error)
+		list_append(&lane->endpoints[role].bound, &memory->link);
+	return error;
 }
 
 void lane_deregister(struct lane_memory *memory)
 {
-	if (memory->registration)
-		fi_close(&memory->registration->fid);
-	*memory = (struct lane_memory){0};
+	if (!memory->range)
+		return;
+	close_memory(memory);
+	list_remove(&memory->link);
+	memory->range = NULL;
 }
 
 uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at)
@@ -70,9 +159,10 @@ int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind)
 
 	if (!block)
 		return -FI_ENOMEM;
+	block->range = (struct memory_range){(char *)block->buffers, sizeof(block->buffers),
+					     .use = MEMORY_MESSAGES};
 
-	int error = register_for(lane, block->buffers, sizeof(block->buffers), FI_SEND | FI_RECV,
-				 &block->memory);
+	int error = lane_register(lane, &block->range, &block->memory);
 
 	if (error) {
 		free(block);

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 
 #include "plugin/base/parse.h"
-
-#define API_VERSION FI_VERSION(1, 17)
+#include "plugin/fabric/abilities.h"
+#include "plugin/fabric/later_api.h"
 
 /* As NCCL assumes for a link that does not tell. */
 enum { DEFAULT_SPEED_MBPS = 10000 };
@@ -19,6 +19,7 @@ enum { DEFAULT_SPEED_MBPS = 10000 };
 /* Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate. */
 const struct provider providers[] = {
 	{"efa", ",efa,", PROVIDER_RDMA, NULL},
+	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA, NULL},
 	{"cxi", ",cxi,", PROVIDER_RDMA, NULL},
 	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA, NULL},
 	{"tcp", ",tcp,net,", PROVIDER_IP, NULL},
@@ -29,26 +30,30 @@ const struct provider providers[] = {
 	{0},
 };
 
-static struct fi_info *make_hints(void)
+static struct fi_info *make_hints(bool for_gpu)
 {
 	struct fi_info *hints = fi_allocinfo();
 
 	if (!hints)
 		return NULL;
-	hints->caps = FI_MSG | FI_RMA;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->caps = FI_MSG | FI_RMA | (for_gpu ? FI_HMEM : 0);
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
-	hints->domain_attr->mr_mode =
-		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY | FI_MR_ENDPOINT | (for_gpu ? FI_MR_HMEM : 0);
 	hints->domain_attr->cq_data_size = sizeof(uint32_t);
 	return hints;
 }
 
-static const struct provider *provider_of(const struct fi_info *info)
+const struct provider *provider_of(const struct fi_info *info)
 {
+	const struct fi_fabric_attr *fabric = info->fabric_attr;
+	bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
+	const char *name = direct ? fabric->name : fabric->prov_name;
+
 	for (const struct provider *provider = providers; provider->name; provider++) {
-		if (strcmp(provider->name, info->fabric_attr->prov_name) == 0)
+		if (strcmp(provider->name, name) == 0)
 			return provider;
 	}
 	return NULL;
@@ -197,20 +202,35 @@ static bool collect(struct nic_list *list, const struct fi_info *offers, int fam
 	return true;
 }
 
+/* No offers is no failure. Fails only for memory. */
+static bool ask_libfabric(bool for_gpu, struct fi_info **offers)
+{
+	struct fi_info *hints = make_hints(for_gpu);
+	uint32_t api = MIN(fi_version(), API_WITH_DMABUF);
+	int error = hints ? fi_getinfo(api, NULL, NULL, 0, hints, offers) : -FI_ENOMEM;
+
+	if (hints)
+		fi_freeinfo(hints);
+	if (error)
+		*offers = NULL;
+	return error != -FI_ENOMEM;
+}
+
 bool nic_list_load(struct nic_list *list, int family)
 {
-	struct fi_info *hints = make_hints(), *offers = NULL;
+	struct fi_info *offers = NULL, *gpu_offers = NULL;
 
 	*list = (struct nic_list){.libfabric_version = fi_version()};
-	if (!hints)
-		return false;
 
-	int error = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &offers);
-	bool loaded = error != -FI_ENOMEM && collect(list, error ? NULL : offers, family);
+	bool loaded = ask_libfabric(false, &offers) && collect(list, offers, family);
 
-	fi_freeinfo(hints);
-	if (!error)
+	if (loaded && list->count && list->nics[0].provider->kind == PROVIDER_RDMA)
+		loaded = ask_libfabric(true, &gpu_offers);
+	loaded = loaded && abilities_assess(list, gpu_offers);
+	if (offers)
 		fi_freeinfo(offers);
+	if (gpu_offers)
+		fi_freeinfo(gpu_offers);
 	if (!loaded)
 		nic_list_free(list);
 	return loaded;

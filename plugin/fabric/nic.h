@@ -3,6 +3,9 @@
 #define RAILSCOPE_FABRIC_NIC_H
 
 #include "plugin/fabric/address.h"
+#include "plugin/gpu/cuda.h"
+
+struct fi_info;
 
 enum provider_kind { PROVIDER_RDMA, PROVIDER_IP, PROVIDER_LOCAL };
 
@@ -16,6 +19,9 @@ struct provider {
 /* From best to worst. Ends with a NULL name. */
 extern const struct provider providers[];
 
+/* NULL for one that is not ours. */
+const struct provider *provider_of(const struct fi_info *info);
+
 /* One domain of one provider, with the best of its addresses. */
 struct nic {
 	const struct provider *provider;
@@ -26,6 +32,9 @@ struct nic {
 	unsigned interface; /* the kernel's index, for IP providers */
 	uint32_t speed_mbps;
 	bool loopback;
+	struct gpu_abilities gpu; /* of the NIC, its provider and the GPUs together */
+	bool writes_in_order;	  /* EFA's option for LL128 is to be had */
+	const char *unfit; /* why it must not be used as things stand, and the remedy; or NULL */
 };
 
 struct nic_list {

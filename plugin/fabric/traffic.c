@@ -26,10 +26,25 @@ void lane_post_receives(struct lane *lane)
 	struct fid_ep *ep = lane->endpoints[ENDPOINT_MESSAGES].ep;
 
 	list_for_each (buffer, &lane->unposted, struct buffer, op.link) {
-		if (!accepted(lane, fi_recv(ep, buffer->bytes, sizeof(buffer->bytes),
+		if (!accepted(lane, fi_recv(ep, buffer->bytes, lane->message_limit,
 					    buffer->descriptor, FI_ADDR_UNSPEC, &buffer->op)))
 			return;
 		list_remove(&buffer->op.link);
+	}
+}
+
+/* Not while renewing, which takes all that the target holds to be the old one's. */
+static void post_catchers(struct lane *lane)
+{
+	struct fid_ep *ep = lane->renewing ? NULL : lane->endpoints[ENDPOINT_TARGET].ep;
+
+	/* EFA wants registered memory even for no bytes. */
+	list_for_each (op, &lane->catchers, struct lane_op, link) {
+		if (!ep || !accepted(lane, fi_recv(ep, lane->scrap->bytes, 0,
+						   lane->scrap->descriptor, FI_ADDR_UNSPEC, op)))
+			return;
+		list_remove(&op->link);
+		list_append(&lane->endpoints[ENDPOINT_TARGET].pending, &op->link);
 	}
 }
 
@@ -65,11 +80,39 @@ bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_o
 {
 	struct fid_ep *ep = endpoint(lane, ENDPOINT_WRITER);
 
-	if (!ep || !accepted(lane, fi_writedata(ep, write->from, write->size, write->descriptor,
-						write->data, write->to - 1, write->address,
-						write->key, op)))
+	if (!ep || !accepted(lane, fi_writedata(ep, write->from, write->size,
+						write->memory->descriptor, write->data,
+						write->to - 1, write->address, write->key, op)))
 		return false;
 	op->kind = OP_WRITE;
+	list_append(&lane->endpoints[ENDPOINT_WRITER].pending, &op->link);
+	return true;
+}
+
+static destination find_own_target(struct lane *lane)
+{
+	struct address writer, target;
+
+	if (lane_address(lane, ENDPOINT_WRITER, &writer) ||
+	    lane_address(lane, ENDPOINT_TARGET, &target))
+		return 0;
+	if (nic_must_know_writer(lane->nic) && !lane_resolve(lane, &writer))
+		return 0;
+	return lane_resolve(lane, &target);
+}
+
+bool lane_read_back(struct lane *lane, const struct lane_memory *memory, const void *at,
+		    struct lane_op *op)
+{
+	if (!lane->own_target)
+		lane->own_target = find_own_target(lane);
+	if (!lane->own_target ||
+	    !accepted(lane, fi_read(lane->endpoints[ENDPOINT_WRITER].ep, lane->scrap->bytes, 1,
+				    lane->scrap->descriptor, lane->own_target - 1,
+				    nic_remote_address(lane->nic, memory->range->base, at),
+				    memory->key, op)))
+		return false;
+	op->kind = OP_READ;
 	list_append(&lane->endpoints[ENDPOINT_WRITER].pending, &op->link);
 	return true;
 }
@@ -79,18 +122,26 @@ void lane_finish(struct lane *lane, struct lane_op *op, bool ok)
 	list_remove(&op->link);
 	if (op->kind == OP_WRITE)
 		lane->handlers->written(lane->owner, op, ok);
+	else if (op->kind == OP_READ)
+		lane->handlers->read(lane->owner, op, ok);
+	else if (op->kind == OP_CATCH)
+		list_append(&lane->catchers, &op->link);
 	else
 		list_append(op->kind == OP_SEND ? &lane->idle : &lane->unposted, &op->link);
 }
 
+/* A peer's write has a context of ours only if it has used up a catcher. */
+static struct lane_op *op_of(const struct lane *lane, void *context, uint64_t flags)
+{
+	return flags & FI_REMOTE_WRITE && !lane->catcher_memory ? NULL : context;
+}
+
 static void handle_completion(struct lane *lane, const struct fi_cq_data_entry *entry)
 {
-	struct lane_op *op = entry->op_context;
+	struct lane_op *op = op_of(lane, entry->op_context, entry->flags);
 
-	if (entry->flags & FI_REMOTE_WRITE) {
+	if (entry->flags & FI_REMOTE_WRITE)
 		lane->handlers->landed(lane->owner, (uint32_t)entry->data);
-		return;
-	}
 	if (!op)
 		return;
 	if (op->kind == OP_RECEIVE)
@@ -110,7 +161,7 @@ static unsigned handle_error(struct lane *lane)
 		lane->counters->dropped_messages++;
 	else if (!lane->renewing)
 		lane->counters->errors++;
-	if (entry.op_context && !(entry.flags & FI_REMOTE_WRITE))
+	if (op_of(lane, entry.op_context, entry.flags))
 		lane_finish(lane, entry.op_context, false);
 	return 1;
 }
@@ -122,6 +173,8 @@ unsigned lane_poll(struct lane *lane)
 	/* Here rather than on arrival, where it would delay the caller's reply. */
 	if (!list_empty(&lane->unposted))
 		lane_post_receives(lane);
+	if (!list_empty(&lane->catchers))
+		post_catchers(lane);
 
 	ssize_t count = fi_cq_read(lane->completions, entries, COMPLETION_BATCH);
 

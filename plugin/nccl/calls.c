@@ -3,6 +3,7 @@
 #include "plugin/connect/connect.h"
 #include "plugin/connect/listen.h"
 #include "plugin/core/process.h"
+#include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/send.h"
 
@@ -31,6 +32,19 @@ static enum nccl_result missing(const char *call, const char *what)
 {
 	log_warn("%s was given no %s", call, what);
 	return NCCL_INVALID_ARGUMENT;
+}
+
+void call_configure(void *context, const struct nccl_config *config)
+{
+	if (!config || config->traffic_class == NCCL_TRAFFIC_CLASS_UNSET)
+		return;
+
+	struct comm *comm = context ? context : process_thread_comm();
+
+	if (comm && enter(comm)) {
+		comm->traffic_class = config->traffic_class;
+		leave(comm, NCCL_OK);
+	}
 }
 
 /* On success, the lock of the hub's owner is held. */
@@ -87,27 +101,39 @@ enum nccl_result call_accept(void *listener, void **conn)
 	return listener ? result : missing("accept", "listener");
 }
 
-enum nccl_result call_register(void *conn, void *data, size_t size, int kind, void **memory)
+enum nccl_result call_register_dmabuf(void *conn, void *data, size_t size, int kind,
+				      uint64_t offset, int fd, void **memory)
 {
+	bool on_gpu = kind == NCCL_MEMORY_CUDA;
+	struct memory_range range = {data,
+				     size,
+				     .on_gpu = on_gpu,
+				     .by_dmabuf = on_gpu && fd >= 0,
+				     .dmabuf = fd,
+				     .dmabuf_offset = offset};
 	struct registration *registration = NULL;
 
 	*memory = NULL;
 	if (!conn)
 		return missing("regMr", "connection");
-	if (kind != NCCL_MEMORY_HOST) {
-		log_warn("regMr of memory kind %d: only host memory is supported, as getProperties "
-			 "says",
+	if (kind != NCCL_MEMORY_HOST && !on_gpu) {
+		log_warn("regMr of memory kind %d: the kinds are 1 for host memory and 2 for CUDA",
 			 kind);
 		return NCCL_INVALID_ARGUMENT;
 	}
 
 	struct comm *comm = enter_by(conn);
 	enum nccl_result result =
-		comm ? leave(comm, registration_create(conn, data, size, &registration))
+		comm ? leave(comm, registration_create(conn, range, &registration))
 		     : NCCL_SYSTEM_ERROR;
 
 	*memory = registration;
 	return result;
+}
+
+enum nccl_result call_register(void *conn, void *data, size_t size, int kind, void **memory)
+{
+	return call_register_dmabuf(conn, data, size, kind, 0, -1, memory);
 }
 
 enum nccl_result call_deregister(void *conn, void *memory)
@@ -173,13 +199,24 @@ enum nccl_result call_irecv(void *conn, int count, void **data, size_t *sizes, i
 	return result;
 }
 
-/* Host memory is visible once its receive has completed, and no request means no flush to await. */
+/* No request means that there is nothing to wait for. */
 enum nccl_result call_iflush(void *conn, int count, void **data, int *sizes, void **memory,
 			     void **request)
 {
-	(void)conn, (void)count, (void)data, (void)sizes, (void)memory;
+	struct request *posted = NULL;
+
 	*request = NULL;
-	return NCCL_OK;
+	if (!is_end(conn, DIRECTION_RECV))
+		return missing("iflush", "receive connection");
+	if (!((struct conn *)conn)->hub->gpu.need_flush)
+		return NCCL_OK;
+
+	struct comm *comm = enter_by(conn);
+	enum nccl_result result =
+		comm ? leave(comm, flush_post(conn, count, data, sizes, memory, &posted)) : NCCL_OK;
+
+	*request = posted;
+	return result;
 }
 
 enum nccl_result call_test(void *request, int *done, int *sizes)

@@ -8,6 +8,14 @@ enum nccl_result call_devices(int *count)
 	return NCCL_OK;
 }
 
+static int memory_kinds(const struct device *device)
+{
+	struct gpu_abilities gpu = device_gpu_abilities(device);
+
+	return NCCL_MEMORY_HOST | (gpu.no_direct ? 0 : NCCL_MEMORY_CUDA) |
+	       (gpu.no_dmabuf ? 0 : NCCL_MEMORY_DMABUF);
+}
+
 enum nccl_result call_properties(int index, struct nccl_properties_v12 *properties)
 {
 	const struct device *device = process_device(index);
@@ -18,7 +26,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.name = (char *)device->name,
 		.pci_path = device->rails[0].nic->pci_path,
 		.guid = (uint64_t)index,
-		.memory_kinds = NCCL_MEMORY_HOST,
+		.memory_kinds = memory_kinds(device),
 		.max_comms = CONNS_MAX,
 		.max_group = GROUP_MAX,
 		.merge = {.count = 1, .devices = {index}},

@@ -14,11 +14,13 @@
 
 #define INIT_V11(abi) \
 	static enum nccl_result init_v##abi(void **context, uint64_t id, \
-					    UNUSED struct nccl_config *config, nccl_logger logger, \
+					    struct nccl_config *config, nccl_logger logger, \
 					    UNUSED void *profiler) \
 	{ \
 		struct comm *comm = NULL; \
 		enum nccl_result result = process_init(abi, logger, id, &comm); \
+		if (comm) \
+			call_configure(comm, config); \
 		*context = comm; \
 		return result; \
 	}
@@ -81,9 +83,10 @@ static enum nccl_result connect_v7(int device, void *handle, void **conn, UNUSED
 	return call_connect(NULL, device, handle, false, conn);
 }
 
-static enum nccl_result connect_v10(int device, UNUSED struct nccl_config *config, void *handle,
+static enum nccl_result connect_v10(int device, struct nccl_config *config, void *handle,
 				    void **conn, UNUSED void **offload)
 {
+	call_configure(NULL, config);
 	return call_connect(NULL, device, handle, false, conn);
 }
 
@@ -133,10 +136,10 @@ static enum nccl_result irecv_v10(void *conn, int count, void **data, size_t *si
 
 /* clang-format off */
 
-/* What is left out is optional, and NULL: dmabuf, device offload, merging and attributes. */
+/* What is left out is optional, and NULL: device offload, merging and attributes. */
 #define EVERY_VERSION \
 	.name = "Railscope", .devices = call_devices, .deregister_memory = call_deregister, \
-	.iflush = call_iflush, .test = call_test, \
+	.register_dmabuf = call_register_dmabuf, .iflush = call_iflush, .test = call_test, \
 	.close_send = call_close, .close_recv = call_close, .close_listen = call_close
 
 #define SETUP_V7 .listen = listen_v6, .connect = connect_v7, .accept = accept_v7

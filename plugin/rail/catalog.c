@@ -211,6 +211,22 @@ static void explain_failure(struct catalog *catalog)
 	line_add(error, last ? "." : " none.");
 }
 
+/* Falling back to a slower provider would hide what one setting can mend. */
+static bool all_rails_fit(struct catalog *catalog)
+{
+	for_each_nic (nic, catalog) {
+		if (!nic->unfit || !times_listed(catalog, nic))
+			continue;
+		catalog->error = (struct line){0};
+		line_add(&catalog->error, "rail %s: %s.", nic->name, nic->unfit);
+		catalog->failure = INIT_NO_PROVIDER;
+		catalog->provider = NULL;
+		catalog->device_count = 0;
+		return false;
+	}
+	return true;
+}
+
 bool catalog_load(struct catalog *catalog)
 {
 	*catalog = (struct catalog){.failure = INIT_RESOURCES};
@@ -225,7 +241,7 @@ bool catalog_load(struct catalog *catalog)
 		if (*settings.rails ? group_as_named(catalog, provider)
 				    : group_automatically(catalog, provider)) {
 			catalog->provider = provider;
-			return true;
+			return all_rails_fit(catalog);
 		}
 		catalog->device_count = 0;
 	}

@@ -20,6 +20,21 @@ struct device {
 	struct rail_spec rails[DEVICE_RAILS_MAX];
 };
 
+/* A device can do only what all its rails can. */
+static inline struct gpu_abilities device_gpu_abilities(const struct device *device)
+{
+	struct gpu_abilities all = {0};
+
+	for (unsigned i = 0; i < device->rail_count; i++) {
+		const struct gpu_abilities *one = &device->rails[i].nic->gpu;
+
+		all.no_direct = all.no_direct ? all.no_direct : one->no_direct;
+		all.no_dmabuf = all.no_dmabuf ? all.no_dmabuf : one->no_dmabuf;
+		all.need_flush |= one->need_flush;
+	}
+	return all;
+}
+
 struct catalog {
 	struct nic_list found;
 	const struct provider *provider; /* NULL after a failure */

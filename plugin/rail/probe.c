@@ -26,7 +26,8 @@ static void report(struct path *path, enum probe_result result)
 	event.path.result = (uint8_t)result;
 	event.attempt = path->failures + 1;
 	event.probe_bytes =
-		attempt->flags & FLAG_FULL_SIZE ? MESSAGE_BYTES_MAX : sizeof(struct probe);
+		(uint32_t)(attempt->flags & FLAG_FULL_SIZE ? lane_message_limit(path->rail->lane)
+							   : sizeof(struct probe));
 	event.duration =
 		path->peer->station->now - (attempt->stamp ? attempt->stamp : attempt->began);
 	path->rail->counters->probes[result]++;
@@ -120,7 +121,8 @@ int64_t probe_post(struct path *path)
 	if (attempt->flags & FLAG_FULL_SIZE)
 		memset(rest.at, 0, rest.left);
 
-	size_t size = sizeof(message) - (attempt->flags & FLAG_FULL_SIZE ? 0 : rest.left);
+	size_t size = attempt->flags & FLAG_FULL_SIZE ? lane_message_limit(path->rail->lane)
+						      : sizeof(message) - rest.left;
 	bool posted = path_send(path, attempt_endpoint(path), &message.probe.header, size);
 
 	backoff_note(&attempt->backoff, posted);

@@ -66,12 +66,18 @@ static void on_written(void *owner, struct lane_op *op, bool ok)
 	((struct rail *)owner)->station->handlers->written(op, ok);
 }
 
-static const struct lane_handlers lane_handlers = {on_message, on_landed, on_written};
+static void on_read(void *owner, struct lane_op *op, bool ok)
+{
+	((struct rail *)owner)->station->handlers->read(op, ok);
+}
 
-static void open_lane(struct rail *rail)
+static const struct lane_handlers lane_handlers = {on_message, on_landed, on_written, on_read};
+
+static void open_lane(struct rail *rail, int traffic_class)
 {
 	struct peer_rail *told = &rail->station->self.rails[rail->index];
-	int error = lane_open(rail->spec->nic, &lane_handlers, rail, rail->counters, &rail->lane);
+	int error = lane_open(rail->spec->nic, traffic_class, &lane_handlers, rail, rail->counters,
+			      &rail->lane);
 
 	memcpy(told->name, rail->spec->label, sizeof(told->name));
 	if (!error)
@@ -86,7 +92,7 @@ static void open_lane(struct rail *rail)
 	rail->lane = NULL;
 }
 
-static bool open_rails(struct station *station)
+static bool open_rails(struct station *station, int traffic_class)
 {
 	const struct device *device = station->device;
 	bool any = false;
@@ -107,14 +113,14 @@ static bool open_rails(struct station *station)
 			.spec = spec,
 			.slot = slot,
 		};
-		open_lane(&station->rails[i]);
+		open_lane(&station->rails[i], traffic_class);
 		any |= station->rails[i].lane != NULL;
 	}
 	return any;
 }
 
 bool station_open(struct station *station, const struct device *device, uint64_t comm,
-		  const struct station_handlers *handlers)
+		  int traffic_class, const struct station_handlers *handlers)
 {
 	*station = (struct station){
 		.now = clock_precise(),
@@ -129,7 +135,7 @@ bool station_open(struct station *station, const struct device *device, uint64_t
 	list_init(&station->errands);
 	list_init(&station->peers);
 	stream_pool_init(&station->packets);
-	if (open_rails(station))
+	if (open_rails(station, traffic_class))
 		return true;
 	station_close(station);
 	return false;
@@ -207,8 +213,8 @@ static void settle_rail(struct rail *rail)
 		/* What asked for it again meanwhile has been served too: the new one is unused. */
 		rail->renewals &= (uint8_t) ~(1U << role);
 		rail->used_since[role] = 0;
-		if (rail->lane && role == ENDPOINT_TARGET)
-			rail->station->handlers->fenced(rail);
+		if (rail->lane)
+			rail->station->handlers->renewed(rail, role);
 	}
 }
 

@@ -40,8 +40,9 @@ struct station_handlers {
 	bool (*record)(struct peer *peer, const struct record *record, struct rail *rail);
 	void (*landed)(struct rail *rail, uint32_t data);
 	void (*written)(struct lane_op *op, bool ok);
-	/* The rail's write target was closed, and nothing more will land from it. */
-	void (*fenced)(struct rail *rail);
+	void (*read)(struct lane_op *op, bool ok);
+	/* That endpoint was closed, and nothing more will be heard from it. */
+	void (*renewed)(struct rail *rail, enum endpoint role);
 	/* The stripes on this path may never arrive. */
 	void (*stalled)(struct path *path);
 	/* A path may have become usable, or an urgent record has been acknowledged. */
@@ -95,7 +96,7 @@ struct station {
 
 /* Warns of what fails, and succeeds if any rail opens. */
 bool station_open(struct station *station, const struct device *device, uint64_t comm,
-		  const struct station_handlers *handlers);
+		  int traffic_class, const struct station_handlers *handlers);
 /* Runs no handler. */
 void station_close(struct station *station);
 

@@ -14,8 +14,6 @@ struct packet {
 	uint8_t records[PACKET_BYTES - sizeof(struct header)];
 };
 
-_Static_assert((int)PACKET_BYTES <= MESSAGE_BYTES_MAX, "a packet must fit a receive buffer");
-
 void stream_pool_init(struct pool *pool)
 {
 	pool_init(pool, sizeof(struct packet), UINT32_MAX);

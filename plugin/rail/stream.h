@@ -11,7 +11,7 @@
 
 #include "plugin/rail/station.h"
 
-enum { PACKET_BYTES = 8 * KIB };
+enum { PACKET_BYTES = MESSAGE_BYTES_ASSURED };
 
 struct stream {
 	struct list packets;   /* not yet acknowledged, oldest first */

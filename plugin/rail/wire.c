@@ -61,6 +61,8 @@ bool records_well_formed(const void *bytes, size_t size)
 		[RECORD_FENCE] = sizeof(struct record),
 		[RECORD_EPOCH] = sizeof(struct record),
 		[RECORD_FAREWELL] = sizeof(struct record),
+		[RECORD_WRITER] = sizeof(struct record),
+		[RECORD_REKEY] = sizeof(struct rekey_record),
 	};
 	size_t at = 0;
 

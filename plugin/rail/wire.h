@@ -80,6 +80,8 @@ enum record_type {
 	RECORD_FENCE,
 	RECORD_EPOCH,
 	RECORD_FAREWELL,
+	RECORD_WRITER,
+	RECORD_REKEY,
 	RECORD_TYPE_COUNT,
 };
 
@@ -91,6 +93,7 @@ enum record_type {
  *   FENCE     the epoch to end, of the addressee's rail `detail`
  *   EPOCH     the new epoch of the sender's rail `detail`; the address to write to follows
  *   FAREWELL  nothing: the station is ending
+ *   WRITER    nothing: an address that the sender will write from follows
  * KEYS is followed by one 64-bit memory key for each of the sender's rails.
  */
 struct record {
@@ -99,6 +102,9 @@ struct record {
 	uint16_t size; /* with this header, without padding */
 	uint32_t subject;
 };
+
+/* The `detail` of an ADVERT whose buffer is on a GPU, and of a RESPONSE whose buffers may be. */
+enum { DETAIL_GPU = 1 };
 
 /* REQUEST, whose subject is a listener, and RESPONSE. */
 struct handshake_record {
@@ -138,6 +144,14 @@ struct size_record {
 	struct record record;
 	uint32_t ticket;
 	uint32_t size;
+};
+
+/* A buffer's new key on the sender's rail `detail`, where keys do not outlive an epoch. */
+struct rekey_record {
+	struct record record;
+	uint64_t key;
+	uint32_t ticket;
+	uint32_t reserved;
 };
 
 static inline struct header wire_header(enum message_kind kind, uint64_t from, uint64_t to)

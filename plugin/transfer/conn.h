@@ -24,7 +24,9 @@ struct sender {
 	uint32_t ahead_count;
 	uint32_t unlanded;   /* stripes of its sends */
 	uint32_t advertised; /* the number of the next buffer */
-	bool refused;	     /* the last isend was, for want of a buffer */
+	bool peer_has_gpu;   /* so a message with any bytes must see its buffer first */
+	bool refused_from_gpu;
+	bool refused; /* the last isend was, for want of a buffer */
 	int32_t refused_tag;
 	uint32_t refused_bytes;
 	uint64_t keys[DEVICE_RAILS_MAX];
@@ -35,6 +37,7 @@ struct receiver {
 	struct list held;  /* eager messages that came before their receives */
 	uint32_t held_count;
 	uint32_t filling;    /* slots in which a stripe has landed */
+	uint32_t gpu_rails;  /* a bit for each that has written to a GPU that needs flushes */
 	uint64_t keys_known; /* the number of the region whose keys the sender has */
 };
 

@@ -12,7 +12,7 @@ static bool needs_peer(const struct conn *conn)
 		return false;
 	/* A send that has landed may still await its own rail's completion, but not the peer. */
 	return conn->direction == DIRECTION_SEND ? conn->sender.unlanded || conn->sender.refused
-						 : conn->unfinished;
+						 : !list_empty(&conn->receiver.slots);
 }
 
 void conn_fail_for_peer(struct conn *conn)

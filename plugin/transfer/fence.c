@@ -1,7 +1,29 @@
 #include "plugin/transfer/fence.h"
 
+#include "plugin/transfer/receive.h"
 #include "plugin/transfer/schedule.h"
 #include "plugin/transfer/stripe.h"
+
+static void add_address_record(struct partner *partner, enum record_type type, uint32_t subject,
+			       const struct rail *rail, const struct address *address)
+{
+	struct record *record =
+		stream_add(partner->peer, type, subject, sizeof(*record) + address->size);
+
+	record->detail = rail->index;
+	memcpy(record + 1, address->bytes, address->size);
+}
+
+static bool read_address(const struct record *record, struct address *address)
+{
+	size_t size = record->size - sizeof(*record);
+
+	if (size > ADDRESS_BYTES_MAX)
+		return false;
+	*address = (struct address){.size = (uint8_t)size};
+	memcpy(address->bytes, record + 1, size);
+	return true;
+}
 
 /* Where the target will not open, the address is empty, and senders pass that rail by. */
 static void announce(struct partner *partner, struct rail *rail)
@@ -11,12 +33,7 @@ static void announce(struct partner *partner, struct rail *rail)
 
 	if (rail->lane && lane_address(rail->lane, ENDPOINT_TARGET, &address))
 		hub->targets_missing |= 1U << rail->index;
-
-	struct record *record = stream_add(partner->peer, RECORD_EPOCH, hub->epochs[rail->index],
-					   sizeof(*record) + address.size);
-
-	record->detail = rail->index;
-	memcpy(record + 1, address.bytes, address.size);
+	add_address_record(partner, RECORD_EPOCH, hub->epochs[rail->index], rail, &address);
 }
 
 void fence_announce_targets(struct partner *partner)
@@ -46,7 +63,15 @@ bool fence_take_request(struct partner *partner, const struct record *record)
 	return true;
 }
 
-void fence_done(struct rail *rail)
+static void rekey(struct partner *partner, const struct rail *rail)
+{
+	list_for_each (conn, &partner->conns, struct conn, partner_link) {
+		if (conn->direction == DIRECTION_RECV)
+			receiver_rekey(conn, rail);
+	}
+}
+
+static void begin_epoch(struct rail *rail)
 {
 	struct hub *hub = hub_of(rail->station);
 
@@ -55,9 +80,52 @@ void fence_done(struct rail *rail)
 	list_for_each (partner, &hub->partners, struct partner, link) {
 		/* One with no connections is told when it next has one. */
 		partner->announced = partner->announced && !list_empty(&partner->conns);
+		if (partner->announced && nic_keys_end_with_target(rail->spec->nic))
+			rekey(partner, rail);
 		if (partner->announced)
 			announce(partner, rail);
 	}
+}
+
+void fence_note_renewal(struct rail *rail, enum endpoint role)
+{
+	if (role == ENDPOINT_TARGET)
+		begin_epoch(rail);
+	if (role != ENDPOINT_WRITER)
+		return;
+	list_for_each (partner, &hub_of(rail->station)->partners, struct partner, link)
+		partner->writers_told &= ~(1U << rail->index);
+}
+
+bool fence_writer_is_known(struct partner *partner, struct rail *rail)
+{
+	struct address address;
+
+	if (!nic_must_know_writer(rail->spec->nic))
+		return true;
+	if (partner->writers_told >> rail->index & 1)
+		return stream_delivered(&partner->peer->stream,
+					partner->writers_marks[rail->index]);
+	if (lane_address(rail->lane, ENDPOINT_WRITER, &address))
+		return false;
+	add_address_record(partner, RECORD_WRITER, 0, rail, &address);
+	partner->writers_told |= 1U << rail->index;
+	partner->writers_marks[rail->index] = stream_hurry(partner->peer);
+	return false;
+}
+
+/* A lane that cannot resolve it refuses the writes, and the sender's path checks deal with that. */
+bool fence_take_writer(struct partner *partner, const struct record *record)
+{
+	struct address address;
+
+	if (!read_address(record, &address))
+		return false;
+	for_each_rail (rail, &partner->hub->station) {
+		if (rail->lane)
+			lane_resolve(rail->lane, &address);
+	}
+	return true;
 }
 
 void fence_reopen_missing(struct hub *hub)
@@ -89,15 +157,11 @@ void fence_request(struct partner *partner, uint8_t remote)
 
 bool fence_take_epoch(struct partner *partner, const struct record *record)
 {
-	size_t size = record->size - sizeof(*record);
+	struct address address;
 
-	if (record->detail >= partner->peer->rail_count || size > ADDRESS_BYTES_MAX)
+	if (record->detail >= partner->peer->rail_count || !read_address(record, &address))
 		return false;
-
-	struct target *target = &partner->targets[record->detail];
-
-	*target = (struct target){.address.size = (uint8_t)size, .epoch = record->subject};
-	memcpy(target->address.bytes, record + 1, size);
+	partner->targets[record->detail] = (struct target){address, record->subject};
 	for_each_path (path, partner->peer) {
 		if (path->remote == record->detail)
 			*partner_outlet(partner, path) = (struct outlet){0};

@@ -12,11 +12,15 @@
 void fence_announce_targets(struct partner *partner);
 void fence_all_rails(struct hub *hub);
 bool fence_take_request(struct partner *partner, const struct record *record);
-void fence_done(struct rail *rail);
+bool fence_take_writer(struct partner *partner, const struct record *record);
 void fence_reopen_missing(struct hub *hub);
 
 /* The sender's side. It writes no more to that rail until the next epoch. */
 void fence_request(struct partner *partner, uint8_t remote);
 bool fence_take_epoch(struct partner *partner, const struct record *record);
+/* Where a target takes writes only from writers that it knows, tells the peer of this rail's. */
+bool fence_writer_is_known(struct partner *partner, struct rail *rail);
+
+void fence_note_renewal(struct rail *rail, enum endpoint role);
 
 #endif

@@ -4,25 +4,29 @@
 
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
+#include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/stripe.h"
 
 #define DEADLINE_INTERVAL (50 * NS_PER_MS)
 
 struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t comm,
-		     struct comm_counters *counters, const struct station_handlers *handlers)
+		     int traffic_class, struct comm_counters *counters,
+		     const struct station_handlers *handlers)
 {
 	struct hub *hub = calloc(1, sizeof(*hub));
 
 	if (!hub)
 		log_warn("cannot open device %s: out of memory", device->name);
-	if (!hub || !station_open(&hub->station, device, comm, handlers)) {
+	if (!hub || !station_open(&hub->station, device, comm, traffic_class, handlers)) {
 		free(hub);
 		return NULL;
 	}
 	hub->owner = owner;
 	hub->counters = counters;
+	hub->gpu = device_gpu_abilities(device);
 	list_init(&hub->hungry);
+	list_init(&hub->flushing);
 	list_init(&hub->conn_list);
 	list_init(&hub->partners);
 	pool_init(&hub->conns, sizeof(struct conn), CONNS_MAX);
@@ -31,6 +35,7 @@ struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t c
 	pool_init(&hub->stripes, sizeof(struct stripe), UINT32_MAX);
 	pool_init(&hub->slots, sizeof(struct slot), TICKETS_MAX);
 	pool_init(&hub->held, sizeof(struct held), UINT32_MAX);
+	pool_init(&hub->readbacks, sizeof(struct readback), UINT32_MAX);
 	return hub;
 }
 
@@ -45,6 +50,7 @@ void hub_close(struct hub *hub)
 	pool_destroy(&hub->stripes);
 	pool_destroy(&hub->slots);
 	pool_destroy(&hub->held);
+	pool_destroy(&hub->readbacks);
 	free(hub);
 }
 
@@ -76,6 +82,8 @@ void hub_flush(struct hub *hub)
 		station_settle(&hub->station);
 		list_for_each (partner, &hub->hungry, struct partner, hungry)
 			stripes_post(partner);
+		if (!list_empty(&hub->flushing))
+			flushes_progress(hub);
 	} while (hub->station.renewals_due);
 	station_transmit(&hub->station);
 }

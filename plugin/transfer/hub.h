@@ -14,8 +14,10 @@ struct hub {
 	struct comm_counters *counters;
 	atomic_bool attended; /* the caller has polled since the timer last looked */
 	struct list hungry;   /* partners with stripes to post */
+	struct list flushing;
 	int64_t deadlines_at;
-	struct pool conns, requests, offers, stripes, slots, held;
+	struct gpu_abilities gpu; /* of all its rails together */
+	struct pool conns, requests, offers, stripes, slots, held, readbacks;
 	struct station station;
 
 	struct list conn_list;
@@ -55,6 +57,8 @@ struct partner {
 	struct list handshakes; /* those of them that are not yet connected */
 	bool announced;		/* it knows our present targets */
 	struct list link;
+	uint32_t writers_told; /* a bit for each rail whose present writer it has been told of, */
+	uint32_t writers_marks[DEVICE_RAILS_MAX]; /* and where in the stream */
 	struct target targets[DEVICE_RAILS_MAX];
 	struct outlet outlets[]; /* one for each path */
 };
@@ -66,7 +70,8 @@ static inline struct hub *hub_of(const struct station *station)
 
 /* Warns if it fails. */
 struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t comm,
-		     struct comm_counters *counters, const struct station_handlers *handlers);
+		     int traffic_class, struct comm_counters *counters,
+		     const struct station_handlers *handlers);
 /* Its connections must have been closed. */
 void hub_close(struct hub *hub);
 

@@ -2,6 +2,7 @@
 
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
+#include "plugin/transfer/flush.h"
 
 static uint32_t slot_number(const struct slot *slot)
 {
@@ -114,8 +115,7 @@ static void send_keys(struct conn *conn, const struct region *region)
 /* Even a buffer that is filled at once is advertised: that returns the sender's credit. */
 static void advertise(struct conn *conn, const struct slot *slot)
 {
-	bool writable = slot->registration && slot->capacity > EAGER_BYTES_MAX;
-	const struct region *region = writable ? slot->registration->region : NULL;
+	const struct region *region = slot->registration ? slot->registration->region : NULL;
 	const struct nic *nic = conn->hub->station.rails[0].spec->nic;
 
 	if (region && region->number != conn->receiver.keys_known)
@@ -124,7 +124,8 @@ static void advertise(struct conn *conn, const struct slot *slot)
 	struct advert_record *advert =
 		stream_add(conn_peer(conn), RECORD_ADVERT, conn->peer_reference, sizeof(*advert));
 
-	advert->address = region ? nic_remote_address(nic, region->base, slot->data) : 0;
+	advert->record.detail = registration_on_gpu(slot->registration) ? DETAIL_GPU : 0;
+	advert->address = region ? nic_remote_address(nic, region->range.base, slot->data) : 0;
 	advert->capacity = slot->capacity;
 	advert->tag = slot->tag;
 	advert->ticket = pool_tag(slot)->index;
@@ -212,20 +213,35 @@ enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 void receiver_cancel(struct conn *conn)
 {
 	list_for_each (slot, &conn->receiver.slots, struct slot, link) {
-		/* The sender has its address, unless it is small enough to get only eager messages.
-		 */
-		if (slot->capacity > EAGER_BYTES_MAX)
+		if (slot->capacity)
 			fence_all_rails(conn->hub);
 		free_slot(conn, slot);
 	}
 	list_for_each (held, &conn->receiver.held, struct held, link)
 		free_held(conn, held);
+	flushes_cancel(conn);
 	conn->unfinished = 0;
+}
+
+void receiver_rekey(struct conn *conn, const struct rail *rail)
+{
+	conn->receiver.keys_known = 0;
+	list_for_each (slot, &conn->receiver.slots, struct slot, link) {
+		if (!slot->registration)
+			continue;
+
+		struct rekey_record *record = stream_add(conn_peer(conn), RECORD_REKEY,
+							 conn->peer_reference, sizeof(*record));
+
+		record->record.detail = rail->index;
+		record->key = slot->registration->region->rails[rail->index].key;
+		record->ticket = pool_tag(slot)->index;
+	}
 }
 
 static bool hold(struct conn *conn, const struct eager_record *eager, uint32_t size)
 {
-	if (conn->receiver.held_count >= EAGER_CREDITS)
+	if (conn->receiver.held_count >= EAGER_CREDITS || (size && !conn->hub->gpu.no_direct))
 		return false;
 
 	struct held *held = pool_get(&conn->hub->held);
@@ -255,7 +271,7 @@ bool receive_take_eager(struct conn *conn, const struct record *record, struct r
 		if (slot->tag != eager->tag ||
 		    serial_before(slot_number(slot), eager->first_buffer))
 			continue;
-		if (slot->landed || slot->size)
+		if (slot->landed || slot->size || (size && registration_on_gpu(slot->registration)))
 			return false;
 		fill_slot(slot, eager + 1, size);
 		return true;
@@ -277,7 +293,7 @@ bool receive_take_size(struct conn *conn, const struct record *record)
 	const struct size_record *told = (const void *)record;
 	struct slot *slot = pool_at(&conn->hub->slots, told->ticket);
 
-	if (!slot || slot->request->conn != conn || slot->size || told->size <= EAGER_BYTES_MAX ||
+	if (!slot || slot->request->conn != conn || slot->size || !told->size ||
 	    (slot->landed && slot->highest >= stripe_count(told->size, slot->shift)))
 		return false;
 	if (fits(slot, told->size)) {
@@ -291,8 +307,7 @@ static bool is_expected(const struct slot *slot, struct stripe_id id)
 {
 	uint32_t size = slot->size ? slot->size : slot->capacity;
 
-	if (slot->capacity <= EAGER_BYTES_MAX || id.index >= stripe_count(size, id.shift) ||
-	    (id.whole && size != slot->capacity))
+	if (id.index >= stripe_count(size, id.shift) || (id.whole && size != slot->capacity))
 		return false;
 	return !slot->landed ||
 	       (id.shift == slot->shift && !(slot->seen[id.index / 64] >> id.index % 64 & 1));
@@ -333,6 +348,8 @@ bool receive_take_stripe(struct rail *rail, uint32_t data)
 	}
 	if (id.whole)
 		slot->size = slot->capacity;
+	if (conn->hub->gpu.need_flush && registration_on_gpu(slot->registration))
+		conn->receiver.gpu_rails |= 1U << rail->index;
 	count_stripe(slot, id.index, rail);
 	TRACE_SLOT(slot, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .stripe = id.index,
 		   .bytes = stripe_length(slot->size ? slot->size : slot->capacity, id.shift,

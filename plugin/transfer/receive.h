@@ -47,6 +47,9 @@ enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 /* Lets go of all its work and all the caller's buffers, by the next station_settle(). */
 void receiver_cancel(struct conn *conn);
 
+/* Tells the sender its buffers' new keys on this rail. */
+void receiver_rekey(struct conn *conn, const struct rail *rail);
+
 /* Each returns false for what makes no sense. */
 bool receive_take_eager(struct conn *conn, const struct record *record, struct rail *rail);
 bool receive_take_size(struct conn *conn, const struct record *record);

@@ -1,33 +1,40 @@
 #include "plugin/transfer/region.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_regions(const void *left, const void *right)
 {
-	const struct region *a = left, *b = right;
+	const struct memory_range *a = &((const struct region *)left)->range;
+	const struct memory_range *b = &((const struct region *)right)->range;
 
 	if (a->base != b->base)
 		return COMPARE((uintptr_t)a->base, (uintptr_t)b->base);
-	return a->size != b->size ? COMPARE(a->size, b->size) : COMPARE(a->writable, b->writable);
+	if (a->size != b->size)
+		return COMPARE(a->size, b->size);
+	return a->use != b->use ? COMPARE(a->use, b->use) : COMPARE(a->on_gpu, b->on_gpu);
 }
 
 static void free_region(struct hub *hub, struct region *region)
 {
 	for_each_rail (rail, &hub->station)
 		lane_deregister(&region->rails[rail->index]);
+	if (region->range.by_dmabuf && region->range.dmabuf >= 0)
+		close(region->range.dmabuf);
 	free(region);
 }
 
 static bool register_on_rails(struct hub *hub, struct region *region)
 {
 	for_each_rail (rail, &hub->station) {
-		int error = rail->lane && region->size
-				    ? lane_register(rail->lane, region->base, region->size,
-						    region->writable, &region->rails[rail->index])
+		int error = rail->lane && region->range.size
+				    ? lane_register(rail->lane, &region->range,
+						    &region->rails[rail->index])
 				    : 0;
 
 		if (error) {
@@ -35,8 +42,8 @@ static bool register_on_rails(struct hub *hub, struct region *region)
 				 " registered "
 				 "by this communicator: %s. Check the limit on locked memory "
 				 "(ulimit -l).",
-				 region->size, rail->spec->label, hub->counters->registered_bytes,
-				 lane_error_text(error));
+				 region->range.size, rail->spec->label,
+				 hub->counters->registered_bytes, lane_error_text(error));
 			return false;
 		}
 	}
@@ -59,18 +66,38 @@ static struct region *find_or_add_region(struct hub *hub, const struct region *w
 	}
 	*region = *wanted;
 	region->number = ++hub->region_count;
+	/* NCCL closes its own at once, and a renewal may have to register the memory again. */
+	if (region->range.by_dmabuf)
+		region->range.dmabuf = fcntl(region->range.dmabuf, F_DUPFD_CLOEXEC, 0);
 	if (!register_on_rails(hub, region) || !tsearch(region, &hub->regions, compare_regions)) {
 		free_region(hub, region);
 		return NULL;
 	}
-	hub->counters->registered_bytes += region->size;
+	hub->counters->registered_bytes += region->range.size;
 	return region;
 }
 
-enum nccl_result registration_create(struct conn *conn, void *base, size_t size,
+static bool find_gpu(const struct hub *hub, struct memory_range *range)
+{
+	const char *obstacle = range->by_dmabuf ? hub->gpu.no_dmabuf : hub->gpu.no_direct;
+
+	if (!obstacle && (range->gpu = gpu_of(range->base)) < 0)
+		obstacle = "CUDA does not know that address as a GPU's";
+	if (obstacle)
+		log_warn("cannot register %s on device %s, only host memory: %s",
+			 range->by_dmabuf ? "a dmabuf" : "GPU memory", hub->station.device->name,
+			 obstacle);
+	return !obstacle;
+}
+
+enum nccl_result registration_create(struct conn *conn, struct memory_range range,
 				     struct registration **created)
 {
-	struct region wanted = {base, size, .writable = conn->direction == DIRECTION_RECV};
+	range.use = conn->direction == DIRECTION_RECV ? MEMORY_TARGET : MEMORY_SOURCE;
+	if (range.on_gpu && !find_gpu(conn->hub, &range))
+		return NCCL_INVALID_ARGUMENT;
+
+	struct region wanted = {.range = range};
 	struct registration *registration = malloc(sizeof(*registration));
 	struct region *region = registration ? find_or_add_region(conn->hub, &wanted) : NULL;
 
@@ -100,7 +127,7 @@ void registration_free(struct registration *registration)
 	free(registration);
 	if (--region->references)
 		return;
-	hub->counters->registered_bytes -= region->size;
+	hub->counters->registered_bytes -= region->range.size;
 	tdelete(region, &hub->regions, compare_regions);
 	free_region(hub, region);
 }
@@ -110,9 +137,9 @@ bool registration_covers(const struct registration *registration, const struct c
 {
 	if (registration && registration->conn == conn) {
 		const struct region *region = registration->region;
-		size_t offset = (uintptr_t)data - (uintptr_t)region->base;
+		size_t offset = (uintptr_t)data - (uintptr_t)region->range.base;
 
-		if (offset <= region->size && size <= region->size - offset)
+		if (offset <= region->range.size && size <= region->range.size - offset)
 			return true;
 	}
 	log_warn("a buffer of %zu bytes does not lie in the registered memory that came with it. "

@@ -8,9 +8,7 @@
 #include "plugin/transfer/conn.h"
 
 struct region {
-	char *base;
-	size_t size;
-	bool writable;
+	struct memory_range range; /* with a dmabuf descriptor of its own */
 	unsigned references;
 	uint64_t number; /* never 0, and never used again */
 	struct lane_memory rails[];
@@ -24,10 +22,16 @@ struct registration {
 	struct list link;
 };
 
-enum nccl_result registration_create(struct conn *conn, void *base, size_t size,
+/* Fills in the range's `use` and `gpu`. */
+enum nccl_result registration_create(struct conn *conn, struct memory_range range,
 				     struct registration **registration);
 /* Fails the connection if a request still uses it. On return the memory is not touched again. */
 void registration_free(struct registration *registration);
+
+static inline bool registration_on_gpu(const struct registration *registration)
+{
+	return registration && registration->region->range.on_gpu;
+}
 
 /* Warns unless the buffer lies in memory that was registered with this connection. */
 bool registration_covers(const struct registration *registration, const struct conn *conn,

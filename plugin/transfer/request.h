@@ -16,7 +16,7 @@ struct request {
 	uint32_t queued_in; /* an eager send: the station's count of transmits when it was posted */
 	uint32_t sizes[GROUP_MAX]; /* a buffer's capacity, until it is filled */
 
-	/* A send by RDMA. */
+	/* A send by RDMA. A flush has `data` and `registration`. */
 	struct list queue;
 	const char *data;
 	struct offer *offer;

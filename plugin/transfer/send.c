@@ -115,17 +115,28 @@ void send_finish(struct request *request)
 	update_phase(request->conn);
 }
 
-static bool can_accept(const struct conn *conn, size_t size, const struct offer *offer)
+/* An eager message is copied by the CPU at both ends, which must never touch a GPU's memory. */
+static bool goes_eagerly(const struct conn *conn, size_t size, bool from_gpu,
+			 const struct offer *offer)
+{
+	bool to_gpu = offer ? offer->on_gpu : conn->sender.peer_has_gpu;
+
+	return !size || (size <= EAGER_BYTES_MAX && !from_gpu && !to_gpu);
+}
+
+static bool can_accept(const struct conn *conn, size_t size, bool from_gpu,
+		       const struct offer *offer)
 {
 	return conn->stage == STAGE_CONNECTED && !conn->peer_gone &&
-	       (offer || (size <= EAGER_BYTES_MAX && conn->sender.ahead_count < EAGER_CREDITS));
+	       (offer || (goes_eagerly(conn, size, from_gpu, NULL) &&
+			  conn->sender.ahead_count < EAGER_CREDITS));
 }
 
 bool sender_would_accept(const struct conn *conn)
 {
 	const struct sender *sender = &conn->sender;
 
-	return can_accept(conn, sender->refused_bytes,
+	return can_accept(conn, sender->refused_bytes, sender->refused_from_gpu,
 			  first_with_tag(&sender->offers, sender->refused_tag));
 }
 
@@ -137,6 +148,7 @@ static void refuse(struct conn *conn, const struct send *send)
 		conn->progress_at = conn_now(conn);
 	sender->refused = true;
 	sender->refused_tag = send->tag;
+	sender->refused_from_gpu = registration_on_gpu(send->registration);
 	sender->refused_bytes = (uint32_t)send->size;
 	if (conn->peer_gone)
 		conn_fail_for_peer(conn);
@@ -154,7 +166,8 @@ static void reject_oversize(struct conn *conn, const struct send *send, const st
 		  send->size, send->tag, offer->capacity);
 }
 
-static struct request *accept_send(struct conn *conn, const struct send *send, struct offer *offer)
+static struct request *accept_send(struct conn *conn, const struct send *send, struct offer *offer,
+				   bool eager)
 {
 	struct request *request = request_create(conn, 1, send->tag);
 
@@ -167,7 +180,7 @@ static struct request *accept_send(struct conn *conn, const struct send *send, s
 		conn->progress_at = conn_now(conn);
 	CONN_TRACE(conn, REQUEST_POSTED, .bytes = send->size, .request = request->number,
 		   .buffer = offer ? offer->number : conn->sender.advertised, .tag = send->tag);
-	if (send->size <= EAGER_BYTES_MAX)
+	if (eager)
 		send_eagerly(request, send, offer);
 	else
 		send_by_rdma(request, send, offer);
@@ -177,38 +190,41 @@ static struct request *accept_send(struct conn *conn, const struct send *send, s
 	return request;
 }
 
-static bool is_valid(const struct conn *conn, const struct send *send)
+static bool is_valid(const struct conn *conn, const struct send *send, bool from_gpu)
 {
 	if (send->size > TRANSFER_BYTES_MAX) {
 		log_warn("isend of %zu bytes: the limit is 1 GiB. Send it in parts.", send->size);
 		return false;
 	}
-	return send->size <= EAGER_BYTES_MAX ||
+	return goes_eagerly(conn, send->size, from_gpu, NULL) ||
 	       registration_covers(send->registration, conn, send->data, send->size);
 }
 
 enum nccl_result send_post(struct conn *conn, const struct send *send, struct request **request)
 {
-	conn->called_at = station_clock(&conn->hub->station);
-	if (!is_valid(conn, send))
-		return NCCL_INVALID_ARGUMENT;
-
-	struct offer *offer = first_with_tag(&conn->sender.offers, send->tag);
+	bool from_gpu = registration_on_gpu(send->registration);
 	bool full = conn->request_count >= SENDS_IN_FLIGHT;
+	struct offer *offer = first_with_tag(&conn->sender.offers, send->tag);
 
+	conn->called_at = station_clock(&conn->hub->station);
 	/* NCCL retries a refused send with no test in between, so this call must make progress. */
-	if (full || !can_accept(conn, send->size, offer)) {
+	if (full || !can_accept(conn, send->size, from_gpu, offer)) {
 		hub_attend(conn->hub, false);
 		offer = first_with_tag(&conn->sender.offers, send->tag);
 	}
+	if (!is_valid(conn, send, from_gpu))
+		return NCCL_INVALID_ARGUMENT;
 	if (full)
 		return conn_error(conn);
-	if (!can_accept(conn, send->size, offer))
+
+	bool eager = goes_eagerly(conn, send->size, from_gpu, offer);
+
+	if (!can_accept(conn, send->size, from_gpu, offer))
 		refuse(conn, send);
-	else if (offer && send->size > MAX(offer->capacity, EAGER_BYTES_MAX))
+	else if (!eager && send->size > offer->capacity)
 		reject_oversize(conn, send, offer);
 	else
-		*request = accept_send(conn, send, offer);
+		*request = accept_send(conn, send, offer, eager);
 	if (conn->failure)
 		hub_flush(conn->hub);
 	return conn_error(conn);
@@ -243,7 +259,8 @@ bool send_take_advert(struct conn *conn, const struct record *record)
 	struct sender *sender = &conn->sender;
 	struct offer *offer = first_with_tag(&sender->ahead, advert->tag);
 
-	if (advert->ticket >= TICKETS_MAX || (!offer && sender->offer_count >= SENDS_IN_FLIGHT))
+	if (advert->ticket >= TICKETS_MAX || (record->detail && !sender->peer_has_gpu) ||
+	    (!offer && sender->offer_count >= SENDS_IN_FLIGHT))
 		return false;
 	sender->advertised++;
 	if (offer) {
@@ -258,7 +275,25 @@ bool send_take_advert(struct conn *conn, const struct record *record)
 	offer->number = sender->advertised - 1;
 	offer->capacity = advert->capacity;
 	offer->ticket = advert->ticket;
+	offer->on_gpu = record->detail == DETAIL_GPU;
 	offer->address = advert->address;
 	memcpy(offer->keys, sender->keys, conn_peer(conn)->rail_count * sizeof(uint64_t));
+	return true;
+}
+
+bool send_take_rekey(struct conn *conn, const struct record *record)
+{
+	const struct rekey_record *rekey = (const void *)record;
+
+	if (record->detail >= conn_peer(conn)->rail_count)
+		return false;
+	list_for_each (offer, &conn->sender.offers, struct offer, link) {
+		if (offer->ticket == rekey->ticket)
+			offer->keys[record->detail] = rekey->key;
+	}
+	list_for_each (request, &conn->requests, struct request, link) {
+		if (request->offer && request->offer->ticket == rekey->ticket)
+			request->offer->keys[record->detail] = rekey->key;
+	}
 	return true;
 }

@@ -14,6 +14,7 @@ struct offer {
 	uint32_t number;
 	uint32_t capacity;
 	uint32_t ticket;
+	bool on_gpu;
 	uint64_t address;
 	uint64_t keys[DEVICE_RAILS_MAX]; /* by the receiver's rail */
 };
@@ -37,5 +38,6 @@ bool sender_would_accept(const struct conn *conn);
 /* Each returns false for a record that makes no sense. */
 bool send_take_keys(struct conn *conn, const struct record *record);
 bool send_take_advert(struct conn *conn, const struct record *record);
+bool send_take_rekey(struct conn *conn, const struct record *record);
 
 #endif

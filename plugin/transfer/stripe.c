@@ -87,14 +87,15 @@ static bool write_stripe(struct stripe *stripe, struct path *path, struct outlet
 		.to = outlet->to,
 		.from = request->data + offset,
 		.size = stripe->bytes,
-		.descriptor = request->registration->region->rails[path->rail->index].descriptor,
+		.memory = &request->registration->region->rails[path->rail->index],
 		.address = request->offer->address + offset,
 		.key = request->offer->keys[path->remote],
 		.data = stripe->data,
 	};
 
 	rail_keep_hot(path->rail);
-	return outlet->to && lane_write(lane, &write, &stripe->op);
+	return outlet->to && fence_writer_is_known(stripe->partner, path->rail) &&
+	       lane_write(lane, &write, &stripe->op);
 }
 
 static bool post_stripe(struct stripe *stripe, struct path *path)

@@ -1,0 +1,154 @@
+#include "plugin/gpu/cuda.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stddef.h>
+
+#include "plugin/base/numbers.h"
+
+/* CUDA's numbers for these, which are the same in every release. */
+enum {
+	ATTRIBUTE_GPUDIRECT = 116,
+	ATTRIBUTE_WRITE_ORDERING = 118,
+	ATTRIBUTE_DMABUF = 124, /* which only the driver's own interface tells */
+	ORDERED_FOR_OWNER = 100,
+	FLUSH_CURRENT_DEVICE = 0,
+	FLUSH_TO_OWNER = 100,
+	MEMORY_ON_DEVICE = 2,
+};
+
+/* The start of cudaPointerAttributes, which has grown. */
+struct pointer_attributes {
+	int type;
+	int device;
+	void *later_fields[32];
+};
+
+/* The build needs no CUDA headers, and checks the above against them where they are present. */
+#if __has_include(<cuda_runtime_api.h>) && __has_include(<cuda.h>)
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#if CUDART_VERSION >= 11070
+_Static_assert(ATTRIBUTE_GPUDIRECT == (int)cudaDevAttrGPUDirectRDMASupported &&
+		       ATTRIBUTE_WRITE_ORDERING == (int)cudaDevAttrGPUDirectRDMAWritesOrdering &&
+		       ATTRIBUTE_DMABUF == (int)CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED &&
+		       ORDERED_FOR_OWNER == (int)cudaGPUDirectRDMAWritesOrderingOwner &&
+		       FLUSH_CURRENT_DEVICE ==
+			       (int)cudaFlushGPUDirectRDMAWritesTargetCurrentDevice &&
+		       FLUSH_TO_OWNER == (int)cudaFlushGPUDirectRDMAWritesToOwner &&
+		       MEMORY_ON_DEVICE == (int)cudaMemoryTypeDevice,
+	       "CUDA's numbers differ");
+_Static_assert(sizeof(struct pointer_attributes) >= sizeof(struct cudaPointerAttributes) &&
+		       offsetof(struct pointer_attributes, device) ==
+			       offsetof(struct cudaPointerAttributes, device),
+	       "CUDA's pointer attributes differ");
+#endif
+#endif
+
+/* Each returns 0 for success. */
+static struct {
+	int (*device_count)(int *count);
+	int (*attribute)(int *value, int attribute, int device);
+	int (*pointer_attributes)(struct pointer_attributes *attributes, const void *pointer);
+	int (*get_device)(int *device);
+	int (*set_device)(int device);
+	int (*flush)(int target, int scope);
+	int (*driver_attribute)(int *value, int attribute, int device);
+} cuda;
+
+static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+/* One that the job has loaded already is sure to suit its driver. */
+static void *open_runtime(void)
+{
+	static const char *const names[] = {"libcudart.so.13", "libcudart.so.12",
+					    "libcudart.so.11.0"};
+	void *library = NULL;
+
+	for (size_t i = 0; i < 2 * COUNT_OF(names) && !library; i++)
+		library = dlopen(names[i % COUNT_OF(names)],
+				 RTLD_NOW | RTLD_LOCAL | (i < COUNT_OF(names) ? RTLD_NOLOAD : 0));
+	return library;
+}
+
+static void load(void)
+{
+	void *runtime = open_runtime();
+	void *driver = runtime ? dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) : NULL;
+
+	if (!runtime)
+		return;
+	cuda.device_count = dlsym(runtime, "cudaGetDeviceCount");
+	cuda.attribute = dlsym(runtime, "cudaDeviceGetAttribute");
+	cuda.pointer_attributes = dlsym(runtime, "cudaPointerGetAttributes");
+	cuda.get_device = dlsym(runtime, "cudaGetDevice");
+	cuda.set_device = dlsym(runtime, "cudaSetDevice");
+	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
+	cuda.driver_attribute = driver ? dlsym(driver, "cuDeviceGetAttribute") : NULL;
+}
+
+/* The least value among the GPUs; 0 where one does not know the attribute. */
+static int least(int (*ask)(int *, int, int), int attribute, int count)
+{
+	int lowest = INT32_MAX;
+
+	for (int gpu = 0; gpu < count; gpu++) {
+		int value = 0;
+
+		if (!ask || ask(&value, attribute, gpu))
+			return 0;
+		lowest = MIN(lowest, value);
+	}
+	return lowest;
+}
+
+static struct gpu_abilities unable(const char *reason)
+{
+	return (struct gpu_abilities){.no_direct = reason, .no_dmabuf = reason};
+}
+
+struct gpu_abilities gpu_assess(void)
+{
+	int count = 0;
+
+	pthread_once(&load_once, load);
+	if (!cuda.device_count || !cuda.pointer_attributes)
+		return unable("no CUDA runtime (libcudart.so.11.0 to .13) is on the library path");
+	if (cuda.device_count(&count) || !count)
+		return unable("CUDA finds no GPU, or no driver that suits it");
+	if (!least(cuda.attribute, ATTRIBUTE_GPUDIRECT, count))
+		return unable(
+			"a GPU or its driver has no GPUDirect RDMA (CUDA 11.3 or later tells)");
+	return (struct gpu_abilities){
+		.no_dmabuf =
+			least(cuda.driver_attribute, ATTRIBUTE_DMABUF, count)
+				? NULL
+				: "the GPU driver exports no dmabuf (its open kernel modules do)",
+		.need_flush =
+			least(cuda.attribute, ATTRIBUTE_WRITE_ORDERING, count) < ORDERED_FOR_OWNER,
+	};
+}
+
+int gpu_of(const void *memory)
+{
+	struct pointer_attributes attributes = {0};
+
+	if (cuda.pointer_attributes(&attributes, memory) || attributes.type != MEMORY_ON_DEVICE)
+		return -1;
+	return attributes.device;
+}
+
+bool gpu_flush(int gpu)
+{
+	int before;
+
+	if (!cuda.flush || !cuda.get_device || !cuda.set_device || cuda.get_device(&before) ||
+	    (before != gpu && cuda.set_device(gpu)))
+		return false;
+
+	bool flushed = cuda.flush(FLUSH_CURRENT_DEVICE, FLUSH_TO_OWNER) == 0;
+
+	if (before != gpu)
+		cuda.set_device(before);
+	return flushed;
+}
