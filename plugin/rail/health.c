@@ -13,6 +13,7 @@
 #define PATIENCE_UNMEASURED (400 * NS_PER_MS)
 #define ACCUSED_FOR	    (600 * NS_PER_MS)
 #define STALL_AFTER	    NS_PER_S
+#define STRIPE_TIME_LONGEST (250 * NS_PER_MS)
 #define SILENCE_SHORTEST    (100 * NS_PER_MS)
 #define GRACE_LONGEST	    (3 * NS_PER_S)
 #define KNOCK_INTERVAL	    (250 * NS_PER_MS)
@@ -38,6 +39,13 @@ static void end_silence(struct peer *peer, int64_t silence)
 	}
 }
 
+void health_note_life(struct path *path, int64_t silence)
+{
+	if (!path->peer->pathless_since && silence > SILENCE_SHORTEST + 2 * path->rtt &&
+	    (path_in_use(path) || !path->misrouted))
+		end_silence(path->peer, silence);
+}
+
 static void bear_witness(struct path *against, int64_t stamp)
 {
 	int64_t since = MAX(against->unanswered_since, against->load.measured_at);
@@ -53,12 +61,9 @@ void health_note_answer(struct path *path, int64_t stamp)
 {
 	struct peer *peer = path->peer;
 	struct stream *stream = &peer->stream;
-	int64_t silence = peer_silence(peer);
 	bool doubted = path_doubtful(path);
 
-	if (!peer->pathless_since && silence > SILENCE_SHORTEST + 2 * path->rtt &&
-	    (path_in_use(path) || !path->misrouted))
-		end_silence(peer, silence);
+	health_note_life(path, peer_silence(peer));
 	path->answered_stamp = stamp;
 	path->unanswered_since = path->refused_since = 0;
 	path->failures = path->witnessed = 0;
@@ -137,10 +142,15 @@ static void take_down(struct path *path)
 	pairing_update(peer);
 }
 
-/* How long a working path may go between one stripe's landing and the next. */
+/*
+ * How long a working path may go between one stripe's landing and the next. It is bounded, because
+ * a stripe that sat out an outage leaves a rate by which no later wait would seem long.
+ */
 static int64_t stripe_time(const struct path *path)
 {
-	return path->load.rate > 0 ? (int64_t)(path->stripe_bytes / path->load.rate) : 0;
+	double time = path->load.rate > 0 ? path->stripe_bytes / path->load.rate : 0;
+
+	return (int64_t)MIN(time, STRIPE_TIME_LONGEST);
 }
 
 static bool stripes_unanswered(const struct path *path)

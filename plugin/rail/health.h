@@ -11,6 +11,8 @@
 /* Ends and begins probes, takes paths down, and lets peers that nobody needs fall asleep. */
 void health_check_all(struct station *station);
 
+/* An answer or a landing on this path has ended a silence of the peer's, which was this long. */
+void health_note_life(struct path *path, int64_t silence);
 /* A probe sent at `stamp` was answered on a path that has proven itself. */
 void health_note_answer(struct path *path, int64_t stamp);
 void health_note_failure(struct path *path);

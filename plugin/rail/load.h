@@ -8,6 +8,9 @@
 /* How soon old deliveries stop counting toward the rate. */
 #define LOAD_MEMORY (100 * NS_PER_MS)
 
+/* The time that a message's short tail takes is latency, and must not read as a crawling rate. */
+enum { LOAD_BYTES_LEAST = 4 * KIB };
+
 struct load {
 	uint64_t bytes;
 	uint32_t stripes;
@@ -36,7 +39,7 @@ static inline int64_t load_remove(struct load *load, uint32_t bytes, bool delive
 	if (delivered) {
 		double kept = (double)LOAD_MEMORY / (double)(LOAD_MEMORY + now - load->measured_at);
 
-		load->recent_bytes = load->recent_bytes * kept + bytes;
+		load->recent_bytes = load->recent_bytes * kept + MAX(bytes, LOAD_BYTES_LEAST);
 		load->recent_ns = load->recent_ns * kept + (double)MAX(busy, 1);
 		load->rate = load->recent_bytes / load->recent_ns;
 		load->measured_at = now;

@@ -2,7 +2,7 @@
 
 #include "plugin/observe/observe.h"
 #include "plugin/observe/slots.h"
-#include "plugin/rail/peer.h"
+#include "plugin/rail/health.h"
 
 struct path_note path_describe(const struct path *path)
 {
@@ -69,7 +69,8 @@ void path_enter(struct path *path, enum path_state next)
 
 	if (next == previous)
 		return;
-	if (path_in_use(path) && next == PATH_DOWN)
+	/* One that still passes has only made way for a better one. */
+	if (path_in_use(path) && next == PATH_DOWN && !path->passed)
 		path->rail->counters->failovers++;
 	if (path->peer->users) {
 		gauge[previous] -= previous != PATH_UNUSED;
@@ -133,6 +134,7 @@ void path_stripe_ended(struct path *path, uint32_t bytes, int64_t posted_at, boo
 	struct rail *rail = path->rail;
 	struct rail_counters *counters = rail->counters;
 	int64_t now = station_clock_precise(rail->station);
+	int64_t silence = path->unanswered_since ? peer_silence(path->peer) : 0;
 
 	path->peer->stripes--;
 	load_remove(&path->load, bytes, delivered, now);
@@ -140,6 +142,7 @@ void path_stripe_ended(struct path *path, uint32_t bytes, int64_t posted_at, boo
 	counters->in_flight_bytes = rail->load.bytes;
 	if (!delivered)
 		return;
+	health_note_life(path, silence);
 	path->witnessed = path->stalls = 0;
 	counters->sent_bytes += bytes;
 	counters->sent_messages++;

@@ -82,6 +82,8 @@ void deadlines_check(struct partner *partner)
 	int64_t silence = peer_silence(peer);
 	int64_t blockage = partner->backlog ? peer->station->now - partner->progress_at : 0;
 
+	if (blockage > NS_PER_S)
+		stripes_reclaim_landed(partner);
 	if (!peer->fate &&
 	    MAX(silence, blockage) < MIN(settings.connect_timeout, settings.peer_timeout))
 		return;
@@ -90,10 +92,5 @@ void deadlines_check(struct partner *partner)
 			conn_lose_peer(conn, peer->fate);
 		else
 			check_conn(conn, silence, blockage);
-	}
-	/* Nobody judges the paths of a peer that is gone, and a dead one may owe completions. */
-	if (peer->fate && blockage > NS_PER_S) {
-		for_each_path (path, peer)
-			stripes_abandon(path);
 	}
 }

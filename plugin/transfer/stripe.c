@@ -238,6 +238,14 @@ void stripes_abandon(struct path *path)
 	}
 }
 
+void stripes_reclaim_landed(struct partner *partner)
+{
+	list_for_each (stripe, &partner->flight, struct stripe, link) {
+		if (stripe->landed)
+			rail_renew(stripe->path->rail, ENDPOINT_WRITER);
+	}
+}
+
 void stripes_recover(struct partner *partner)
 {
 	list_for_each (stripe, &partner->flight, struct stripe, link)

@@ -33,6 +33,11 @@ void stripe_written(struct lane_op *op, bool ok);
 void stripe_landed(struct partner *partner, uint32_t data);
 /* Sets out to have this path's stripes sent again. */
 void stripes_abandon(struct path *path);
+/*
+ * Stops waiting for the local completions of stripes that have landed. A dead rail may owe them,
+ * and no path is judged once its peer has finished and gone.
+ */
+void stripes_reclaim_landed(struct partner *partner);
 /* Queues again those that a target which is gone did not get. */
 void stripes_recover(struct partner *partner);
 
