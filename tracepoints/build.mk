@@ -8,6 +8,11 @@ $(PROVIDER): $(call objects,tracepoints/provider.c tracepoints/path_list.c)
 	$(call say,LINK)
 	$(Q)$(LINK) -shared -Wl,-z,nodelete -o $@ $^ $(call libraries,lttng-ust)
 
+# The probes that LTTng generates rely on its RCU, which ThreadSanitizer cannot see.
+ifeq ($(SANITIZE),thread)
+$(call objects,tracepoints/provider.c): INSTRUMENT :=
+endif
+
 # The reader, and what the commands in tools/trace/ and tools/why/ need besides.
 TRACE_PACKAGES := babeltrace2 glib-2.0 lttng-ctl
 
