@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the given test programs and, beside them, the pytest suite; `make test` calls it.
 #
-#   BUILD=build [SANITIZE=...] [CI=1] [TEST_JOBS=n] tests/run.sh PROGRAM...
+#   BUILD=build [SANITIZE=...] [CI=1] [TEST_JOBS=n] [TEST_SUITE=tests/e2e] tests/run.sh PROGRAM...
 #
 # A Check program counts test by test. Any other is one test: status 0 passes and 77 skips.
 set -eu
@@ -51,7 +51,8 @@ for program; do
 done >"$results/programs.outcomes" &
 
 # Debian's pytest belongs to the system's Python, which need not be the first on PATH.
-/usr/bin/python3 -m pytest tests/e2e -q -n "$jobs" --outcomes="$results/pytest.outcomes" ||
+/usr/bin/python3 -m pytest "${TEST_SUITE:-tests/e2e}" -q -n "$jobs" \
+	--outcomes="$results/pytest.outcomes" ||
 	grep -qsx failed "$results/pytest.outcomes" || echo failed >>"$results/pytest.outcomes"
 wait
 

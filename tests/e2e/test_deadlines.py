@@ -209,7 +209,7 @@ def test_a_peer_that_falls_silent_before_it_accepts_has_a_deadline_too(job):
     tx = a.connect(b.listen().handle)
     a.wait_for("events", stage="conn_resp_pending")
     b.suspend()
-    assert "conn_resp_pending" in expect_one_lasting_error(tx, "connect_timeout", b)
+    assert "conn_resp_pending" in expect_one_lasting_error(tx, "peer_timeout", b)
 
 
 def test_a_provider_that_reports_no_dead_peer_ends_at_the_peer_timeout(job):

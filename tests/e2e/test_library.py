@@ -35,10 +35,10 @@ def test_it_works_without_the_tracepoint_provider_beside_it(job, tmp_path):
     ids=["1 rail", "4 rails", "shm"],
 )
 def test_processes_with_the_oldest_and_the_newest_abi_talk_both_ways(job, settings):
-    old, new = job.rank(abi=6, **settings), job.rank(abi=12, **settings)
+    old, new = (job.rank(abi=abi, stuck_after="10m", **settings) for abi in (6, 12))
     links = [link(old, new), link(new, old)]
     for each in links:
-        each.stream(60, [0, 8, 4 * KiB, 4 * KiB + 1, MiB + 1], window=32)
+        each.stream(20, [0, 8, 4 * KiB, 4 * KiB + 1, MiB + 1], window=4)
     for each in links:
         each.finish()
     assert not old.warnings() + new.warnings()

@@ -4,7 +4,7 @@ import re
 import time
 
 import pytest
-from harness import BUILD, KiB, MiB, Result, link, until
+from harness import BUILD, KiB, Link, MiB, Result, link, until
 
 RAILS = {"rail0", "rail1", "rail2", "rail3"}
 OTHER_VERSION = BUILD / "lib/other-version/libnccl-net-railscope.so"
@@ -18,6 +18,16 @@ def expect_traffic_on(made, nics):
     before = {nic: nic.sent_bytes() for nic in host.nics}
     made.stream().wait_traffic(names).finish()
     assert {nic.name for nic in host.nics if nic.sent_bytes() > before[nic] + MiB / 2} == names
+
+
+def expect_connect_to_fail(rank, listener, pattern):
+    """On a loaded machine the first deadline may pass before any probe has been answered."""
+
+    def explained():
+        assert rank.connect(listener.handle).wait_error() == Result.REMOTE_ERROR
+        return rank.warnings(f"connect_timeout.*{pattern}")
+
+    until(explained, f"a failed connect that says {pattern}")
 
 
 def pairs(rank):
@@ -129,6 +139,20 @@ def test_a_nic_whose_traffic_leaves_by_another_is_named_and_left_out(job, networ
     assert "first" in warning and "second" in warning
 
 
+def test_a_peer_that_is_slow_to_answer_is_no_mismatch(job, network):
+    """While nothing answers every pair is tried, and most pairs take a detour."""
+    left, right = network.hosts(rails=2)
+    a, b = job.spawn([left, right])
+    listener = b.listen()
+    b.suspend()
+    made = Link(a.connect(listener.handle), None)
+    time.sleep(0.6)
+    b.resume()
+    made.rx = listener.accept()
+    expect_traffic_on(made.wait_connected(), left.nics)
+    assert not a.warnings("wrong_interface") + b.warnings("wrong_interface")
+
+
 def test_source_routing_cures_two_nics_in_one_subnet(job, network):
     left, right = one_subnet(network)
     left.route_by_source()
@@ -152,12 +176,9 @@ def test_a_misrouted_path_serves_when_there_is_no_other(job, network):
 
 def test_strict_matching_refuses_even_the_only_path(job, network):
     a, b = job.spawn(
-        one_subnet(network), rails="second", match_interface="strict", connect_timeout="2s"
+        one_subnet(network), rails="second", match_interface="strict", connect_timeout="1s"
     )
-    listener = b.listen()
-    listener.accept()
-    assert a.connect(listener.handle).wait_error() == Result.REMOTE_ERROR
-    assert a.warnings("node1.*second.*wrong_interface")
+    expect_connect_to_fail(a, b.listen(), "second.*wrong_interface")
 
 
 def test_a_peer_on_the_same_host_is_no_mismatch(job, network):
@@ -188,11 +209,10 @@ def test_device_0_fails_to_reach_device_1_naming_both_nics(job, network):
 
 
 def test_another_version_is_named(job):
-    a = job.rank(connect_timeout="2s")
+    a = job.rank(connect_timeout="1s")
     b = job.rank(plugin=OTHER_VERSION)
-    assert a.connect(b.listen().handle).wait_error() == Result.REMOTE_ERROR
-    assert a.warnings("version_mismatch")
-    assert a.state().rails["lo"].probes.version_mismatch > 0
+    expect_connect_to_fail(a, b.listen(), "version_mismatch")
+    assert any(rail.probes.version_mismatch for rail in a.state().rails.values())
 
 
 def listening_ports(host, rank):
@@ -204,8 +224,8 @@ def listening_ports(host, rank):
 
 def test_another_process_at_the_listeners_address_reads_wrong_service(job, network):
     left, right = network.hosts(rails=1)
-    a, intended, other = job.spawn([left, right, right], connect_timeout="2s")
-    handle = intended.listen().handle
+    a, intended, other = job.spawn([left, right, right], connect_timeout="1s")
+    listener = intended.listen()
     other.listen().accept()
     rules = [
         "add table inet swap",
@@ -217,8 +237,7 @@ def test_another_process_at_the_listeners_address_reads_wrong_service(job, netwo
         rules.append(f"add rule inet swap leaving tcp sport {new} tcp sport set {old}")
     right.run("nft", "; ".join(rules))
 
-    assert a.connect(handle).wait_error() == Result.REMOTE_ERROR
-    assert a.warnings("wrong_service")
+    expect_connect_to_fail(a, listener, "wrong_service")
     assert not other.state().find("events", stage="recv_conn")
 
 

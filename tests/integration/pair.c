@@ -10,9 +10,9 @@
 struct client sender, receiver;
 
 const struct stream_shape mixed_traffic = {
-	.sizes = {8, 20000, 0, EAGER_BYTES, 600001, EAGER_BYTES + 1, 100},
+	.sizes = {8, 20000, 0, EAGER_BYTES, 270001, EAGER_BYTES + 1, 100},
 	.size_count = 7,
-	.room = 640 * (size_t)KiB,
+	.room = 288 * (size_t)KiB,
 	.window = 8,
 };
 

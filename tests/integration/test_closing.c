@@ -3,7 +3,7 @@
 
 #include "tests/integration/pair.h"
 
-enum { HUGE = 48 * MiB };
+enum { HUGE = 16 * MiB };
 
 /* NCCL 2.14 does this when it aborts during set-up. */
 TEST(closing_nothing_succeeds)

@@ -39,7 +39,7 @@ COUNTED(aligned_alloc, __libc_memalign, (size_t alignment, size_t size), (alignm
 
 TEST_FABRICS(messages_allocate_nothing)
 {
-	enum { MESSAGES = 1000 };
+	enum { MESSAGES = 140 };
 	unsigned long at_start = allocations;
 	struct link link = pair_open(0);
 

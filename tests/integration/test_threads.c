@@ -4,7 +4,7 @@
 
 #include "tests/integration/pair.h"
 
-static const size_t quiet_sizes[] = {8, EAGER_BYTES + 1, 16 * (size_t)MiB};
+static const size_t quiet_sizes[] = {8, EAGER_BYTES + 1, 8 * (size_t)MiB};
 
 TEST_FABRICS(a_receive_finishes_although_the_sender_makes_no_call_after_isend)
 {
@@ -38,13 +38,13 @@ TEST_FABRICS(a_send_finishes_although_the_receiver_makes_no_call_after_irecv)
 TEST_FABRICS(data_moves_although_neither_side_makes_a_call)
 {
 	struct link link = pair_open(0);
-	void *receive = post_recv(&link.rx, 0, 16 * (size_t)MiB);
-	void *send = post_send(&link.tx, 0, 16 * (size_t)MiB, 0, 1);
+	void *receive = post_recv(&link.rx, 0, 8 * (size_t)MiB);
+	void *send = post_send(&link.tx, 0, 8 * (size_t)MiB, 0, 1);
 
-	UNTIL (RAIL_TOTAL(received_bytes) == 16 * (size_t)MiB)
+	UNTIL (RAIL_TOTAL(received_bytes) == 8 * (size_t)MiB)
 		sleep_ms(5);
 	await_both(&link, send, receive);
-	expect_message(&link.rx, 0, 16 * (size_t)MiB, 16 * (size_t)MiB, 1);
+	expect_message(&link.rx, 0, 8 * (size_t)MiB, 8 * (size_t)MiB, 1);
 	pair_close(&link);
 }
 

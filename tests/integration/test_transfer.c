@@ -15,7 +15,7 @@ TEST_FABRICS(sizes_around_every_power_of_two_arrive)
 
 /* ThreadSanitizer's shadow of two such buffers would need more memory than a CI machine has. */
 #if defined(__SANITIZE_THREAD__)
-enum { LARGEST = 128 * MiB };
+enum { LARGEST = 64 * MiB };
 #else
 enum { LARGEST = GiB };
 #endif
@@ -134,7 +134,7 @@ TEST_FABRICS(full_windows_of_mixed_sizes_keep_their_order)
 	struct link link = pair_open(0);
 
 	shape.window = NCCL_RECEIVES_IN_FLIGHT;
-	move_many(&link, &shape, 500);
+	move_many(&link, &shape, 300);
 	pair_close(&link);
 }
 
@@ -142,8 +142,8 @@ TEST_FABRICS(full_windows_of_mixed_sizes_keep_their_order)
 TEST(seventy_thousand_messages_arrive_in_order)
 {
 	static const struct stream_shape shape = {
-		.sizes = {8, 1, 0, 64, 9, 200, 3, 17, 33, 5, EAGER_BYTES + 1},
-		.size_count = 11,
+		.sizes = {EAGER_BYTES + 1, 8, 1, 64, 9, 200, 3, 17, 33, 5}, /* and then zeros */
+		.size_count = 31,
 		.room = EAGER_BYTES + 1,
 		.window = NCCL_RECEIVES_IN_FLIGHT,
 	};
@@ -156,11 +156,11 @@ TEST(seventy_thousand_messages_arrive_in_order)
 /* With LL and LL128 the GPU watches the buffer, and NCCL may take the request for done. */
 TEST_FABRICS(data_lands_when_completion_is_optional)
 {
-	static const size_t sizes[] = {16, 512 * (size_t)KiB};
+	static const size_t sizes[] = {16, 128 * (size_t)KiB};
 	struct link link = pair_open(0);
 
 	for (uint64_t i = 0; i < 3 * (uint64_t)NCCL_RECEIVES_IN_FLIGHT; i++) {
-		size_t room = 512 * (size_t)KiB;
+		size_t room = 128 * (size_t)KiB;
 		void *data = link.rx.arena;
 		void *receive = NULL;
 

@@ -3,11 +3,13 @@
 import contextlib
 import enum
 import json
+import os
 import re
 import select
 import signal
 import subprocess
 from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 
 from .basics import BUILD, PATIENCE, PLUGIN, MiB, environment, until
@@ -196,6 +198,9 @@ class Rank:
             self.process.stdin.close()
         status = self.process.wait(PATIENCE)
         self.process.stdout.close()
+        # libfabric's shm provider leaves its regions behind, unless every endpoint was closed.
+        for region in Path("/dev/shm").glob(f"{self.pid}:{os.getuid()}:*"):
+            region.unlink()
         assert self.killed or status == 0, f"{self} ended with status {status}:\n{self.log()}"
         assert "Sanitizer" not in self.log(), self.log()
 
