@@ -23,6 +23,7 @@
 #define CHECK_INTERVAL	    (100 * NS_PER_MS)
 
 enum { WITNESSES = 5, STALLS_TOLERATED = 2, FLAPS_TOLERATED = 2, HOLD_DOUBLINGS_MAX = 6 };
+enum { REJECTIONS_TOLERATED = 5 };
 enum { SLOW_BELOW_ONE_IN = 5, SLOW_UNTIL_ONE_IN = 3 };
 
 /* All paths were silent together, so the peer or its host was at fault, and they start afresh. */
@@ -124,7 +125,7 @@ static void take_down(struct path *path)
 		path->result = PROBE_TIMEOUT;
 	path->passed = path->slow = false;
 	path->slow_since = 0;
-	path->stalls = 0;
+	path->stalls = path->rejections = 0;
 	path->step = STEP_SCOUT;
 	path->probe_at = now;
 	load_forget_rate(&path->load);
@@ -197,6 +198,12 @@ static bool has_alternative(const struct path *path)
 	return false;
 }
 
+/* Probes pass, and writes fail too soon to count as stalled. */
+static bool stripes_rejected(const struct path *path)
+{
+	return path->rejections > REJECTIONS_TOLERATED && has_alternative(path);
+}
+
 static void judge_path(struct path *path)
 {
 	bool blamable = path_in_use(path) && path->peer->station->now > path->peer->grace_until;
@@ -213,7 +220,8 @@ static void judge_path(struct path *path)
 		}
 		abandon_stripes(path);
 		path->step = STEP_PROVE;
-	} else if (blamable && (probes_unanswered(path) || accusation_confirmed(path))) {
+	} else if (blamable && (probes_unanswered(path) || accusation_confirmed(path) ||
+				stripes_rejected(path))) {
 		take_down(path);
 	}
 }

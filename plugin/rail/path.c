@@ -143,7 +143,7 @@ void path_stripe_ended(struct path *path, uint32_t bytes, int64_t posted_at, boo
 	if (!delivered)
 		return;
 	health_note_life(path, silence);
-	path->witnessed = path->stalls = 0;
+	path->witnessed = path->stalls = path->rejections = 0;
 	counters->sent_bytes += bytes;
 	counters->sent_messages++;
 	counters->rate = load_bytes_per_second(&rail->load);

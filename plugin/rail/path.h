@@ -70,7 +70,8 @@ struct path {
 	bool was_used;
 	bool slow;
 	int64_t slow_since;
-	unsigned stalls; /* with no stripe delivered in between */
+	unsigned stalls;     /* with no stripe delivered in between */
+	unsigned rejections; /* likewise: epochs that ended because a write failed */
 	unsigned flaps;
 	int64_t failed_at;
 	int64_t held_until;

@@ -141,18 +141,19 @@ void fence_reopen_missing(struct hub *hub)
 	}
 }
 
-void fence_request(struct partner *partner, uint8_t remote)
+bool fence_request(struct partner *partner, uint8_t remote)
 {
 	struct target *target = &partner->targets[remote];
 
 	if (!target->address.size)
-		return;
+		return false;
 	target->address.size = 0;
 
 	struct record *record =
 		stream_add(partner->peer, RECORD_FENCE, target->epoch, sizeof(*record));
 
 	record->detail = remote;
+	return true;
 }
 
 bool fence_take_epoch(struct partner *partner, const struct record *record)

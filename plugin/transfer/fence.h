@@ -15,8 +15,8 @@ bool fence_take_request(struct partner *partner, const struct record *record);
 bool fence_take_writer(struct partner *partner, const struct record *record);
 void fence_reopen_missing(struct hub *hub);
 
-/* The sender's side. It writes no more to that rail until the next epoch. */
-void fence_request(struct partner *partner, uint8_t remote);
+/* The sender's side. It writes no more to that rail until the next epoch. False if it had asked. */
+bool fence_request(struct partner *partner, uint8_t remote);
 bool fence_take_epoch(struct partner *partner, const struct record *record);
 /* Where a target takes writes only from writers that it knows, tells the peer of this rail's. */
 bool fence_writer_is_known(struct partner *partner, struct rail *rail);

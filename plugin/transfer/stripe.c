@@ -191,12 +191,13 @@ static void settle(struct stripe *stripe)
 	stripes_want_post(partner);
 }
 
-static void doubt_arrival(const struct stripe *stripe)
+/* Returns whether that is news, which ends the epoch. */
+static bool doubt_arrival(const struct stripe *stripe)
 {
 	uint8_t remote = stripe->path->remote;
 
-	if (!stripe->landed && stripe->epoch == stripe->partner->targets[remote].epoch)
-		fence_request(stripe->partner, remote);
+	return !stripe->landed && stripe->epoch == stripe->partner->targets[remote].epoch &&
+	       fence_request(stripe->partner, remote);
 }
 
 void stripe_written(struct lane_op *op, bool ok)
@@ -208,8 +209,8 @@ void stripe_written(struct lane_op *op, bool ok)
 		pool_put(&stripe->partner->hub->stripes, stripe);
 		return;
 	}
-	if (!ok)
-		doubt_arrival(stripe);
+	if (!ok && doubt_arrival(stripe))
+		stripe->path->rejections++;
 	settle(stripe);
 }
 
