@@ -23,6 +23,7 @@ void audit_pools(const struct host *host)
 		require_empty(host, &hub->stripes, "stripes");
 		require_empty(host, &hub->slots, "slots");
 		require_empty(host, &hub->held, "held messages");
+		require_empty(host, &hub->readbacks, "reads");
 	}
 }
 
@@ -34,10 +35,12 @@ static bool is_sound(unsigned host, unsigned rail, const struct peer_rail *told)
 	       !memcmp(network.adapters[host][rail].defects, none, sizeof(none));
 }
 
-static bool is_used_or_damped(const struct peer *peer, unsigned local)
+/* After an MTU fault, the plugin waits for its stuck connection to try again. */
+static bool is_used_or_excused(const struct peer *peer, unsigned local)
 {
 	for_each_path (path, peer) {
-		if (path->held_until || (path->rail->index == local && path_in_use(path)))
+		if (path->held_until || path->result == PROBE_SIZE_LIMITED ||
+		    (path->rail->index == local && path_in_use(path)))
 			return true;
 	}
 	return false;
@@ -50,7 +53,7 @@ static void audit_peer(const struct host *host, const struct host *other, const 
 	for (unsigned rail = 0; rail < MIN(self->rail_count, peer->rail_count); rail++)
 		require(!is_sound((unsigned)host->index, rail, &self->rails[rail]) ||
 				!is_sound((unsigned)other->index, rail, &peer->rails[rail]) ||
-				is_used_or_damped(peer, rail),
+				is_used_or_excused(peer, rail),
 			INVARIANT_BLAME, "%s is sound, and is not used toward h%d",
 			self->rails[rail].name, other->index);
 }

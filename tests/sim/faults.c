@@ -37,6 +37,7 @@ static struct {
 	bool armed;	       /* or else not until the first write */
 	unsigned message_odds, write_odds;
 	unsigned strikes_left;
+	bool struck;
 	bool harmed_rails;
 	int64_t settled_at;
 	struct outage outages[(STRIKES_MOST + HOSTS_MAX) * RAILS_MAX];
@@ -122,7 +123,7 @@ static void cut_host(const struct fault *fault, struct adapter *adapter)
 /* A rail that fails to open stays shut, unless it is the only one: then the caller tries again. */
 static void upset_provider(const struct fault *fault, struct adapter *adapter)
 {
-	if (!adapter->lifeline || adapter->ports_used || network.rails[adapter->host] == 1)
+	if (!adapter->lifeline || adapter->in_service || network.rails[adapter->host] == 1)
 		add_outage(fault, adapter, draw_scale(NS_PER_MS, NS_PER_S), 1);
 }
 
@@ -158,7 +159,8 @@ static void pause_host(const struct fault *fault, struct adapter *adapter)
 static void abort_connection(const struct fault *fault, struct adapter *adapter)
 {
 	(void)fault;
-	links_abort_one(&hosts[adapter->host]);
+	if (hosts[adapter->host].context)
+		links_abort_one(&hosts[adapter->host]);
 }
 
 static void finalize_host(const struct fault *fault, struct adapter *adapter)
@@ -218,6 +220,7 @@ static void strike(struct adapter *adapter)
 		kind = draw_below(COUNT_OF(catalog));
 	while (!(plan.kinds & BIT(kind)));
 	plan.strikes_left--;
+	plan.struck = true;
 	report->tallies[TALLY_FAULTS]++;
 	unsettle(0);
 	catalog[kind].strike(&catalog[kind], adapter);
@@ -233,7 +236,7 @@ void faults_begin(void)
 	plan.message_odds = (unsigned)draw_scale(8, 512);
 	plan.write_odds = (unsigned)draw_scale(2, 32);
 	plan.strikes_left = plan.kinds ? 1 + draw_below(STRIKES_MOST) : 0;
-	plan.harmed_rails = false;
+	plan.struck = plan.harmed_rails = false;
 	plan.settled_at = world.now;
 	tell("lifelines are %s", plan.spares_lifelines ? "spared" : "not spared, and all heals");
 	while (plan.armed && plan.strikes_left && one_in(2))
@@ -257,6 +260,11 @@ void faults_note_traffic(struct adapter *from, struct adapter *to, bool write)
 int64_t faults_settled_at(void)
 {
 	return plan.settled_at;
+}
+
+bool faults_struck(void)
+{
+	return plan.struck;
 }
 
 bool faults_harmed_rails(void)

@@ -10,6 +10,7 @@ void faults_note_traffic(struct adapter *from, struct adapter *to, bool write);
 
 /* When the last fault so far began or is to heal. */
 int64_t faults_settled_at(void);
+bool faults_struck(void);
 /* Whether anything has happened for which a rail may rightly be blamed. */
 bool faults_harmed_rails(void);
 

@@ -7,12 +7,12 @@
 #include "tests/sim/world.h"
 #include "tests/support/pattern.h"
 
-enum { ARENA_BYTES = 256 * MIB, BUFFERS_MAX = 8192, GAP = 8 };
+enum { BUFFERS_MAX = 8192, GAP = 8 };
 
 /* The provider's accesses are checked one by one. Poison need only cover an eager message. */
 enum { POISONED_BYTES = 4 * KIB + 64 };
 
-static _Alignas(64) char arena[ARENA_BYTES];
+_Alignas(64) char ledger_arena[ARENA_BYTES];
 static size_t arena_used;
 static struct buffer buffers[BUFFERS_MAX];
 static size_t buffer_count;
@@ -24,13 +24,13 @@ void ledger_begin(void)
 	arena_used = buffer_count = 0;
 }
 
-struct buffer *ledger_add(unsigned message, size_t size, size_t capacity, bool receives)
+struct buffer *ledger_add(struct buffer wanted)
 {
 	struct buffer *buffer = &buffers[buffer_count++];
 
-	*buffer = (struct buffer){arena + arena_used, capacity,	   size, message,
-				  receives,	      BUFFER_FRESH};
-	arena_used += capacity + GAP;
+	*buffer = wanted;
+	buffer->bytes = ledger_arena + arena_used;
+	arena_used += buffer->capacity + GAP;
 	assert(buffer_count < BUFFERS_MAX && arena_used <= ARENA_BYTES);
 	return buffer;
 }
@@ -86,7 +86,7 @@ static int compare_with_buffer(const void *at, const void *entry)
 	return (uintptr_t)at - (uintptr_t)buffer->bytes >= buffer->capacity + GAP;
 }
 
-static const struct buffer *find(const void *at)
+struct buffer *ledger_find(const void *at)
 {
 	return bsearch(at, buffers, buffer_count, sizeof(*buffers), compare_with_buffer);
 }
@@ -104,7 +104,7 @@ static void check_access(const struct buffer *buffer, const char *at, size_t siz
 
 void ledger_check_read(const void *at, size_t size)
 {
-	const struct buffer *buffer = find(at);
+	const struct buffer *buffer = ledger_find(at);
 
 	if (buffer)
 		check_access(buffer, at, size, false);
@@ -112,7 +112,7 @@ void ledger_check_read(const void *at, size_t size)
 
 void ledger_check_write(const void *at, size_t size)
 {
-	const struct buffer *buffer = find(at);
+	const struct buffer *buffer = ledger_find(at);
 
 	require(buffer, INVARIANT_DELIVERY, "a write to memory that is no caller's");
 	check_access(buffer, at, size, true);

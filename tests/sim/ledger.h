@@ -5,8 +5,13 @@
 #ifndef RAILSCOPE_SIM_LEDGER_H
 #define RAILSCOPE_SIM_LEDGER_H
 
-#include <stdbool.h>
 #include <stddef.h>
+
+#include "tests/sim/scenario.h"
+
+enum { ARENA_BYTES = 256 * MIB };
+
+extern char ledger_arena[ARENA_BYTES];
 
 enum buffer_state { BUFFER_FRESH, BUFFER_LENT, BUFFER_COMPLETED, BUFFER_DEREGISTERED };
 
@@ -15,13 +20,18 @@ struct buffer {
 	size_t capacity;
 	size_t size;	  /* of its message */
 	unsigned message; /* the same for a send's buffer and its receive's */
+	unsigned host;
 	bool receives;
+	bool on_gpu;
 	enum buffer_state state;
+	int64_t written_at[RAILS_MAX]; /* when a write by each rail last completed */
 };
 
 void ledger_begin(void);
 /* Each lies just after the one before it. */
-struct buffer *ledger_add(unsigned message, size_t size, size_t capacity, bool receives);
+struct buffer *ledger_add(struct buffer wanted);
+/* NULL for memory that is no caller's. */
+struct buffer *ledger_find(const void *at);
 
 /* Gets it ready for isend or irecv. */
 void buffer_lend(struct buffer *buffer);

@@ -25,10 +25,11 @@ enum { SUITE_SEEDS = 5000 };
 enum { FENCE_SEEDS = 200, REPLAYED_SEEDS = 10, FAILURES_SHOWN = 20, SECONDS_PER_SEED = 120 };
 
 static const char usage[] =
-	"Usage: %s [-v | -vv] [-f] [SEED [COUNT]]\n"
+	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [SEED [COUNT]]\n"
 	"Simulates COUNT seeds from SEED on, or just that one. With no seed, runs the test suite.\n"
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
+	"  -p   play only tcp, verbs, efa, efa-direct or cxi\n"
 	"  -f   break the fence: closing an endpoint no longer stops the writes to it\n";
 
 static const char *program;
@@ -62,9 +63,10 @@ static bool run_series(uint64_t first, uint64_t end)
 
 static void print_failure(void)
 {
-	printf("seed %" PRIu64 ": %s: %s\n  replay: %s -v%s %" PRIu64 "\n", report->seed,
+	printf("seed %" PRIu64 ": %s: %s\n  replay: %s -v%s%s%s %" PRIu64 "\n", report->seed,
 	       report->broken ? invariant_name(report->broken) : "crash", report->detail, program,
-	       fence_leaks ? " -f" : "", report->seed);
+	       fence_leaks ? " -f" : "", chosen_personality ? " -p " : "",
+	       chosen_personality ? chosen_personality->name : "", report->seed);
 }
 
 static bool seeds_pass(uint64_t first, uint64_t count)
@@ -130,6 +132,15 @@ static bool suite_passes(void)
 	       broken_fence_is_caught();
 }
 
+static bool choose_personality(const char *name)
+{
+	for (unsigned i = 0; i < PERSONALITY_COUNT; i++) {
+		if (strcmp(personalities[i].name, name) == 0)
+			chosen_personality = &personalities[i];
+	}
+	return chosen_personality;
+}
+
 int main(int argc, char **argv)
 {
 	int numbers[] = {0, 1};
@@ -146,10 +157,10 @@ int main(int argc, char **argv)
 		perror("cannot map memory");
 		return 2;
 	}
-	for (int option; (option = getopt(argc, argv, "vf")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "vfp:")) != -1;) {
 		report->verbosity += option == 'v';
 		fence_leaks |= option == 'f';
-		understood &= option != '?';
+		understood &= option == 'p' ? choose_personality(optarg) : option != '?';
 	}
 	for (int i = 0; understood && optind + i < argc; i++)
 		understood = i < 2 && integer_parse(argv[optind + i], 1, INT_MAX, &numbers[i]);

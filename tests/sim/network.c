@@ -62,9 +62,10 @@ struct sockaddr_in adapter_address(const struct adapter *adapter, uint16_t port)
 
 struct adapter *adapter_at(const void *address)
 {
-	struct sockaddr_in ip;
+	struct sockaddr_in ip = {0};
 
-	memcpy(&ip, address, sizeof(ip));
+	/* The shortest kind of address has just these bytes. */
+	memcpy(&ip, address, offsetof(struct sockaddr_in, sin_zero));
 
 	uint32_t number = ntohl(ip.sin_addr.s_addr);
 	unsigned host = number & UINT8_MAX, rail = number >> 16 & UINT8_MAX;
@@ -72,11 +73,6 @@ struct adapter *adapter_at(const void *address)
 	require(ip.sin_family == AF_INET && host < scenario.hosts && rail < network.rails[host],
 		INVARIANT_API, "an address that no endpoint ever had");
 	return &network.adapters[host][rail];
-}
-
-struct adapter *adapter_named(const char *name)
-{
-	return &network.adapters[name[1] - '0'][name[3] - '0'];
 }
 
 unsigned adapter_index(const struct adapter *adapter)

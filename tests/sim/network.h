@@ -23,9 +23,11 @@ struct adapter {
 	bool lifeline;			/* reaches every other host's; some runs never harm these */
 	bool dead;			/* its process was killed */
 	unsigned defects[DEFECT_COUNT]; /* how many faults cause each */
+	bool in_service;		/* the plugin has opened it */
 	uint16_t ports_used;
 	int64_t mbps;
 	int64_t busy_until;
+	int64_t flushed_at;   /* the GPU sees what it wrote until then */
 	struct alarm *poller; /* hastened when there is a completion to read */
 };
 
@@ -38,7 +40,6 @@ void network_draw(void);
 
 struct sockaddr_in adapter_address(const struct adapter *adapter, uint16_t port);
 struct adapter *adapter_at(const void *address);
-struct adapter *adapter_named(const char *name);
 /* A number for each, below HOSTS_MAX * RAILS_MAX. */
 unsigned adapter_index(const struct adapter *adapter);
 

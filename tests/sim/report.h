@@ -26,6 +26,7 @@
 	X(TALLY_FAILOVERS,      "failovers") \
 	X(TALLY_FENCES,         "fences") \
 	X(TALLY_WRITES_STOPPED, "writes stopped by a fence") \
+	X(TALLY_FLUSHES,        "flushes of GPU memory") \
 	X(TALLY_ABORTS,         "aborts under a request") \
 	X(TALLY_ERRORS,         "rightful errors")
 

@@ -1,5 +1,8 @@
 #include "tests/sim/run.h"
 
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/link.h"
 #include "tests/sim/faults.h"
@@ -18,6 +21,14 @@ static void await_lingerers(void)
 		require(world.now < deadline, INVARIANT_LEAK, "a communicator never ends");
 }
 
+static int lowest_free_descriptor(void)
+{
+	int fd = eventfd(0, 0);
+
+	close(fd);
+	return fd;
+}
+
 void run_seed(uint64_t seed)
 {
 	report->seed = seed;
@@ -26,12 +37,13 @@ void run_seed(uint64_t seed)
 	scenario_draw();
 	network_draw();
 	hosts_draw();
-	links_draw();
 	faults_begin();
 	hosts_init();
+	links_draw();
 
 	/* The list of NICs is kept until the next first init, and all else has to go. */
 	long kept = heap_blocks - (long)scenario.hosts;
+	int descriptor = lowest_free_descriptor();
 
 	while (!hosts_finalized() && alarms_ring_next())
 		continue;
@@ -44,6 +56,7 @@ void run_seed(uint64_t seed)
 	ledger_audit();
 	audit_counters();
 	require(heap_blocks == kept, INVARIANT_LEAK, "%ld blocks of memory", heap_blocks - kept);
+	require(lowest_free_descriptor() == descriptor, INVARIANT_LEAK, "a file descriptor");
 	report->digest = world.digest;
 	report->virtual_ms += (world.now - world.began) / NS_PER_MS;
 }

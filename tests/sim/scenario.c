@@ -1,19 +1,44 @@
 #include "tests/sim/scenario.h"
 
+#include <rdma/fabric.h>
+
+#include "nccl_abi.h"
 #include "tests/sim/report.h"
 
 #define ONE_OF(type, ...) ((type[]){__VA_ARGS__}[draw_below(COUNT_OF(((type[]){__VA_ARGS__})))])
 
 struct scenario scenario;
+const struct personality *chosen_personality;
 bool fence_leaks;
 
-static void draw_provider(void)
+static void draw_hardware(void)
 {
-	scenario.dials = scenario.tcp || one_in(2);
-	scenario.reorders = one_in(scenario.tcp ? 4 : 2);
-	scenario.rdma_memory = !scenario.tcp || one_in(4);
+	/* TCP comes first, and has the most ways to fail. */
+	const struct personality *kind =
+		&personalities[one_in(4) ? 0 : draw_below(PERSONALITY_COUNT)];
+
+	scenario.kind = kind = chosen_personality ? chosen_personality : kind;
+	scenario.library = one_in(3) ? kind->oldest_library : FI_VERSION(2, 6);
+	scenario.tcp = kind->family == FAMILY_TCP;
+	scenario.demands_receives = one_in(2);
+	scenario.emulates_writes = kind->family == FAMILY_EFA && !kind->direct && one_in(8);
+	scenario.writes_in_order = !scenario.emulates_writes && one_in(2);
+	scenario.hmem = !scenario.tcp && !one_in(6);
+	scenario.gpudirect = !one_in(6);
+	scenario.dmabuf = !one_in(4);
+	scenario.needs_flush = !one_in(4);
+	scenario.allows_ll128 = kind->family != FAMILY_EFA || scenario.writes_in_order;
+	scenario.traffic_class = one_in(4) ? (int)draw_below(256) : NCCL_TRAFFIC_CLASS_UNSET;
+}
+
+/* The plugin may rely on no order, so now and then even the promised ones are broken. */
+static void draw_habits(void)
+{
+	bool shuffles = one_in(4);
+
+	scenario.reorders_sends = shuffles || !scenario.kind->orders_sends;
+	scenario.reorders_writes = shuffles || !scenario.kind->orders_writes;
 	scenario.silent_cancel = one_in(3);
-	scenario.inject_bytes = ONE_OF(size_t, 0, 64, 128, 4096);
 	scenario.early_odds = ONE_OF(unsigned, 0, 1, 2, 8);
 	scenario.again_odds = ONE_OF(unsigned, 0, 0, 4, 30);
 	scenario.straggler_odds = ONE_OF(unsigned, 0, 3, 30);
@@ -28,9 +53,13 @@ static void describe(void)
 {
 	static const char *const topologies[] = {"flat", "isolated", "unrouted", "detoured"};
 
-	tell("%u hosts, %s network, latency %.6f s, provider %s%s%s%s%s", scenario.hosts,
-	     topologies[scenario.topology], seconds(scenario.latency), scenario.tcp ? "tcp" : "efa",
-	     scenario.dials ? ", dials" : "", scenario.reorders ? ", reorders" : "",
+	tell("%u hosts, %s network, latency %.6f s", scenario.hosts, topologies[scenario.topology],
+	     seconds(scenario.latency));
+	tell("provider %s of libfabric %u.%u%s%s%s%s%s", scenario.kind->name,
+	     FI_MAJOR(scenario.library), FI_MINOR(scenario.library),
+	     scenario.hmem && scenario.gpudirect ? ", GPUs" : "",
+	     scenario.reorders_sends ? ", reorders sends" : "",
+	     scenario.reorders_writes ? ", reorders writes" : "",
 	     scenario.silent_cancel ? ", cancels silently" : "",
 	     scenario.wedged_for ? ", wedges" : "");
 	tell("odds of an early completion %u, of EAGAIN %u, of a straggler %u (0 is never)",
@@ -43,12 +72,12 @@ void scenario_draw(void)
 {
 	scenario = (struct scenario){0};
 	scenario.hosts = ONE_OF(unsigned, 2, 2, 3, 3, HOSTS_MAX);
-	scenario.tcp = !one_in(3);
+	draw_hardware();
 	/* Only IP has routes. */
 	scenario.topology = draw_below(scenario.tcp ? TOPOLOGY_COUNT : TOPOLOGY_UNROUTED);
 	scenario.latency = draw_scale(2 * NS_PER_US, NS_PER_MS);
 	scenario.coarse_tick = ONE_OF(int64_t, 1, 4, 4, 10) * NS_PER_MS;
 	scenario.timer_lateness = draw_scale(500 * NS_PER_US, 8 * NS_PER_MS);
-	draw_provider();
+	draw_habits();
 	describe();
 }

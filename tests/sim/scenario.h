@@ -2,6 +2,7 @@
 #ifndef RAILSCOPE_SIM_SCENARIO_H
 #define RAILSCOPE_SIM_SCENARIO_H
 
+#include "tests/sim/personality.h"
 #include "tests/sim/world.h"
 
 enum { HOSTS_MAX = 4, RAILS_MAX = 4 };
@@ -27,12 +28,12 @@ extern struct scenario {
 	int64_t timer_lateness;
 
 	/* The provider. */
+	const struct personality *kind;
+	uint32_t library; /* libfabric's version */
 	bool tcp;
-	bool dials;	    /* refuses posts until it has a connection */
-	bool reorders;	    /* within one connection */
-	bool rdma_memory;   /* local descriptors, virtual addresses and its own keys */
-	bool silent_cancel; /* closing an endpoint drops its operations without a word */
-	size_t inject_bytes;
+	bool reorders_sends; /* within one connection */
+	bool reorders_writes;
+	bool silent_cancel;  /* closing an endpoint drops its operations without a word */
 	unsigned early_odds; /* that a post completes when it is buffered, before it arrives */
 	unsigned again_odds;
 	unsigned straggler_odds;
@@ -40,7 +41,23 @@ extern struct scenario {
 	int64_t first_retry;   /* of what the network lost; it doubles */
 	int64_t give_up_after; /* then a stalled connection fails its posts */
 	int64_t wedged_for;    /* and refuses new ones for this long */
+
+	/* Only on EFA. */
+	bool demands_receives; /* FI_RX_CQ_DATA is not optional */
+	bool emulates_writes;
+	bool writes_in_order;
+
+	/* The GPUs, and NCCL's settings. */
+	bool hmem; /* libfabric was built for them */
+	bool gpudirect;
+	bool dmabuf;
+	bool needs_flush;
+	bool allows_ll128;
+	int traffic_class;
 } scenario;
+
+/* NULL to have each seed draw one. */
+extern const struct personality *chosen_personality;
 
 /* The switch that breaks the fence: writes on their way land although their endpoint is closed. */
 extern bool fence_leaks;

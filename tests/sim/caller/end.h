@@ -13,6 +13,7 @@ struct job {
 	unsigned first; /* of its messages */
 	unsigned count;
 	bool posted;
+	bool flushing;
 	void *request; /* NULL again once it is done */
 };
 
@@ -26,7 +27,9 @@ struct end {
 	bool sends;
 
 	/* Its habits. */
-	unsigned depth;		 /* the most requests in flight */
+	unsigned depth; /* the most requests in flight */
+	bool on_gpu;
+	bool by_dmabuf;
 	bool registers_each;	 /* buffer by itself, rather than all as one */
 	bool leaves_it_to_timer; /* with all posted, it makes no call until the other end is done */
 	int64_t pace;		 /* the longest wait between two posts */

@@ -1,6 +1,7 @@
 #include "tests/sim/caller/host.h"
 
 #include <inttypes.h>
+#include <rdma/fabric.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include "plugin/core/comm.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/link.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 #include "tests/sim/report.h"
@@ -109,6 +111,8 @@ static void set_environment(void)
 	setenv("RAILSCOPE_PEER_TIMEOUT", timeout.s, 1);
 	setenv("RAILSCOPE_STATE_DIR", "off", 1);
 	setenv("RAILSCOPE_TRACE", "off", 1);
+	if (scenario.kind->direct)
+		setenv("RAILSCOPE_PROVIDER", scenario.kind->name, 1);
 }
 
 void hosts_draw(void)
@@ -128,15 +132,51 @@ void hosts_draw(void)
 	}
 }
 
+static enum nccl_result init(struct host *host)
+{
+	struct nccl_config config = {scenario.traffic_class};
+
+	return PLUGIN.init(&host->context, (uint64_t)host->index, &config, log_for_plugin, NULL);
+}
+
+/* Without it the provider would corrupt data or hang, so the plugin must refuse to start. */
+static void set_needed_variable(const char *name, const char *value)
+{
+	require(faults_struck() || !one_in(8) || init(hosts) == NCCL_INVALID_USAGE, INVARIANT_ERROR,
+		"init does not insist on %s", name);
+	setenv(name, value, 1);
+}
+
+/* Unless a call was made to fail, the plugin must offer just what the hardware can do. */
+static void learn_memory_kinds(struct host *host)
+{
+	struct nccl_properties_v11 properties;
+	bool dmabuf = scenario.dmabuf && scenario.library >= FI_VERSION(1, 20);
+	int expected = NCCL_MEMORY_HOST;
+
+	if (scenario.hmem && scenario.gpudirect && !scenario.emulates_writes)
+		expected |= NCCL_MEMORY_CUDA | (dmabuf ? NCCL_MEMORY_DMABUF : 0);
+	require(!PLUGIN.properties(host->index, &properties), INVARIANT_ERROR, "no properties");
+	host->memory_kinds = properties.memory_kinds;
+	require(host->memory_kinds == expected ||
+			(faults_struck() && !(host->memory_kinds & ~expected)),
+		INVARIANT_API, "h%d offers memory kinds %d, not %d", host->index,
+		host->memory_kinds, expected);
+}
+
 void hosts_init(void)
 {
-	struct nccl_config config = {NCCL_TRAFFIC_CLASS_UNSET};
-
 	set_environment();
-	for (unsigned i = 0; i < scenario.hosts; i++) {
-		while (FAILED_BY_FAULT(
-			PLUGIN.init(&hosts[i].context, i, &config, log_for_plugin, NULL)))
+	if (scenario.kind->family == FAMILY_CXI)
+		set_needed_variable("FI_CXI_ENABLE_WRITEDATA", "1");
+	/* With calls that fail, the plugin may not learn that EFA is fit for LL128. */
+	scenario.allows_ll128 &= !faults_struck();
+	if (!scenario.allows_ll128)
+		set_needed_variable("NCCL_PROTO", "^LL128");
+	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
+		while (FAILED_BY_FAULT(init(host)))
 			continue;
+		learn_memory_kinds(host);
 	}
 }
 

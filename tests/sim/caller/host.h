@@ -15,7 +15,8 @@ struct bounds {
 };
 
 struct host {
-	int index; /* its device too */
+	int memory_kinds; /* that its device takes */
+	int index;	  /* its device too */
 	void *context;
 	struct alarm turn;
 	int64_t rest;	      /* between polls that find nothing */

@@ -38,6 +38,8 @@ static void draw_habits(struct end *end, struct link *link, struct host *host, u
 	end->sends = end == &link->sender;
 	end->other = end->sends ? &link->receiver : &link->sender;
 	end->depth = (unsigned)draw_scale(1, most_depth);
+	end->on_gpu = host->memory_kinds & NCCL_MEMORY_CUDA && !one_in(3);
+	end->by_dmabuf = end->on_gpu && host->memory_kinds & NCCL_MEMORY_DMABUF && one_in(2);
 	end->registers_each = link->message_count < 50 && one_in(3);
 	end->thinks_for = one_in(2) ? 0 : draw_scale(NS_PER_MS, 2 * NS_PER_S);
 	if (one_in(5))
@@ -61,6 +63,16 @@ static void draw_jobs(struct link *link)
 	}
 }
 
+static struct buffer *add_buffer(const struct end *end, unsigned message, size_t size, size_t spare)
+{
+	return ledger_add((struct buffer){.capacity = size + spare,
+					  .size = size,
+					  .message = message,
+					  .host = (unsigned)end->host->index,
+					  .receives = !end->sends,
+					  .on_gpu = end->on_gpu});
+}
+
 static void draw_messages(struct link *link, const struct mix *mix, unsigned first_message)
 {
 	static const int tags[] = {0, 1, INT_MAX, -1, 7};
@@ -70,13 +82,14 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 		size_t size = draw_size(mix);
 
 		link->tags[i] = tags[draw_below(tag_count)];
-		link->sender.buffers[i] = ledger_add(first_message + i, size, size, false);
+		link->sender.buffers[i] = add_buffer(&link->sender, first_message + i, size, 0);
 	}
 	for (unsigned i = 0; i < link->message_count; i++) {
 		size_t size = link->sender.buffers[i]->size;
 		size_t spare = one_in(2) ? 0 : (size_t)draw_scale(1, mix->largest);
 
-		link->receiver.buffers[i] = ledger_add(first_message + i, size, size + spare, true);
+		link->receiver.buffers[i] =
+			add_buffer(&link->receiver, first_message + i, size, spare);
 	}
 }
 

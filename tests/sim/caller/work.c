@@ -1,8 +1,12 @@
 /* What an end does with its connection: registers, posts, tests and checks. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "tests/sim/caller/end.h"
+#include "tests/sim/gpu.h"
 
 /* How far a sender with one tag may get ahead of those with others. */
-enum { OVERTAKE_MOST = 48, THINK_ODDS = 4, THINKS_PER_LINK = 3 };
+enum { OVERTAKE_MOST = 48, THINK_ODDS = 4, THINKS_PER_LINK = 3, PAGE_BYTES = 4 * KIB };
 
 void end_think(struct end *end)
 {
@@ -10,11 +14,20 @@ void end_think(struct end *end)
 		end->resumes_at = world.now + draw_between(0, end->thinks_for);
 }
 
-static void register_range(struct end *end, char *from, char *to, void **memory)
+/* Any descriptor will do for a dmabuf. NCCL closes its own at once. */
+static enum nccl_result register_range(struct end *end, char *base, size_t size, void **memory)
 {
-	while (!*memory && FAILED_BY_FAULT(PLUGIN.register_memory(
-				   end->conn, from, (size_t)(to - from), NCCL_MEMORY_HOST, memory)))
-		continue;
+	int kind = end->on_gpu ? NCCL_MEMORY_CUDA : NCCL_MEMORY_HOST;
+
+	if (!end->by_dmabuf)
+		return PLUGIN.register_memory(end->conn, base, size, kind, memory);
+
+	int fd = eventfd(0, 0);
+	enum nccl_result result = PLUGIN.register_dmabuf(end->conn, base, size, kind,
+							 (uintptr_t)base % PAGE_BYTES, fd, memory);
+
+	close(fd);
+	return result;
 }
 
 static void *lend(struct end *end, unsigned message)
@@ -24,8 +37,10 @@ static void *lend(struct end *end, unsigned message)
 	struct buffer *last =
 		end->registers_each ? buffer : end->buffers[end->link->message_count - 1];
 	void **memory = end->registers_each ? &end->memory[message] : &end->whole_memory;
+	size_t size = (size_t)(last->bytes - first->bytes) + last->capacity;
 
-	register_range(end, first->bytes, last->bytes + last->capacity, memory);
+	while (!*memory && FAILED_BY_FAULT(register_range(end, gpu_address(first), size, memory)))
+		continue;
 	buffer_lend(buffer);
 	return *memory;
 }
@@ -50,8 +65,9 @@ static enum nccl_result post_send(struct end *end, struct job *job)
 {
 	const struct buffer *buffer = end->buffers[job->first];
 
-	return PLUGIN.isend(end->conn, buffer->bytes, buffer->size, end->link->tags[job->first],
-			    lend(end, job->first), NULL, &job->request);
+	return PLUGIN.isend(end->conn, gpu_address(buffer), buffer->size,
+			    end->link->tags[job->first], lend(end, job->first), NULL,
+			    &job->request);
 }
 
 static enum nccl_result post_receive(struct end *end, struct job *job)
@@ -61,7 +77,7 @@ static enum nccl_result post_receive(struct end *end, struct job *job)
 
 	for (unsigned i = 0; i < job->count; i++) {
 		memory[i] = lend(end, job->first + i);
-		data[i] = end->buffers[job->first + i]->bytes;
+		data[i] = gpu_address(end->buffers[job->first + i]);
 		capacities[i] = end->buffers[job->first + i]->capacity;
 	}
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): NCCL's way of saying so */
@@ -126,7 +142,7 @@ static bool post_one(struct end *end, enum nccl_result *error)
 	return true;
 }
 
-static void finish(struct end *end, struct job *job, const int *sizes)
+static void take_back(struct end *end, struct job *job, const int *sizes)
 {
 	tell_job(end, job, "completes");
 	for (unsigned i = 0; i < job->count; i++) {
@@ -141,10 +157,35 @@ static void finish(struct end *end, struct job *job, const int *sizes)
 			buffer_verify(buffer);
 		}
 		buffer_take_back(buffer, BUFFER_COMPLETED);
-		deregister(end, &end->memory[job->first + i]);
 		bytes_moved(end)->least += buffer->size;
 	}
-	job->request = NULL;
+}
+
+static enum nccl_result post_flush(struct end *end, struct job *job)
+{
+	void *data[GROUP_MOST], *memory[GROUP_MOST];
+	int sizes[GROUP_MOST];
+
+	for (unsigned i = 0; i < job->count; i++) {
+		memory[i] = end->registers_each ? end->memory[job->first + i] : end->whole_memory;
+		data[i] = gpu_address(end->buffers[job->first + i]);
+		sizes[i] = (int)end->buffers[job->first + i]->size;
+	}
+
+	enum nccl_result result =
+		PLUGIN.iflush(end->conn, (int)job->count, data, sizes, memory, &job->request);
+
+	job->flushing = job->request;
+	require(!job->flushing || scenario.needs_flush, INVARIANT_API, "a flush that no GPU needs");
+	return result;
+}
+
+static void finish(struct end *end, struct job *job)
+{
+	for (unsigned i = job->first; i < job->first + job->count; i++) {
+		gpu_check_visible(end->buffers[i]);
+		deregister(end, &end->memory[i]);
+	}
 	end->done++;
 	while (end->oldest < end->job_count && end->jobs[end->oldest].posted &&
 	       !end->jobs[end->oldest].request)
@@ -156,12 +197,19 @@ static bool test_one(struct end *end, struct job *job, enum nccl_result *error)
 	int room[GROUP_MOST], *sizes = one_in(8) ? NULL : room, done = -1;
 
 	*error = PLUGIN.test(job->request, &done, sizes);
-	if (*error)
-		require(PLUGIN.test(job->request, &done, sizes) == *error, INVARIANT_ERROR,
-			"%s: error %d does not stick", end->name, *error);
-	else if (done)
-		finish(end, job, sizes);
-	return !*error && done;
+	require(!*error || PLUGIN.test(job->request, &done, sizes) == *error, INVARIANT_ERROR,
+		"%s: error %d does not stick", end->name, *error);
+	if (*error || !done)
+		return false;
+	job->request = NULL;
+	report->tallies[TALLY_FLUSHES] += job->flushing;
+	if (!job->flushing)
+		take_back(end, job, sizes);
+	if (!job->flushing && !end->sends && end->on_gpu)
+		*error = post_flush(end, job);
+	if (!*error && !job->request)
+		finish(end, job);
+	return !*error;
 }
 
 /* Mostly the oldest, as NCCL does. */

@@ -1,4 +1,4 @@
-/* Fabrics, domains, address vectors and registered memory. */
+/* Fabrics, domains and address vectors. */
 #include "tests/sim/provider/parts.h"
 
 /* Each host has one communicator, and so one domain on each NIC. */
@@ -9,81 +9,14 @@ struct domain *domain_of(const struct adapter *adapter)
 	return domains[adapter_index(adapter)];
 }
 
-static struct region *find_region(const struct domain *domain, uint64_t key)
+bool vector_holds(const struct vector *vector, struct place place)
 {
-	list_for_each (region, &domain->regions, struct region, link) {
-		if (region->fid.key == key)
-			return region;
+	for (size_t i = 0; i < vector->count; i++) {
+		if (vector->places[i].adapter == place.adapter &&
+		    vector->places[i].port == place.port)
+			return true;
 	}
-	return NULL;
-}
-
-static bool region_allows(const struct region *region, size_t offset, size_t size, uint64_t access)
-{
-	return region->access & access && offset <= region->size && size <= region->size - offset;
-}
-
-char *domain_find_target(const struct domain *domain, uint64_t key, uint64_t address, size_t size)
-{
-	const struct region *region = domain ? find_region(domain, key) : NULL;
-
-	if (!region)
-		return NULL;
-
-	size_t offset = address - (scenario.rdma_memory ? (uintptr_t)region->base : 0);
-
-	return region_allows(region, offset, size, FI_REMOTE_WRITE) ? region->base + offset : NULL;
-}
-
-void domain_check_local(const struct domain *domain, const void *descriptor, const void *bytes,
-			size_t size, uint64_t access)
-{
-	const struct region *region = descriptor;
-
-	require(!scenario.rdma_memory ||
-			(region && region->domain == domain &&
-			 region_allows(region, (uintptr_t)bytes - (uintptr_t)region->base, size,
-				       access)),
-		INVARIANT_API, "%s: a buffer does not match its descriptor", domain->adapter->name);
-}
-
-static int close_region(struct fid *fid)
-{
-	struct region *region = (struct region *)fid;
-
-	list_remove(&region->link);
-	free(region);
-	return 0;
-}
-
-/* A key is soon used again, so that a stale one is likely to name something. */
-static uint64_t own_key(const struct domain *domain)
-{
-	uint64_t key = 1;
-
-	list_for_each (region, &domain->regions, struct region, link)
-		key = MAX(key, region->fid.key + 1);
-	return key;
-}
-
-static int open_region(struct fid *fid, const void *base, size_t size, uint64_t access,
-		       UNUSED uint64_t offset, uint64_t key, UNUSED uint64_t flags,
-		       struct fid_mr **opened, UNUSED void *context)
-{
-	static struct fi_ops ops = {.close = close_region};
-	struct domain *domain = (struct domain *)fid;
-
-	if (call_fails(domain->adapter, "fi_mr_reg"))
-		return one_in(2) ? -FI_ENOMEM : -FI_ENOKEY;
-
-	struct region *region = NEW(struct region, .fid.fid.ops = &ops, .domain = domain,
-				    .base = (char *)base, .size = size, .access = access);
-
-	region->fid.mem_desc = region;
-	region->fid.key = scenario.rdma_memory ? own_key(domain) : key;
-	list_append(&domain->regions, &region->link);
-	*opened = &region->fid;
-	return 0;
+	return false;
 }
 
 static int insert_address(struct fid_av *fid, const void *address, size_t count,
@@ -152,15 +85,18 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	static struct fi_ops ops = {.close = close_domain};
 	static struct fi_ops_domain calls = {
 		.av_open = open_vector, .cq_open = queue_open, .endpoint = endpoint_open};
-	static struct fi_ops_mr memory = {.reg = open_region};
-	struct adapter *adapter = adapter_named(info->domain_attr->name);
+	static struct fi_ops_mr memory = {.regattr = region_open};
+	const struct offer *offer = (const struct offer *)info;
+	struct adapter *adapter = offer->adapter;
 
 	require(!domain_of(adapter), INVARIANT_LEAK, "%s has a second domain", adapter->name);
 	if (call_fails(adapter, "fi_domain"))
 		return -FI_ENODEV;
 
 	struct domain *domain =
-		NEW(struct domain, .fid = {{.ops = &ops}, &calls, &memory}, .adapter = adapter);
+		NEW(struct domain, .fid = {{.ops = &ops}, &calls, &memory}, .adapter = adapter,
+		    .kind = offer->kind, .mode = info->mode, .mr_mode = offer->domain.mr_mode,
+		    .api = offer->fabric.api_version);
 
 	list_init(&domain->endpoints);
 	list_init(&domain->regions);
@@ -180,7 +116,7 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, UNUSED vo
 	static struct fi_ops ops = {.close = close_fabric};
 	static struct fi_ops_fabric calls = {.domain = open_domain};
 
-	if (call_fails(adapter_named(attr->name), "fi_fabric"))
+	if (call_fails(owner_of(attr, struct offer, fabric)->adapter, "fi_fabric"))
 		return -FI_ENOMEM;
 	*fabric = NEW(struct fid_fabric, .fid.ops = &ops, .ops = &calls);
 	return 0;

@@ -1,4 +1,5 @@
 /* Endpoints, and the calls that post to them. */
+#include "tests/sim/gpu.h"
 #include "tests/sim/provider/parts.h"
 
 /* One for each of a lane's roles, and one more while a target is being replaced. */
@@ -24,33 +25,57 @@ struct endpoint *endpoint_at(struct place place)
 	return NULL;
 }
 
-static void match_receives(struct endpoint *endpoint)
+static void announce_write(struct endpoint *endpoint, const struct transfer *write, void *context)
 {
-	struct receive *receive = list_first(&endpoint->receives, struct receive, link);
-	struct transfer *message = list_first(&endpoint->unexpected, struct transfer, link);
+	ledger_find(write->to)->written_at[endpoint->place.adapter->rail] = world.now;
+	queue_add(endpoint->queue,
+		  (struct fi_cq_err_entry){.op_context = context,
+					   .flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
+					   .data = write->data});
+}
 
-	if (!receive || !message)
-		return;
+static void fill_receive(struct endpoint *endpoint, const struct transfer *message,
+			 const struct receive *receive)
+{
 	require(message->size <= receive->room, INVARIANT_API, "a message of %zu bytes is cut off",
 		message->size);
 	memcpy(receive->bytes, message->bytes, message->size);
 	queue_add(endpoint->queue, (struct fi_cq_err_entry){.op_context = receive->context,
 							    .flags = FI_MSG | FI_RECV,
 							    .len = message->size});
-	list_remove(&receive->link);
-	free(receive);
-	transfer_free(message);
 }
 
-void endpoint_receive(struct endpoint *endpoint, struct transfer *message)
+static void match_receives(struct endpoint *endpoint)
 {
-	list_remove(&message->link);
-	list_append(&endpoint->unexpected, &message->link);
+	struct receive *receive = list_first(&endpoint->receives, struct receive, link);
+	struct transfer *transfer = list_first(&endpoint->unexpected, struct transfer, link);
+
+	if (!receive || !transfer)
+		return;
+	if (transfer->kind == TRANSFER_WRITE)
+		announce_write(endpoint, transfer, receive->context);
+	else
+		fill_receive(endpoint, transfer, receive);
+	list_remove(&receive->link);
+	free(receive);
+	transfer_free(transfer);
+}
+
+void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer)
+{
+	if (transfer->kind == TRANSFER_WRITE && !(endpoint->domain->mode & FI_RX_CQ_DATA)) {
+		announce_write(endpoint, transfer, NULL);
+		transfer_free(transfer);
+		return;
+	}
+	list_remove(&transfer->link);
+	list_append(&endpoint->unexpected, &transfer->link);
 	match_receives(endpoint);
 }
 
 static ssize_t refusal(const struct endpoint *endpoint, const char *call)
 {
+	require(endpoint->enabled, INVARIANT_API, "%s before fi_enable", call);
 	if (call_fails(endpoint->place.adapter, call))
 		return -FI_EIO;
 	return one_in(scenario.again_odds) ? -FI_EAGAIN : 0;
@@ -62,7 +87,8 @@ static ssize_t post_receive(struct fid_ep *fid, void *bytes, size_t room, void *
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	ssize_t error = refusal(endpoint, "fi_recv");
 
-	domain_check_local(endpoint->domain, descriptor, bytes, room, FI_RECV);
+	region_check_local(endpoint, descriptor, bytes, room, FI_RECV);
+	endpoint->place.adapter->in_service = true;
 	if (error)
 		return error;
 	list_append(&endpoint->receives,
@@ -75,10 +101,16 @@ static ssize_t post_receive(struct fid_ep *fid, void *bytes, size_t room, void *
 static ssize_t transmit(struct endpoint *endpoint, fi_addr_t to, struct transfer wanted,
 			void *context)
 {
+	static const char *const calls[] = {"fi_send", "fi_writedata", "fi_read"};
+	const struct personality *kind = endpoint->domain->kind;
+
 	require(to < endpoint->vector->count, INVARIANT_API, "a post to an unresolved address");
+	require(wanted.size <= (wanted.kind == TRANSFER_MESSAGE ? kind->largest_send
+								: kind->largest_write),
+		INVARIANT_API, "%s of %zu bytes", calls[wanted.kind], wanted.size);
 
 	struct place place = endpoint->vector->places[to];
-	ssize_t error = refusal(endpoint, wanted.writes ? "fi_writedata" : "fi_send");
+	ssize_t error = refusal(endpoint, calls[wanted.kind]);
 	struct flow *flow = error ? NULL : flow_for_post(endpoint, place);
 
 	if (!flow)
@@ -87,6 +119,7 @@ static ssize_t transmit(struct endpoint *endpoint, fi_addr_t to, struct transfer
 	struct transfer *transfer = memcpy(heap_take(sizeof(wanted)), &wanted, sizeof(wanted));
 
 	transfer->reach = transfer->size;
+	transfer->posted_at = world.now;
 	if (context)
 		post_begin(endpoint, place.adapter, transfer, context);
 	else
@@ -100,13 +133,14 @@ static ssize_t post_send(struct fid_ep *fid, const void *bytes, size_t size, voi
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
-	domain_check_local(endpoint->domain, descriptor, bytes, size, FI_SEND);
+	region_check_local(endpoint, descriptor, bytes, size, FI_SEND);
 	return transmit(endpoint, to, (struct transfer){.bytes = bytes, .size = size}, context);
 }
 
 static ssize_t post_injection(struct fid_ep *fid, const void *bytes, size_t size, fi_addr_t to)
 {
-	require(size <= scenario.inject_bytes, INVARIANT_API, "an injection of %zu bytes", size);
+	require(size <= scenario.kind->inject_bytes, INVARIANT_API, "an injection of %zu bytes",
+		size);
 	return transmit((struct endpoint *)fid, to, (struct transfer){.bytes = bytes, .size = size},
 			NULL);
 }
@@ -116,15 +150,31 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 			  void *context)
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
-	struct transfer write = {.bytes = bytes,
+	struct transfer write = {.bytes = gpu_reach(bytes),
 				 .size = size,
-				 .writes = true,
+				 .kind = TRANSFER_WRITE,
 				 .address = address,
 				 .key = key,
 				 .data = (uint32_t)data};
 
-	domain_check_local(endpoint->domain, descriptor, bytes, size, FI_WRITE);
+	region_check_local(endpoint, descriptor, bytes, size, FI_WRITE);
+	options_check_write(endpoint, bytes);
 	return transmit(endpoint, to, write, context);
+}
+
+/* Only its effect on a GPU matters, so it fetches nothing. */
+static ssize_t post_read(struct fid_ep *fid, void *bytes, size_t size, void *descriptor,
+			 fi_addr_t from, uint64_t address, uint64_t key, void *context)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	struct transfer read = {.bytes = bytes,
+				.size = size,
+				.kind = TRANSFER_READ,
+				.address = address,
+				.key = key};
+
+	region_check_local(endpoint, descriptor, bytes, size, FI_READ);
+	return transmit(endpoint, from, read, context);
 }
 
 static int get_name(struct fid *fid, void *name, size_t *size)
@@ -134,8 +184,8 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 	if (call_fails(place->adapter, "fi_getname"))
 		return -FI_EIO;
-	*size = address_bytes();
-	memcpy(memset(name, 0, *size), &address, sizeof(address));
+	*size = scenario.kind->address_bytes;
+	memcpy(memset(name, 0, *size), &address, MIN(*size, sizeof(address)));
 	return 0;
 }
 
@@ -152,9 +202,21 @@ static int bind_endpoint(struct fid *fid, struct fid *bound, UNUSED uint64_t fla
 
 static int control_endpoint(struct fid *fid, int command, UNUSED void *argument)
 {
-	if (command != FI_ENABLE)
-		return -FI_ENOSYS;
-	return call_fails(((struct endpoint *)fid)->place.adapter, "fi_enable") ? -FI_ENOMEM : 0;
+	struct endpoint *endpoint = (struct endpoint *)fid;
+
+	require(command == FI_ENABLE && endpoint->queue && endpoint->vector, INVARIANT_API,
+		"an endpoint is enabled before it has a queue and a vector");
+	require(endpoint->domain->kind == scenario.kind, INVARIANT_API, "%s is used in place of %s",
+		endpoint->domain->kind->name, scenario.kind->name);
+	endpoint->enabled = !call_fails(endpoint->place.adapter, "fi_enable");
+	return endpoint->enabled ? 0 : -FI_ENOMEM;
+}
+
+static void cancel(struct endpoint *endpoint, void *context)
+{
+	if (endpoint->enabled && !scenario.silent_cancel)
+		queue_add(endpoint->queue,
+			  (struct fi_cq_err_entry){.op_context = context, .err = FI_ECANCELED});
 }
 
 static int close_endpoint(struct fid *fid)
@@ -162,14 +224,17 @@ static int close_endpoint(struct fid *fid)
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	tell_detail("%s:%u closes", endpoint->place.adapter->name, endpoint->place.port);
-	if (endpoint->queue && !scenario.silent_cancel)
-		queue_add(endpoint->queue, (struct fi_cq_err_entry){.err = FI_ECANCELED});
+	require(!endpoint->bound_regions, INVARIANT_API,
+		"an endpoint with memory bound to it does not close: FI_EBUSY");
+	cancel(endpoint, NULL);
 	list_for_each (post, &endpoint->posts, struct post, link)
 		post_cancel(post);
 	list_for_each (message, &endpoint->unexpected, struct transfer, link)
 		transfer_free(message);
-	list_for_each (receive, &endpoint->receives, struct receive, link)
+	list_for_each (receive, &endpoint->receives, struct receive, link) {
+		cancel(endpoint, receive->context);
 		free(receive);
+	}
 	list_remove(&endpoint->link);
 	flows_note_close(endpoint);
 	free(endpoint);
@@ -186,7 +251,7 @@ static void check_endpoint_count(const struct domain *domain)
 		domain->adapter->name, count);
 }
 
-int endpoint_open(struct fid_domain *fid, UNUSED struct fi_info *info, struct fid_ep **opened,
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
 		  UNUSED void *context)
 {
 	static struct fi_ops ops = {
@@ -194,16 +259,20 @@ int endpoint_open(struct fid_domain *fid, UNUSED struct fi_info *info, struct fi
 	static struct fi_ops_cm naming = {.getname = get_name};
 	static struct fi_ops_msg messages = {
 		.recv = post_receive, .send = post_send, .inject = post_injection};
-	static struct fi_ops_rma writes = {.writedata = post_write};
+	static struct fi_ops_rma memory = {.read = post_read, .writedata = post_write};
 	struct domain *domain = (struct domain *)fid;
 
 	if (call_fails(domain->adapter, "fi_endpoint"))
 		return -FI_EMFILE;
 
-	struct endpoint *endpoint =
-		NEW(struct endpoint,
-		    .fid = {.fid.ops = &ops, .cm = &naming, .msg = &messages, .rma = &writes},
-		    .domain = domain, .place = {domain->adapter, ++domain->adapter->ports_used});
+	struct endpoint *endpoint = NEW(struct endpoint,
+					.fid = {.fid.ops = &ops,
+						.ops = &endpoint_options,
+						.cm = &naming,
+						.msg = &messages,
+						.rma = &memory},
+					.domain = domain, .traffic_class = info->tx_attr->tclass,
+					.place = {domain->adapter, ++domain->adapter->ports_used});
 
 	list_init(&endpoint->receives);
 	list_init(&endpoint->unexpected);

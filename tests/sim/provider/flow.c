@@ -41,7 +41,9 @@ static const char *transfer_text(const struct transfer *transfer)
 {
 	static char text[64];
 
-	if (!transfer->writes)
+	if (transfer->kind == TRANSFER_READ)
+		return "read";
+	if (transfer->kind == TRANSFER_MESSAGE)
 		return transfer->reach < transfer->size
 			       ? "a cancelled message"
 			       : message_text(transfer->bytes, transfer->size);
@@ -122,16 +124,36 @@ static void finish_dialling(struct flow *flow)
 }
 
 /* A registration is looked up once, so closing it does not stop a write that has begun. */
+static bool admits(struct flow *flow, struct transfer *transfer, const struct endpoint *target)
+{
+	const struct domain *domain = domain_of(flow->to.adapter);
+
+	if (target && scenario.kind->direct && !vector_holds(target->vector, flow->from)) {
+		reset(flow, "its target does not know it");
+		return false;
+	}
+	if (!transfer->to && domain)
+		transfer->to = region_reach(domain, target, transfer);
+	if (!transfer->to) {
+		reset(flow, "a bad key");
+		return false;
+	}
+	return true;
+}
+
+static void serve_read(struct flow *flow, struct transfer *read)
+{
+	struct adapter *adapter = flow->to.adapter;
+
+	TELL_FLOW(flow, "serves a read");
+	if (ledger_find(read->to)->on_gpu)
+		adapter->flushed_at = MAX(adapter->flushed_at, read->posted_at);
+	transfer_arrived(read);
+	transfer_free(read);
+}
+
 static void land_part(struct flow *flow, struct transfer *write, struct endpoint *target)
 {
-	if (!write->to)
-		write->to = domain_find_target(domain_of(flow->to.adapter), write->key,
-					       write->address, write->size);
-	if (!write->to) {
-		reset(flow, "a write with a bad key");
-		return;
-	}
-
 	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
 
 	write->carried += part;
@@ -143,13 +165,11 @@ static void land_part(struct flow *flow, struct transfer *write, struct endpoint
 	}
 	if (write->carried < write->reach)
 		return;
-	if (target && write->carried == write->size)
-		queue_add(target->queue,
-			  (struct fi_cq_err_entry){.flags = FI_RMA | FI_REMOTE_WRITE |
-							    FI_REMOTE_CQ_DATA,
-						   .data = write->data});
 	transfer_arrived(write);
-	transfer_free(write);
+	if (target && write->carried == write->size)
+		endpoint_receive(target, write);
+	else
+		transfer_free(write);
 }
 
 static void deliver_message(struct flow *flow, struct transfer *message, struct endpoint *target)
@@ -180,7 +200,7 @@ static void finish_part(struct flow *flow)
 	struct transfer *transfer = flow->moving;
 	struct endpoint *target = endpoint_at(flow->to);
 	bool answered = network_passes(flow->to.adapter, flow->from.adapter, 0);
-	bool writes = transfer->writes;
+	bool writes = transfer->kind == TRANSFER_WRITE;
 	bool taken = target || (fence_leaks && writes && !flow->to.adapter->dead);
 
 	if (!may_cross(flow, answered) || (!taken && !answered)) {
@@ -192,10 +212,13 @@ static void finish_part(struct flow *flow)
 	if (!taken) {
 		report->tallies[TALLY_WRITES_STOPPED] += writes;
 		reset(flow, "its target is closed");
-	} else if (writes) {
-		land_part(flow, transfer, target);
-	} else {
+	} else if (transfer->kind == TRANSFER_MESSAGE) {
 		deliver_message(flow, transfer, target);
+	} else if (admits(flow, transfer, target)) {
+		if (writes)
+			land_part(flow, transfer, target);
+		else
+			serve_read(flow, transfer);
 	}
 	faults_note_traffic(flow->from.adapter, flow->to.adapter, writes);
 }
@@ -208,7 +231,9 @@ static struct transfer *next_transfer(const struct flow *flow)
 	list_for_each (other, &flow->transfers, struct transfer, link) {
 		if (!next || other->ready_at < next->ready_at)
 			next = other;
-		if (!scenario.reorders || ++seen == REORDER_DEPTH)
+		if (!(other->kind == TRANSFER_MESSAGE ? scenario.reorders_sends
+						      : scenario.reorders_writes) ||
+		    ++seen == REORDER_DEPTH)
 			break;
 	}
 	return next;
@@ -221,7 +246,7 @@ static void begin_part(struct flow *flow)
 	if (!transfer)
 		return;
 	flow->part = transfer->size;
-	if (transfer->writes) {
+	if (transfer->kind == TRANSFER_WRITE) {
 		flow->part = (size_t)draw_scale(PART_LEAST, PART_MOST);
 		flow->part = MIN(flow->part, transfer->size - transfer->carried);
 	}
@@ -273,7 +298,7 @@ struct flow *flow_for_post(struct endpoint *from, struct place to)
 
 	if (world.now < flow->wedged_until)
 		return NULL;
-	if (flow->state == FLOW_IDLE && scenario.dials) {
+	if (flow->state == FLOW_IDLE && scenario.kind->dials) {
 		flow->state = FLOW_DIALLING;
 		alarm_set(&flow->alarm, 2 * network_delay());
 	} else if (flow->state == FLOW_IDLE) {

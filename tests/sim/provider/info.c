@@ -1,26 +1,11 @@
-/* What the simulated libfabric has on offer. */
+/* What the simulated libfabric has on offer, for the hints that it is given. */
 #include "tests/sim/provider/parts.h"
 
+#define CAPABILITIES \
+	(FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | \
+	 FI_REMOTE_WRITE)
+
 enum { FAILING_CALL_ODDS = 4 };
-
-/* An fi_info with all that it points to. */
-struct offer {
-	struct fi_info info;
-	struct fi_tx_attr transmit;
-	struct fi_rx_attr receive;
-	struct fi_ep_attr endpoint;
-	struct fi_domain_attr domain;
-	struct fi_fabric_attr fabric;
-	union {
-		struct sockaddr_in ip;
-		char bytes[EFA_ADDRESS_BYTES];
-	} source;
-};
-
-size_t address_bytes(void)
-{
-	return scenario.tcp ? sizeof(struct sockaddr_in) : EFA_ADDRESS_BYTES;
-}
 
 bool call_fails(const struct adapter *adapter, const char *call)
 {
@@ -31,63 +16,96 @@ bool call_fails(const struct adapter *adapter, const char *call)
 	return true;
 }
 
-static struct offer *blank_offer(void)
+static struct fi_info *copy_offer(const struct offer *original)
 {
-	struct offer *offer = NEW(struct offer, .info.next = NULL);
+	struct offer *offer = memcpy(heap_take(sizeof(*offer)), original, sizeof(*offer));
 
+	offer->info.next = NULL;
+	offer->info.src_addr = offer->adapter ? &offer->source : NULL;
 	offer->info.tx_attr = &offer->transmit;
 	offer->info.rx_attr = &offer->receive;
 	offer->info.ep_attr = &offer->endpoint;
 	offer->info.domain_attr = &offer->domain;
 	offer->info.fabric_attr = &offer->fabric;
-	return offer;
-}
-
-static struct fi_info *offer_of(struct adapter *adapter)
-{
-	struct offer *offer = blank_offer();
-
-	offer->source.ip = adapter_address(adapter, 0);
-	offer->info.caps = FI_MSG | FI_RMA;
-	offer->info.mode = FI_CONTEXT2;
-	offer->info.addr_format = scenario.tcp ? FI_SOCKADDR_IN : FI_ADDR_EFA;
-	offer->info.src_addr = &offer->source;
-	offer->info.src_addrlen = address_bytes();
-	offer->transmit.inject_size = scenario.inject_bytes;
-	offer->endpoint.type = FI_EP_RDM;
-	offer->endpoint.max_msg_size = GIB;
-	offer->domain.name = offer->fabric.name = adapter->name;
-	offer->domain.cq_data_size = sizeof(uint32_t);
-	offer->domain.mr_key_size = sizeof(uint64_t);
-	if (scenario.rdma_memory)
-		offer->domain.mr_mode =
-			FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-	offer->fabric.prov_name = scenario.tcp ? "tcp" : "efa";
 	return &offer->info;
 }
 
-int fi_getinfo(UNUSED uint32_t version, UNUSED const char *node, UNUSED const char *service,
-	       UNUSED uint64_t flags, UNUSED const struct fi_info *hints, struct fi_info **info)
+/* A host with EFA has both of its fabrics. */
+static bool is_present(const struct personality *kind)
 {
-	if (call_fails(&network.adapters[0][0], "fi_getinfo"))
-		return -FI_ENOMEM;
+	return kind->family == scenario.kind->family && kind->oldest_library <= scenario.library;
+}
+
+static struct offer draft_offer(const struct personality *kind, const struct fi_info *hints)
+{
+	uint64_t gpus = scenario.hmem ? hints->caps & FI_HMEM : 0;
+	bool catches = kind->direct && (scenario.demands_receives || hints->mode & FI_RX_CQ_DATA);
+
+	return (struct offer){
+		.kind = kind,
+		.info = {.caps = CAPABILITIES | gpus,
+			 .mode = kind->mode | (catches ? FI_RX_CQ_DATA : 0),
+			 .addr_format = kind->address_format,
+			 .src_addrlen = kind->address_bytes},
+		.transmit.inject_size = kind->inject_bytes,
+		.endpoint = {.type = FI_EP_RDM, .max_msg_size = kind->largest_write},
+		.domain = {.mr_mode = kind->mr_mode | (gpus ? FI_MR_HMEM : 0),
+			   .cq_data_size = kind->data_bytes,
+			   .mr_key_size = kind->data_bytes},
+		.fabric = {.name = (char *)kind->name, .prov_name = (char *)kind->provider},
+	};
+}
+
+static bool satisfies(const struct offer *offer, const struct fi_info *hints)
+{
+	return !(hints->caps & ~offer->info.caps) && !(offer->info.mode & ~hints->mode) &&
+	       !(offer->domain.mr_mode & ~hints->domain_attr->mr_mode) &&
+	       hints->domain_attr->cq_data_size <= offer->domain.cq_data_size &&
+	       hints->ep_attr->type == FI_EP_RDM && !hints->tx_attr->msg_order;
+}
+
+/* Returns the list's new end. */
+static struct fi_info **add_offers(struct fi_info **end, struct offer offer)
+{
 	for (unsigned host = 0; host < scenario.hosts; host++) {
 		for (unsigned rail = 0; rail < network.rails[host]; rail++) {
-			*info = offer_of(&network.adapters[host][rail]);
-			info = &(*info)->next;
+			offer.adapter = &network.adapters[host][rail];
+			offer.domain.name = offer.adapter->name;
+			offer.source.ip = adapter_address(offer.adapter, 0);
+			*end = copy_offer(&offer);
+			end = &(*end)->next;
 		}
 	}
-	return 0;
+	return end;
+}
+
+int fi_getinfo(uint32_t version, UNUSED const char *node, UNUSED const char *service,
+	       UNUSED uint64_t flags, const struct fi_info *hints, struct fi_info **info)
+{
+	struct fi_info **end = info;
+
+	*info = NULL;
+	if (version > scenario.library)
+		return -FI_ENOSYS;
+	if (call_fails(&network.adapters[0][0], "fi_getinfo"))
+		return -FI_ENOMEM;
+	for (unsigned i = 0; i < PERSONALITY_COUNT; i++) {
+		struct offer offer = draft_offer(&personalities[i], hints);
+
+		offer.fabric.api_version = version;
+		if (is_present(offer.kind) && satisfies(&offer, hints))
+			end = add_offers(end, offer);
+	}
+	return *info ? 0 : -FI_ENODATA;
 }
 
 struct fi_info *fi_dupinfo(const struct fi_info *info)
 {
-	if (!info)
-		return &blank_offer()->info;
+	const struct offer *offer = (const struct offer *)info;
 
-	struct adapter *adapter = adapter_named(info->domain_attr->name);
-
-	return call_fails(adapter, "fi_dupinfo") ? NULL : offer_of(adapter);
+	if (!offer)
+		return copy_offer(&(struct offer){0});
+	return call_fails(offer->adapter, "fi_dupinfo") ? NULL : copy_offer(offer);
 }
 
 void fi_freeinfo(struct fi_info *info)
@@ -100,7 +118,7 @@ void fi_freeinfo(struct fi_info *info)
 
 uint32_t fi_version(void)
 {
-	return FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+	return scenario.library;
 }
 
 const char *fi_strerror(int error)

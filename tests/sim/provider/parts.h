@@ -19,11 +19,29 @@
 /* libfabric's signatures have many parameters that mean nothing here. */
 #define UNUSED __attribute__((unused))
 
-enum { EFA_ADDRESS_BYTES = 32 };
+/* An fi_info with all that it points to. */
+struct offer {
+	struct fi_info info;
+	struct fi_tx_attr transmit;
+	struct fi_rx_attr receive;
+	struct fi_ep_attr endpoint;
+	struct fi_domain_attr domain;
+	struct fi_fabric_attr fabric;
+	union {
+		struct sockaddr_in ip;
+		char longest[32];
+	} source;
+	struct adapter *adapter; /* NULL in hints */
+	const struct personality *kind;
+};
 
 struct domain {
 	struct fid_domain fid;
 	struct adapter *adapter;
+	const struct personality *kind;
+	uint64_t mode;
+	int mr_mode;
+	uint32_t api;
 	struct list endpoints;
 	struct list regions;
 	unsigned queues_and_vectors;
@@ -33,9 +51,11 @@ struct region {
 	struct fid_mr fid;
 	struct list link;
 	struct domain *domain;
+	struct endpoint *endpoint; /* with FI_MR_ENDPOINT */
 	char *base;
 	size_t size;
 	uint64_t access;
+	bool enabled;
 };
 
 struct queue {
@@ -68,9 +88,13 @@ struct endpoint {
 	struct list unexpected; /* messages that found no receive */
 	struct list posts;
 	struct list flows;
+	unsigned bound_regions;
+	uint32_t traffic_class;
+	bool enabled;
+	bool forgoes_cuda, forgoes_shm, writes_in_order; /* EFA's options */
 };
 
-/* A send or a write whose completion is owed. Until then its buffer may be read. */
+/* An operation whose completion is owed. Until then its buffer may be read. */
 struct post {
 	struct list link;
 	struct alarm alarm;
@@ -84,7 +108,9 @@ struct post {
 	int64_t arrived_at;
 };
 
-/* A message or a write on its way. It can outlast its post and its endpoint. */
+enum transfer_kind { TRANSFER_MESSAGE, TRANSFER_WRITE, TRANSFER_READ };
+
+/* What is on its way. It can outlast its post and its endpoint. */
 struct transfer {
 	struct list link;
 	struct post *post;
@@ -93,9 +119,10 @@ struct transfer {
 	size_t size;
 	size_t carried;
 	size_t reach; /* less than `size` if the rest will never be sent */
+	int64_t posted_at;
 	int64_t ready_at;
 
-	bool writes;
+	enum transfer_kind kind;
 	uint64_t address;
 	uint64_t key;
 	uint64_t data;
@@ -103,16 +130,25 @@ struct transfer {
 };
 
 /* info.c */
-size_t address_bytes(void);
 /* Whether this call is to fail. */
 bool call_fails(const struct adapter *adapter, const char *call);
 
 /* domain.c */
 struct domain *domain_of(const struct adapter *adapter);
-/* NULL unless a peer may write this range with this key. */
-char *domain_find_target(const struct domain *domain, uint64_t key, uint64_t address, size_t size);
-void domain_check_local(const struct domain *domain, const void *descriptor, const void *bytes,
+bool vector_holds(const struct vector *vector, struct place place);
+
+/* region.c */
+int region_open(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
+		struct fid_mr **opened);
+/* The bytes that a peer's write or read names, or NULL if it may not have them. */
+char *region_reach(const struct domain *domain, const struct endpoint *target,
+		   const struct transfer *transfer);
+void region_check_local(const struct endpoint *endpoint, const void *descriptor, const void *bytes,
 			size_t size, uint64_t access);
+
+/* options.c */
+extern struct fi_ops_ep endpoint_options;
+void options_check_write(const struct endpoint *endpoint, const void *bytes);
 
 /* queue.c */
 int queue_open(struct fid_domain *fid, struct fi_cq_attr *attributes, struct fid_cq **opened,
@@ -124,8 +160,8 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 		  void *context);
 /* NULL if it is closed, or its process is dead. */
 struct endpoint *endpoint_at(struct place place);
-/* Takes over a message that has arrived. */
-void endpoint_receive(struct endpoint *endpoint, struct transfer *message);
+/* Takes over a message or a write that has arrived whole. */
+void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer);
 
 /* post.c */
 void post_begin(struct endpoint *endpoint, struct adapter *target, struct transfer *transfer,

@@ -1,4 +1,4 @@
-/* When a send or a write completes, which says little of when it arrives. */
+/* When a post completes, which says little of when it arrives. */
 #include "tests/sim/ledger.h"
 #include "tests/sim/provider/parts.h"
 
@@ -6,7 +6,7 @@ enum { FALSE_FAILURE_ODDS = 3 };
 
 void transfer_keep_copy(struct transfer *transfer)
 {
-	size_t at = transfer->writes ? transfer->carried : 0;
+	size_t at = transfer->carried;
 
 	if (transfer->copy)
 		return;
@@ -73,10 +73,11 @@ static void ring_post(struct alarm *alarm)
 void post_begin(struct endpoint *endpoint, struct adapter *target, struct transfer *transfer,
 		void *context)
 {
-	struct post *post = NEW(struct post, .alarm.ring = ring_post, .endpoint = endpoint,
-				.target = target, .transfer = transfer, .context = context,
-				.bytes = transfer->bytes, .size = transfer->size,
-				.flags = transfer->writes ? FI_RMA | FI_WRITE : FI_MSG | FI_SEND);
+	static const uint64_t flags[] = {FI_MSG | FI_SEND, FI_RMA | FI_WRITE, FI_RMA | FI_READ};
+	struct post *post =
+		NEW(struct post, .alarm.ring = ring_post, .endpoint = endpoint, .target = target,
+		    .transfer = transfer, .context = context, .bytes = transfer->bytes,
+		    .size = transfer->size, .flags = flags[transfer->kind]);
 
 	list_for_each (other, &endpoint->posts, struct post, link)
 		require(other->context != context, INVARIANT_API, "a context is posted twice");
@@ -84,7 +85,7 @@ void post_begin(struct endpoint *endpoint, struct adapter *target, struct transf
 	memset(context, 0xcc, sizeof(struct fi_context2));
 	transfer->post = post;
 	list_append(&endpoint->posts, &post->link);
-	if (one_in(scenario.early_odds))
+	if (transfer->kind != TRANSFER_READ && one_in(scenario.early_odds))
 		alarm_set(&post->alarm, draw_between(0, scenario.completion_lag));
 }
 
@@ -94,7 +95,7 @@ void transfer_arrived(struct transfer *transfer)
 
 	if (!post)
 		return;
-	if (!transfer->writes)
+	if (transfer->kind == TRANSFER_MESSAGE)
 		transfer_keep_copy(transfer);
 	transfer->post = NULL;
 	post->transfer = NULL;
