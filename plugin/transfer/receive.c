@@ -184,7 +184,7 @@ static struct request *accept_receive(struct conn *conn, const struct receive *r
 		conn->progress_at = conn_now(conn);
 	for (uint8_t i = 0; i < request->count && !conn->failure; i++)
 		post_slot(request, receive, i);
-	if (conn->peer_gone && conn->unfinished)
+	if (conn->peer_gone && !list_empty(&conn->receiver.slots))
 		conn_fail_for_peer(conn);
 	if (conn->failure) {
 		hub_flush(conn->hub);
