@@ -37,8 +37,11 @@ struct receiver {
 	struct list held;  /* eager messages that came before their receives */
 	uint32_t held_count;
 	uint32_t filling;    /* slots in which a stripe has landed */
-	uint32_t gpu_rails;  /* a bit for each that has written to a GPU that needs flushes */
 	uint64_t keys_known; /* the number of the region whose keys the sender has */
+
+	/* For a GPU that needs flushes. */
+	uint32_t gpu_rails; /* a bit for each with a write that no flush has covered */
+	uint32_t gpu_writes[DEVICE_RAILS_MAX];
 };
 
 struct listener {

@@ -11,7 +11,11 @@ static void release(struct request *request)
 static void finish(struct readback *readback)
 {
 	struct request *request = readback->request;
+	struct receiver *receiver = &request->conn->receiver;
 
+	/* So a rail that has died holds up only the flushes of what it wrote. */
+	if (readback->covers == receiver->gpu_writes[readback->rail->index])
+		receiver->gpu_rails &= ~(1U << readback->rail->index);
 	list_remove(&readback->link);
 	pool_put(&readback->hub->readbacks, readback);
 	if (--request->parts)
@@ -107,6 +111,7 @@ static bool add_readback(struct request *request, struct rail *rail)
 	*readback = (struct readback){.hub = hub,
 				      .request = request,
 				      .rail = rail,
+				      .covers = request->conn->receiver.gpu_writes[rail->index],
 				      .deadline = hub->station.now + READ_PATIENCE};
 	list_append(&hub->flushing, &readback->link);
 	return true;

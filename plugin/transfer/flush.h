@@ -1,7 +1,7 @@
 /*
  * NCCL's iflush. A NIC may report a write to GPU memory before a kernel can see it. A read by the
- * same NIC cannot pass that write on the bus, so each rail that has delivered such memory reads a
- * byte of it back.
+ * same NIC cannot pass that write on the bus, so each rail that has written there since its last
+ * flush reads a byte back.
  */
 #ifndef RAILSCOPE_TRANSFER_FLUSH_H
 #define RAILSCOPE_TRANSFER_FLUSH_H
@@ -17,6 +17,7 @@ struct readback {
 	struct rail *rail;
 	int64_t deadline;
 	struct backoff backoff;
+	uint32_t covers; /* the rail's count of writes, as the flush began */
 	bool reading;
 };
 

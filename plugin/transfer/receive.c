@@ -348,8 +348,10 @@ bool receive_take_stripe(struct rail *rail, uint32_t data)
 	}
 	if (id.whole)
 		slot->size = slot->capacity;
-	if (conn->hub->gpu.need_flush && registration_on_gpu(slot->registration))
+	if (conn->hub->gpu.need_flush && registration_on_gpu(slot->registration)) {
 		conn->receiver.gpu_rails |= 1U << rail->index;
+		conn->receiver.gpu_writes[rail->index]++;
+	}
 	count_stripe(slot, id.index, rail);
 	TRACE_SLOT(slot, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .stripe = id.index,
 		   .bytes = stripe_length(slot->size ? slot->size : slot->capacity, id.shift,
