@@ -21,7 +21,8 @@ struct field {
 /* clang-format off */
 
 #define FIELD(name, type, member) \
-	{name, type, offsetof(struct trace_record, member), sizeof(((struct trace_record *)0)->member)}
+	{name, type, offsetof(struct trace_record, member), \
+	 sizeof(((struct trace_record *)0)->member)}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `record` names a member */
 #define BOTH_ENDS(record) \

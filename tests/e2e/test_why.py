@@ -45,7 +45,15 @@ def check_diagnosis(report, hang, size):
         assert part in rest, report.text
 
 
-@pytest.mark.parametrize("stage", hangs.TABLE, ids=lambda stage: stage.__name__)
+def as_case(stage):
+    """Sanitized runs leave out those that take the same way through the code as another."""
+    alike = (hangs.one_direction_filtered, hangs.mtu_black_hole, hangs.receive_never_posted)
+    return pytest.param(
+        stage, id=stage.__name__, marks=[pytest.mark.no_sanitizer] * (stage in alike)
+    )
+
+
+@pytest.mark.parametrize("stage", [as_case(stage) for stage in hangs.TABLE])
 def test_staged_hang(job, lab, tmp_path, stage):
     hang = stage(job, lab)
     trace = lab.record(hang.running)
@@ -99,21 +107,32 @@ def test_waits_that_pass_the_threshold_and_end_get_no_blame(job, lab):
     host, (a, b, c) = on_one_host(job, lab, 3)
     link(b, c)
     slow = link(a, b)
-    recorder = lab.recorder(host, "--output", lab.directory / "trace")
+    lab.daemon(host)
     lab.wait_registered(host, job.ranks)
-    for _ in range(2):
+    snapshots = lab.session(host, events=["railscope:*", "--loglevel=INFO"], snapshot=True)
+
+    def report_now():
+        shutil.rmtree(snapshots, ignore_errors=True)
+        lab.lttng(host, "snapshot", "record")
+        return why(snapshots)
+
+    def report_in_mid_wait():
         slow.rx.stream(1)
         wait_stuck([b])
         time.sleep(1.25)
+        report = report_now()
         slow.tx.stream(1)
         slow.finish()
         until(lambda: not stuck(b), "the wait to end")
-    time.sleep(3)
-    lab.stop(recorder)
+        return report
 
-    report = why(lab.directory / "trace")
-    assert (report.verdict, report.findings, report.status) == ("slow", [], 0), report.text
-    assert re.search(r"rank 1 had waited .* for rank 0 to send .* has ended", report.text)
+    # The first long wait cannot be told from a hang; those after it can.
+    report_in_mid_wait()
+    during = until(lambda: "as long ended before" in (r := report_in_mid_wait()).text and r)
+    after = until(lambda: "that wait has ended" in (r := report_now()).text and r)
+    for report in (during, after):
+        assert (report.verdict, report.findings, report.status) == ("slow", [], 0), report.text
+        assert "for rank 0 to send (peer_not_sending)" in report.text
     assert why(job.state_dir).verdict == "healthy"
 
 

@@ -25,6 +25,16 @@ QUICK = {"trace": "on", "stuck_after": "300ms", "connect_timeout": "10m"}
 ON_LOOPBACK = QUICK | {"rails": "lo,lo"}
 
 
+# The daemon gives its sockets to the group `tracing`, which a user namespace does not have.
+_PRIVATE_LTTNG = """
+set -e
+mount -t tmpfs run /run
+mount -t tmpfs shm /dev/shm
+printf 'root:x:0:\\ntracing:x:0:\\n' >/run/group
+mount --bind /run/group /etc/group
+"""
+
+
 def railscope(*arguments, host=None, env=None, **options):
     command = [*(host.prefix if host else []), RAILSCOPE, *arguments]
     done = subprocess.run(
@@ -92,7 +102,7 @@ class Lab:
 
     def host(self, name=None, rails=0):
         host = self.network.host(name, rails)
-        host.run("sh", "-c", "mount -t tmpfs run /run && mount -t tmpfs shm /dev/shm")
+        host.run("sh", "-c", _PRIVATE_LTTNG)
         return host
 
     def start(self, host, *command, **options):

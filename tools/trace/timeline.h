@@ -13,7 +13,7 @@ enum entry_kind { ENTRY_STAGE, ENTRY_PROBES, ENTRY_PATH, ENTRY_WAIT };
 struct entry {
 	enum entry_kind kind;
 	int64_t time;
-	int64_t duration; /* in the stage, or -1 if it was not left; of the first probe; of the wait
+	int64_t duration; /* of the stage (-1 until it ends), the first probe or the wait
 			   */
 	uint64_t count;
 	uint8_t direction; /* whose line it is */
@@ -49,7 +49,7 @@ struct timelines {
 /* Both ends' entries in one order, with the probes of the connection's lifetime. */
 struct timeline {
 	GArray *entries;
-	int64_t shift;	  /* added to the receiver's times, whose clock contradicted the sender's */
+	int64_t shift;	  /* added to the receiver's times, where the two clocks conflict */
 	uint64_t omitted; /* changes of probe results that were not kept */
 };
 

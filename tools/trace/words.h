@@ -12,7 +12,7 @@ struct text full_name(const struct identity *who);  /* rank 3 (node3, pid 42) */
 struct text id_text(uint64_t id);		    /* 0x1f, as NCCL and babeltrace2 write ids */
 struct text utc_text(int64_t time);		    /* 2025-03-01 14:05:09 UTC */
 struct text path_text(const char *path);
-struct text rails_text(const struct path_note *path);	  /* eth0, or eth0->ens5 if they differ */
+struct text rails_text(const struct path_note *path);	  /* eth0, or eth0->ens5 */
 struct text count_text(uint64_t count, const char *noun); /* 1 rank, 2 ranks, 2 processes */
 
 /* Adds what `news` knows to `known`. A peer's word counts only where nothing better is known. */

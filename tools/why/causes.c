@@ -22,8 +22,8 @@ struct wording {
 	"'gdb -p {pid} -batch -ex \"thread apply all bt\"'."
 #define USUAL_CAUSES \
 	"The usual causes are a rank that skipped a collective or called another one, a data " \
-	"loader or checkpoint that hangs, and a GPU kernel that never ends (see 'nvidia-smi', and " \
-	"Xid lines in 'dmesg')."
+	"loader or checkpoint that hangs, and a GPU kernel that never ends (see 'nvidia-smi', " \
+	"and Xid lines in 'dmesg')."
 #define WHEN_NCCL_CONNECTS \
 	"NCCL connects when a communicator is made or first used; check that this rank has got " \
 	"that far."
@@ -34,52 +34,59 @@ struct wording {
 /* NOLINTBEGIN(bugprone-suspicious-missing-comma): long sentences */
 static const struct wording wordings[CAUSE_COUNT] = {
 	[CAUSE_STOPPED] = {"{who} {is|are} stopped or frozen", {
-		"On {host}, run 'ps -o stat,wchan,cmd -p {pid}'. State T is a signal or a debugger, "
-		"and 'kill -CONT {pid}' resumes it; state D is a hang in the kernel, so read 'dmesg'.",
-		"Otherwise look for a paused container, a suspended job or heavy swapping. The job "
-		"goes on by itself if the process resumes within RAILSCOPE_PEER_TIMEOUT."}},
+		"On {host}, run 'ps -o stat,wchan,cmd -p {pid}'. State T is a signal or a "
+		"debugger, and 'kill -CONT {pid}' resumes it; state D is a hang in the "
+		"kernel, so read 'dmesg'.",
+		"Otherwise look for a paused container, a suspended job or heavy swapping. "
+		"The job goes on by itself if the process resumes within "
+		"RAILSCOPE_PEER_TIMEOUT."}},
 	[CAUSE_GONE] = {"{who} {is|are} gone: killed, crashed or exited", {
-		"Read the end of its output, and on {host} look for the OOM killer in 'dmesg -T'.",
+		"Read the end of its output, and on {host} look for the OOM killer in 'dmesg "
+		"-T'.",
 		"The job cannot go on without it: restart the job."}},
 	[CAUSE_VERSION_MISMATCH] = {"the Railscope of {who} cannot talk to that of {other}", {
 		"Compare 'railscope --version' on both sides, and which library each loads: "
 		"'grep railscope /proc/{pid}/maps' on {host}.",
 		"Install one version on every host and in every image, and restart the job."}},
-	[CAUSE_MTU_BLACK_HOLE] = {"large packets are lost between {who} and {other}: an MTU black hole", {
-		"Compare the rails' MTU in 'ip link' on both sides, and on the switch ports between "
-		"them. 'ping -M do -s SIZE PEER' finds the largest packet that passes.",
+	[CAUSE_MTU_BLACK_HOLE] = {
+		"large packets are lost between {who} and {other}: an MTU black hole", {
+		"Compare the rails' MTU in 'ip link' on both sides, and on the switch ports "
+		"between them. 'ping -M do -s SIZE PEER' finds the largest packet that "
+		"passes.",
 		"Raise the MTU along the way, or lower it on the rails."}},
 	[CAUSE_WRONG_INTERFACE] = {"traffic between {who} and {other} uses the wrong interfaces", {
-		"Give each rail a subnet of its own, or a routing rule by source address; "
-		"'ip route get PEER from RAIL' shows the way taken.",
+		"Give each rail a subnet of its own, or a routing rule by source address; 'ip "
+		"route get PEER from RAIL' shows the way taken.",
 		"RAILSCOPE_MATCH_INTERFACE=on uses such paths when no other works."}},
 	[CAUSE_WRONG_SERVICE] = {"probes between {who} and {other} reach something else", {
-		"Look for an address that two hosts share, such as a container bridge's, and for a "
-		"process that was restarted.",
-		"Name the interfaces that join the hosts in RAILSCOPE_RAILS; 'railscope check' finds "
-		"them."}},
+		"Look for an address that two hosts share, such as a container bridge's, and "
+		"for a process that was restarted.",
+		"Name the interfaces that join the hosts in RAILSCOPE_RAILS; 'railscope "
+		"check' finds them."}},
 	[CAUSE_DATA_STALLED] = {"probes pass between {who} and {other}, but data does not", {
-		"Look for a filter that opens only some ports, for a changed MTU, and for drops or "
-		"pause frames in 'ethtool -S RAIL' on both sides.",
-		"'railscope top' shows each rail's traffic, and 'railscope check' measures it."}},
+		"Look for a filter that opens only some ports, for a changed MTU, and for "
+		"drops or pause frames in 'ethtool -S RAIL' on both sides.",
+		"'railscope top' shows each rail's traffic, and 'railscope check' measures "
+		"it."}},
 	[CAUSE_UNREACHABLE] = {"no rail gets through between {who} and {other}", {
-		"Look for a firewall or security group on both sides ('nft list ruleset'). A filter "
-		"in one direction is enough, and rails listen on ephemeral ports.",
+		"Look for a firewall or security group on both sides ('nft list ruleset'). A "
+		"filter in one direction is enough, and rails listen on ephemeral ports.",
 		"Check links and routes with 'ip -br link' and 'ip route', on {host} first. "
 		"'railscope check' tests every rail."}},
 	[CAUSE_SILENT] = {"{who} {answers|answer} on no rail: stopped, dead or cut off", {
 		"See whether {host} is up, and whether the process is running there."}},
 	[CAUSE_SIZE_MISMATCH] = {"{who} sent more than the receiver had room for", {
-		"The ranks disagree on a count or a data type. NCCL's log at the receiver has both "
-		"sizes; NCCL_DEBUG=INFO with NCCL_DEBUG_SUBSYS=COLL shows each rank's calls."}},
+		"The ranks disagree on a count or a data type. NCCL's log at the receiver has "
+		"both sizes; NCCL_DEBUG=INFO with NCCL_DEBUG_SUBSYS=COLL shows each rank's "
+		"calls."}},
 	[CAUSE_RESOURCES] = {"{who} ran out of memory, or into a limit", {
 		"Its NCCL log says of what. On {host}, check locked memory and open files in "
 		"/proc/{pid}/limits."}},
 	[CAUSE_CLOSED] = {"{who} closed {its|their} end while others still needed it", {
 		"Read its output for an exception, an abort or an early finish."}},
 	[CAUSE_NOT_POLLING] = {"NCCL in {who} has stopped calling the plugin", {
-		"Its proxy thread is blocked or has ended. Look for an earlier NCCL or CUDA error in "
-		"its log.",
+		"Its proxy thread is blocked or has ended. Look for an earlier NCCL or CUDA "
+		"error in its log.",
 		SEE_STACKS}},
 	[CAUSE_NOT_ACCEPTING] = {"{who} {has|have} not accepted a connection", {
 		SEE_STACKS, WHEN_NCCL_CONNECTS}},
@@ -91,11 +98,11 @@ static const struct wording wordings[CAUSE_COUNT] = {
 		SEE_STACKS, USUAL_CAUSES}},
 	[CAUSE_DEADLOCK] = {"{who} {waits for itself|wait for each other in a circle}", {
 		"The ranks disagree on the order of their calls. Compare their stacks "
-		"('py-spy dump --pid {pid}' on {host}), or their calls with NCCL_DEBUG=INFO and "
-		"NCCL_DEBUG_SUBSYS=COLL."}},
+		"('py-spy dump --pid {pid}' on {host}), or their calls with NCCL_DEBUG=INFO "
+		"and NCCL_DEBUG_SUBSYS=COLL."}},
 	[CAUSE_UNKNOWN] = {"the waits end at {who}, for a reason that cannot be told", {
-		"Read its NCCL log. If the job runs a later Railscope than this command, use that "
-		"version's."}},
+		"Read its NCCL log. If the job runs a later Railscope than this command, use "
+		"that version's."}},
 };
 
 static const struct wording nameless = {"nobody can be named as the one who is waited for", {

@@ -4,8 +4,8 @@
 
 struct search {
 	struct diagnosis *diagnosis;
-	GHashTable *by_target;	 /* an index of the leads without a cause of their own */
-	GHashTable *faults_of;	 /* for each process, the set of those that it cannot talk with */
+	GHashTable *by_target;	 /* an index of the leads with no cause of their own */
+	GHashTable *faults_of;	 /* for each process, the set that it cannot talk with */
 	GHashTable *host_faults; /* the same for host names */
 	GHashTable *frozen;	 /* the set of stopped culprits */
 };
