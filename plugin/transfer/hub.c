@@ -90,6 +90,10 @@ void hub_flush(struct hub *hub)
 
 unsigned hub_progress(struct hub *hub, bool all_rails)
 {
+	/* What the caller has queued must not wait for a read, which can be a system call. */
+	if (!list_empty(&hub->station.sending))
+		station_transmit(&hub->station);
+
 	unsigned handled = station_poll(&hub->station, all_rails);
 
 	if (hub->station.now >= hub->deadlines_at) {
