@@ -8,7 +8,13 @@
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/sockets.h"
 
-enum { RECEIVE_BLOCKS = 2, CATCHERS = 256, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
+enum {
+	RECEIVE_BLOCKS = 2,
+	CATCHERS = 256,
+	NAMES_TRIED = 64,
+	COMPLETIONS = 4096,
+	DRAIN_POLLS_MAX = 10000
+};
 
 /*
  * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
@@ -50,7 +56,12 @@ static int open_endpoint(struct lane *lane, enum endpoint role)
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
 {
-	int error = lane->endpoints[role].ep ? 0 : open_endpoint(lane, role);
+	int error = lane->endpoints[role].ep ? 0 : -FI_EBUSY;
+
+	/* `shm` names endpoints by process id and count, and a killed process leaves its names
+	 * taken. */
+	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
+		error = open_endpoint(lane, role);
 
 	lane->counters->errors += error != 0;
 	return error;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stddef.h>
+#include <stdlib.h>
 
 #include "plugin/base/numbers.h"
 
@@ -102,6 +103,18 @@ static int least(int (*ask)(int *, int, int), int attribute, int count)
 	return lowest;
 }
 
+/* On Grace, data may come by PCIe and NCCL's flag by another link, whatever order the GPU keeps. */
+static bool flush_is_forced(void)
+{
+#ifdef __aarch64__
+	return true;
+#else
+	const char *forced = getenv("NCCL_NET_FORCE_FLUSH");
+
+	return forced && *forced && *forced != '0';
+#endif
+}
+
 static struct gpu_abilities unable(const char *reason)
 {
 	return (struct gpu_abilities){.no_direct = reason, .no_dmabuf = reason};
@@ -124,8 +137,8 @@ struct gpu_abilities gpu_assess(void)
 			least(cuda.driver_attribute, ATTRIBUTE_DMABUF, count)
 				? NULL
 				: "the GPU driver exports no dmabuf (its open kernel modules do)",
-		.need_flush =
-			least(cuda.attribute, ATTRIBUTE_WRITE_ORDERING, count) < ORDERED_FOR_OWNER,
+		.need_flush = flush_is_forced() || least(cuda.attribute, ATTRIBUTE_WRITE_ORDERING,
+							 count) < ORDERED_FOR_OWNER,
 	};
 }
 

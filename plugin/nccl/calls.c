@@ -173,11 +173,11 @@ enum nccl_result call_isend(void *conn, void *data, size_t size, int tag, void *
 	return result;
 }
 
+/* A receive whose completion is optional completes all the same, and NCCL still tests it. */
 enum nccl_result call_irecv(void *conn, int count, void **data, size_t *sizes, int *tags,
 			    void **memory, void **request)
 {
-	bool optional = (uintptr_t)*request == NCCL_OPTIONAL_COMPLETION;
-	struct receive receive = {count, data, sizes, tags, memory, .watched = optional};
+	struct receive receive = {count, data, sizes, tags, memory};
 	struct request *posted = NULL;
 
 	*request = NULL;

@@ -27,6 +27,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.pci_path = device->rails[0].nic->pci_path,
 		.guid = (uint64_t)index,
 		.memory_kinds = memory_kinds(device),
+		.force_flush = device_gpu_abilities(device).need_flush,
 		.max_comms = CONNS_MAX,
 		.max_group = GROUP_MAX,
 		.merge = {.count = 1, .devices = {index}},

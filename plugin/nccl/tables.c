@@ -58,8 +58,8 @@ static enum nccl_result init_v10(nccl_logger logger, UNUSED void *profiler)
 	}
 
 #define FIELDS_V9 \
-	.merge = {1, {device}}, .max_p2p_bytes = new.max_p2p_bytes, \
-	.max_coll_bytes = new.max_coll_bytes
+	.force_flush = new.force_flush, .merge = {1, {device}}, \
+	.max_p2p_bytes = new.max_p2p_bytes, .max_coll_bytes = new.max_coll_bytes
 
 PROPERTIES(6, )
 PROPERTIES(7, )

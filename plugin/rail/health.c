@@ -329,7 +329,8 @@ static bool check_peer(struct peer *peer)
 		if (path_in_use(path) || path->load.stripes)
 			judge_path(path);
 	}
-	if (judge_rates(peer) || (now >= peer->check_at && has_tried_out_candidate(peer)))
+	if (judge_rates(peer) || peer->pairing_due ||
+	    (now >= peer->check_at && has_tried_out_candidate(peer)))
 		pairing_update(peer);
 	if (now >= peer->knock_at && peer_silence(peer) > KNOCK_INTERVAL)
 		knock(peer);

@@ -2,6 +2,8 @@
 
 #include "plugin/base/settings.h"
 
+#define FIRST_CONTACT (100 * NS_PER_MS)
+
 enum { NOBODY = -1 };
 
 static bool has_edge(const struct rail_graph *graph, unsigned local, unsigned remote)
@@ -97,15 +99,41 @@ void pairing_choose(const struct rail_graph *open, struct rail_graph *chosen)
 		continue;
 }
 
-static struct rail_graph choose_paths(const struct peer *peer)
+static bool like_pair_pending(const struct peer *peer, unsigned rail)
+{
+	if (rail >= peer->rail_count || rail >= peer->station->rail_count)
+		return false;
+
+	const struct path *path = peer_path(peer, rail, rail);
+
+	return path->attempt.open && !path->passed;
+}
+
+/* Replies come in any order at first contact, and a path should not go up only to be replaced. */
+static bool is_premature(const struct path *path)
+{
+	const struct peer *peer = path->peer;
+
+	return path->state == PATH_UNUSED && peer->stream.control &&
+	       peer->station->now - peer->woke_at < FIRST_CONTACT &&
+	       (like_pair_pending(peer, path->rail->index) ||
+		like_pair_pending(peer, path->remote));
+}
+
+static struct rail_graph choose_paths(struct peer *peer)
 {
 	struct rail_graph chosen = {peer->station->rail_count, peer->rail_count, {0}};
 	struct rail_graph direct = chosen, misrouted = chosen;
 	bool any_direct = false;
 
+	peer->pairing_due = false;
 	for_each_path (path, peer) {
 		if (!path->passed)
 			continue;
+		if (is_premature(path)) {
+			peer->pairing_due = true;
+			continue;
+		}
 		(path->misrouted ? &misrouted : &direct)->edges[path->rail->index] |=
 			1U << path->remote;
 		any_direct |= !path->misrouted;
@@ -130,7 +158,8 @@ static bool stands_for_idle_rail(const struct path *path, const struct rail_grap
 		return false;
 	if (path->state == PATH_DOWN)
 		return true;
-	if (peer->station->device->guessed && path->result != PROBE_SIZE_LIMITED)
+	if (peer->pairing_due ||
+	    (peer->station->device->guessed && path->result != PROBE_SIZE_LIMITED))
 		return false;
 	return tried_out && peer->heard_stamp > path->round_failed_at &&
 	       path == peer_telling_path(peer, path->rail->index);

@@ -24,6 +24,7 @@ struct peer {
 	int64_t heard_stamp;	/* of the latest probe that it answered on a proven path */
 	int64_t pathless_since; /* 0 while a path is in use */
 	int64_t grace_until;	/* after a silence, no path is blamed for being the last one back */
+	bool pairing_due;
 	int64_t check_at;
 	int64_t knock_at;
 	unsigned watched_paths;

@@ -56,7 +56,10 @@ static bool fits(struct slot *slot, uint32_t size)
 	return false;
 }
 
-/* LL keeps a flag in each 8 bytes and LL128 at the end of each 128; memcpy keeps no order. */
+/*
+ * A GPU may be watching the buffer for flags, which LL keeps in each 8 bytes and LL128 at the end
+ * of each 128. NCCL does not always say when, and memcpy keeps no order.
+ */
 static void copy_in_order(char *to, const uint8_t *from, size_t size)
 {
 	size_t at = 0;
@@ -74,10 +77,7 @@ static void fill_slot(struct slot *slot, const void *bytes, uint32_t size)
 {
 	if (!fits(slot, size))
 		return;
-	if (slot->watched)
-		copy_in_order(slot->data, bytes, size);
-	else if (size)
-		memcpy(slot->data, bytes, size);
+	copy_in_order(slot->data, bytes, size);
 	finish_slot(slot, size);
 }
 
@@ -150,7 +150,6 @@ static void post_slot(struct request *request, const struct receive *receive, ui
 	slot->data = receive->data[position];
 	slot->tag = receive->tags[position];
 	slot->position = position;
-	slot->watched = receive->watched;
 	slot->size = slot->landed = 0;
 	if (slot->registration)
 		slot->registration->uses++;

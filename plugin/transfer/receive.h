@@ -15,7 +15,6 @@ struct slot {
 	uint32_t capacity;
 	int32_t tag;
 	uint8_t position; /* in its group */
-	bool watched;	  /* the GPU polls it for flags, so the order of stores matters */
 
 	uint32_t size; /* of the message that is being written; 0 until known */
 	uint8_t shift;
@@ -38,7 +37,6 @@ struct receive {
 	const size_t *sizes;
 	const int *tags;
 	void *const *registrations;
-	bool watched;
 };
 
 /* NCCL's irecv. Leaves *request alone if the receive must be tried again. */
