@@ -70,6 +70,17 @@ void comm_end(struct comm *comm)
 	}
 }
 
+void comm_drop_half_made(struct comm *comm)
+{
+	for_each_hub (hub, comm) {
+		list_for_each (conn, &hub->conn_list, struct conn, hub_link) {
+			if (!conn->handed_out)
+				conn_close(conn, FAILURE_REFUSED);
+		}
+		hub_flush(hub);
+	}
+}
+
 bool comm_owes_delivery(const struct comm *comm)
 {
 	for_each_hub (hub, comm) {

@@ -43,6 +43,8 @@ struct hub *comm_next_hub(const struct comm *comm, unsigned device);
 struct hub *comm_hub(struct comm *comm, const struct device *device);
 /* Closes all its connections and listeners, half-made ones too. */
 void comm_end(struct comm *comm);
+/* Closes the connections that the caller was never given. */
+void comm_drop_half_made(struct comm *comm);
 bool comm_owes_delivery(const struct comm *comm);
 bool comm_has_handed_out(const struct comm *comm);
 

@@ -83,6 +83,12 @@ void roster_orphan(struct comm *comm)
 {
 	lock_take(&roster.lock);
 	comm->orphaned = true;
+	/* An abort during set-up makes no close call, and what it leaves would seem stuck for ever.
+	 */
+	lock_take(&comm->lock);
+	if (!comm->frozen)
+		comm_drop_half_made(comm);
+	lock_release(&comm->lock);
 	lock_release(&roster.lock);
 }
 

@@ -76,7 +76,7 @@ struct partner *partner_of(struct peer *peer)
 	return peer->partner = partner;
 }
 
-void hub_flush(struct hub *hub)
+static void settle_and_post(struct hub *hub)
 {
 	do {
 		station_settle(&hub->station);
@@ -85,10 +85,15 @@ void hub_flush(struct hub *hub)
 		if (!list_empty(&hub->flushing))
 			flushes_progress(hub);
 	} while (hub->station.renewals_due);
+}
+
+void hub_flush(struct hub *hub)
+{
+	settle_and_post(hub);
 	station_transmit(&hub->station);
 }
 
-unsigned hub_progress(struct hub *hub, bool all_rails)
+unsigned hub_poll(struct hub *hub, bool all_rails)
 {
 	/* What the caller has queued must not wait for a read, which can be a system call. */
 	if (!list_empty(&hub->station.sending))
@@ -102,7 +107,7 @@ unsigned hub_progress(struct hub *hub, bool all_rails)
 			deadlines_check(partner);
 		fence_reopen_missing(hub);
 	}
-	hub_flush(hub);
+	settle_and_post(hub);
 	return handled;
 }
 

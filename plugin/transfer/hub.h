@@ -78,15 +78,32 @@ void hub_close(struct hub *hub);
 /* NULL for want of memory. */
 struct partner *partner_of(struct peer *peer);
 
-/* Reads the fabric, checks deadlines and flushes. Returns how many completions there were. */
-unsigned hub_progress(struct hub *hub, bool all_rails);
 /* Carries out what was marked and queued. It must follow any failure before the caller hears. */
 void hub_flush(struct hub *hub);
+/*
+ * Reads the fabric, checks deadlines, and carries out all that follows except for transmitting the
+ * records. Returns how many completions there were.
+ */
+unsigned hub_poll(struct hub *hub, bool all_rails);
+
+static inline unsigned hub_progress(struct hub *hub, bool all_rails)
+{
+	unsigned handled = hub_poll(hub, all_rails);
+
+	station_transmit(&hub->station);
+	return handled;
+}
+
+/* Keeps the timer away for a tick. */
+static inline void hub_note_caller(struct hub *hub)
+{
+	atomic_store_explicit(&hub->attended, true, memory_order_relaxed);
+}
 
 /* The same as hub_progress(), for the caller's threads. */
 static inline void hub_attend(struct hub *hub, bool all_rails)
 {
-	atomic_store_explicit(&hub->attended, true, memory_order_relaxed);
+	hub_note_caller(hub);
 	hub_progress(hub, all_rails);
 }
 

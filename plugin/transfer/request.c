@@ -21,12 +21,26 @@ static bool is_done(const struct request *request)
 	return !request->parts;
 }
 
+static void poll_for(const struct request *request)
+{
+	struct hub *hub = request->conn->hub;
+
+	hub_note_caller(hub);
+	hub_poll(hub, false);
+	/*
+	 * A caller that has more pending will poll again at once, and post a receive first. Word
+	 * of what has just landed can then share a packet with that one's advertisement.
+	 */
+	if (!is_done(request) || !request->conn->unfinished)
+		station_transmit(&hub->station);
+}
+
 enum nccl_result request_test(struct request *request, int *done, int *sizes)
 {
 	struct conn *conn = request->conn;
 
 	if (!is_done(request))
-		hub_attend(conn->hub, false);
+		poll_for(request);
 	conn->called_at = conn_now(conn);
 	*done = is_done(request);
 	if (!*done)

@@ -88,7 +88,13 @@ struct path *schedule_path(struct partner *partner, uint32_t bytes, bool *retry)
 			choice = path;
 		}
 	}
-	/* While better paths are full, a slower one helps only if it would not be the last to end.
+	if (!choice || soonest_open <= soonest)
+		return choice;
+	/*
+	 * Better paths are full. A later stripe holds up its whole message, so a slower path gets
+	 * only what keeps it from idling, and only if it would not be the last to end.
 	 */
-	return soonest_open <= MAX(soonest, (double)partner->backlog / total_rate) ? choice : NULL;
+	return choice->load.stripes < 2 && soonest_open <= (double)partner->backlog / total_rate
+		       ? choice
+		       : NULL;
 }
