@@ -132,10 +132,19 @@ def test_an_abort_during_connect_leaves_the_process_usable(job, network, serve, 
 
     comm.abort()
 
+    # NCCL closes neither the half-made connections nor its listeners.
+    exporter = serve()
+    exporter.scrape_when(
+        lambda scrape: not scrape.total("comm_connections", direction="send"),
+        "the connects to be given up",
+    )
     for host in hosts:
         host["rail1"].heal()
     Communicator(ranks).wait_ready().exchange(MiB).settle().destroy()
-    scrape = serve().scrape()
+    scrape = exporter.scrape_when(
+        lambda scrape: set(scrape.by("rank", "process_stuck_connections").values()) == {0},
+        "nothing to be stuck",
+    )
     each = (count - 1) * MiB
     assert [traffic(scrape, rank) for rank in ranks] == [(each, each)] * count
 
