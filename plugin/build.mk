@@ -1,17 +1,18 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railscope.so
 PLUGIN_SOURCES := $(wildcard plugin/*/*.c)
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
-PLUGIN_LIBS = $(call libraries,libfabric libmnl) -ldl
+PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/gpu/cuda.c plugin/rail/catalog.c plugin/rail/name_filter.c)
+	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/gpu/cuda.c \
+	$(addprefix plugin/rail/,catalog.c device.c grouping.c name_filter.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda
 $(call objects,plugin/gpu/cuda.c): CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
 
-PACKAGES += libfabric libmnl
+PACKAGES += libfabric libmnl hwloc
 PRODUCTS += $(PLUGIN)
 
 # NCCL closes the library after its last communicator, but the timer may still have messages to

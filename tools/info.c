@@ -44,26 +44,39 @@ static json_t *providers_json(const struct catalog *catalog)
 	return list;
 }
 
+static json_t *ability_json(const char *why_not)
+{
+	return json_pack("{sb ss?}", "on", !why_not, "why_not", why_not);
+}
+
+static json_t *device_json(const struct device *device)
+{
+	const struct rail_spec *anchor = device_anchor(device);
+	uint32_t limit = device_false_limit_mbps(device);
+	struct gpu_abilities gpu = device_gpu_abilities(device);
+	json_t *rails = json_array();
+
+	for (const struct rail_spec *rail = device->rails;
+	     rail < device->rails + device->rail_count; rail++)
+		json_array_append_new(rails, json_pack("{ss ss sI ss?}", "name", rail->label,
+						       "address", rail->nic->address, "link_mbps",
+						       (json_int_t)rail->nic->speed_mbps,
+						       "pci_path", rail->nic->pci_path));
+	return json_pack("{sI ss sb ss? ss? sI so? so so so}", "index", (json_int_t)device->index,
+			 "name", device->name, "probes_decide", device->guessed, "gpu",
+			 *anchor->site.gpu ? anchor->site.gpu : NULL, "pci_path",
+			 anchor->nic->pci_path, "speed_mbps", (json_int_t)device_speed_mbps(device),
+			 "nccl_limit_mbps", limit ? json_integer(limit) : NULL, "gpudirect",
+			 ability_json(gpu.no_direct), "dmabuf", ability_json(gpu.no_dmabuf),
+			 "rails", rails);
+}
+
 static json_t *devices_json(const struct catalog *catalog)
 {
 	json_t *list = json_array();
 
-	for (const struct device *device = catalog->devices;
-	     device < catalog->devices + catalog->device_count; device++) {
-		json_t *rails = json_array();
-
-		for (const struct rail_spec *rail = device->rails;
-		     rail < device->rails + device->rail_count; rail++)
-			json_array_append_new(rails,
-					      json_pack("{ss ss sI ss?}", "name", rail->label,
-							"address", rail->nic->address, "link_mbps",
-							(json_int_t)rail->nic->speed_mbps,
-							"pci_path", rail->nic->pci_path));
-		json_array_append_new(list,
-				      json_pack("{sI ss sb so}", "index", (json_int_t)device->index,
-						"name", device->name, "probes_decide",
-						device->guessed, "rails", rails));
-	}
+	for (unsigned i = 0; i < catalog->device_count; i++)
+		json_array_append_new(list, device_json(&catalog->devices[i]));
 	return list;
 }
 
@@ -145,6 +158,39 @@ static void print_provider(const json_t *provider)
 	putchar('\n');
 }
 
+static struct text rate_of(const json_t *object, const char *key)
+{
+	return text_bit_rate(json_number_value(json_object_get(object, key)) * 125e3);
+}
+
+static void print_place(const json_t *device)
+{
+	const char *gpu = string_of(device, "gpu");
+	const char *pci_path = string_of(device, "pci_path");
+
+	if (gpu)
+		printf("    serves the GPU at %s\n", gpu);
+	if (pci_path)
+		printf("    NCCL places it at %s\n", pci_path);
+	if (json_is_integer(json_object_get(device, "nccl_limit_mbps")))
+		printf("    NCCL plans with that one PCI link's %s, not with %s "
+		       "(docs/topology.md)\n",
+		       rate_of(device, "nccl_limit_mbps").s, rate_of(device, "speed_mbps").s);
+}
+
+static void print_gpu_abilities(const json_t *device)
+{
+	const char *no_direct = string_of(json_object_get(device, "gpudirect"), "why_not");
+	const char *no_dmabuf = string_of(json_object_get(device, "dmabuf"), "why_not");
+
+	if (no_direct)
+		printf("    GPUDirect and dmabuf are off: %s\n", no_direct);
+	else if (no_dmabuf)
+		printf("    GPUDirect is on, and dmabuf is off: %s\n", no_dmabuf);
+	else
+		puts("    GPUDirect and dmabuf are on");
+}
+
 static void print_device(const json_t *device)
 {
 	const json_t *rails = json_object_get(device, "rails");
@@ -161,11 +207,11 @@ static void print_device(const json_t *device)
 		const char *pci_path = string_of(rail, "pci_path");
 
 		printf("    %-12s %-20s %11s%s%s\n", string_of(rail, "name"),
-		       string_of(rail, "address"),
-		       text_bit_rate(json_number_value(json_object_get(rail, "link_mbps")) * 125e3)
-			       .s,
-		       pci_path ? "  " : "", pci_path ? pci_path : "");
+		       string_of(rail, "address"), rate_of(rail, "link_mbps").s,
+		       pci_path ? "  " : "", pci_path ? basename(pci_path) : "");
 	}
+	print_place(device);
+	print_gpu_abilities(device);
 }
 
 static void print_unused(const json_t *unused)

@@ -12,6 +12,7 @@ make
 pkg-config
 libfabric-dev
 libmnl-dev
+libhwloc-dev
 libjansson-dev
 libmicrohttpd-dev
 zlib1g-dev

@@ -6,6 +6,7 @@
 #include "plugin/observe/observe.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
+#include "plugin/rail/merge.h"
 #include "version.h"
 
 /* Held through each init and finalize, which start and stop the timer; taken before all others. */
@@ -13,6 +14,8 @@ static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Replaced only while there is no communicator. */
 static struct catalog catalog;
+static struct merges merges = {.catalog = &catalog};
+static unsigned open_comms;	 /* from init to finalize; one may stay on the roster for longer */
 static bool configured_for_good; /* before v11 there is no finalize to say when that is safe */
 static bool exiting;
 
@@ -24,6 +27,7 @@ static void after_fork_in_child(void)
 {
 	life_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	configured_for_good = false;
+	open_comms = 0;
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
 	roster_disown();
@@ -53,19 +57,6 @@ __attribute__((destructor)) static void at_exit(void)
 	pthread_mutex_unlock(&life_lock);
 }
 
-static void log_device(const struct device *device)
-{
-	struct gpu_abilities gpu = device_gpu_abilities(device);
-
-	if (gpu.no_direct)
-		log_info("device %u is %s; GPUDirect and dmabuf are off: %s", device->index,
-			 device->name, gpu.no_direct);
-	else
-		log_info("device %u is %s; GPUDirect is on, and dmabuf is %s%s", device->index,
-			 device->name, gpu.no_dmabuf ? "off: " : "on",
-			 gpu.no_dmabuf ? gpu.no_dmabuf : "");
-}
-
 static void log_devices(void)
 {
 	uint32_t version = catalog.found.libfabric_version;
@@ -73,7 +64,7 @@ static void log_devices(void)
 	log_info("version " RAILSCOPE_VERSION ", libfabric %u.%u, provider %s", version >> 16,
 		 version & UINT16_MAX, catalog.provider->name);
 	for (unsigned i = 0; i < catalog.device_count; i++)
-		log_device(&catalog.devices[i]);
+		device_log(&catalog.devices[i]);
 	if (catalog.provider->caution)
 		log_warn("provider %s is a last resort: %s. Install a libfabric with its `tcp` or "
 			 "`net` "
@@ -93,6 +84,7 @@ static enum nccl_result configure(int abi)
 
 	bool loaded = catalog_load(&catalog);
 
+	merges_restore(&merges);
 	state->header.libfabric_version = catalog.found.libfabric_version;
 	if (!loaded) {
 		observe_init_failure(catalog.failure, catalog.error.s);
@@ -132,6 +124,7 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 	configured_for_good |= !result && !comm;
 	if (!result && comm && !(*comm = add_comm(id)))
 		result = NCCL_SYSTEM_ERROR;
+	open_comms += !result && comm;
 	pthread_mutex_unlock(&life_lock);
 	return result;
 }
@@ -141,6 +134,8 @@ void process_finalize(struct comm *comm)
 	pthread_mutex_lock(&life_lock);
 	if (!exiting)
 		roster_end(comm);
+	if (--open_comms == 0 && !configured_for_good)
+		merges_uncount(&merges);
 	if (roster_empty())
 		timer_stop();
 	pthread_mutex_unlock(&life_lock);
@@ -177,12 +172,24 @@ unsigned process_device_count(void)
 	return catalog.device_count;
 }
 
+int process_merge_devices(const int *devices, int count)
+{
+	pthread_mutex_lock(&life_lock);
+
+	int index = merges_make(&merges, devices, count);
+
+	pthread_mutex_unlock(&life_lock);
+	return index;
+}
+
 const struct device *process_device(int index)
 {
-	if (index >= 0 && (unsigned)index < catalog.device_count)
-		return &catalog.devices[index];
+	const struct device *device = merges_device(&merges, index);
+
+	if (device)
+		return device;
 	log_warn("there is no device %d: this process has %u, numbered from 0. `railscope info` "
 		 "lists them.",
-		 index, catalog.device_count);
+		 index, process_device_count());
 	return NULL;
 }

@@ -13,6 +13,8 @@ void process_name_comm(uint64_t id, const char *name, int rank, int size);
 
 /* 0 until an init has succeeded. */
 unsigned process_device_count(void);
+/* Returns the merged device, or -1 with the reason in the log. */
+int process_merge_devices(const int *devices, int count);
 /* Warns if there is none such. */
 const struct device *process_device(int index);
 

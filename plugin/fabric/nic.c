@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <net/if.h>
 #include <rdma/fabric.h>
@@ -118,25 +119,44 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 	return true;
 }
 
+/* Release 1.17 knows no InfiniBand rate beyond EDR, and says 0. Sysfs says "400 Gb/sec (4X NDR)".
+ */
 static uint32_t link_speed(const struct nic *nic)
 {
 	const struct fid_nic *device = nic->info->nic;
+	const char *suffix = strstr(nic->name, "-rdm"); /* which efa adds to the kernel's name */
 	char path[PATH_MAX], text[32] = "";
-	int mbps = DEFAULT_SPEED_MBPS;
+	int unit = nic->interface ? 1 : 1000, speed = DEFAULT_SPEED_MBPS / unit;
 
 	if (!nic->interface && device && device->link_attr && device->link_attr->speed)
 		return (uint32_t)(device->link_attr->speed / 1000000);
 
-	snprintf(path, sizeof(path), "/sys/class/net/%s/speed", nic->name);
+	snprintf(
+		path, sizeof(path),
+		nic->interface ? "/sys/class/net/%.*s/speed"
+			       : "/sys/class/infiniband/%.*s/ports/1/rate",
+		(int)(suffix && !nic->interface ? (size_t)(suffix - nic->name) : sizeof(nic->name)),
+		nic->name);
 
 	FILE *file = fopen(path, "re");
 
 	if (file) {
-		if (fgets(text, sizeof(text), file))
-			integer_parse(trim(text), 1, INT_MAX / 64, &mbps);
+		if (fscanf(file, "%31[0-9]", text) == 1)
+			integer_parse(text, 1, INT_MAX / 64 / unit, &speed);
 		fclose(file);
 	}
-	return (uint32_t)mbps;
+	return (uint32_t)(speed * unit);
+}
+
+/* NCCL wants a PCI function's own directory, and a virtio or USB device lies below that. */
+static char *cut_at_pci_function(char *path)
+{
+	for (char *last; path && (last = strrchr(path, '/')); *last = '\0') {
+		if (fnmatch("/????*:??:??.[0-7]", last, 0) == 0)
+			return path;
+	}
+	free(path);
+	return NULL;
 }
 
 static char *pci_path(const struct nic *nic)
@@ -153,7 +173,7 @@ static char *pci_path(const struct nic *nic)
 		snprintf(path, sizeof(path), "/sys/class/%s/%s/device",
 			 nic->interface ? "net" : "infiniband", nic->name);
 	}
-	return realpath(path, NULL);
+	return cut_at_pci_function(realpath(path, NULL));
 }
 
 static void describe(struct nic *nic)

@@ -1,4 +1,5 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
+#include "plugin/base/numbers.h"
 #include "plugin/core/process.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
@@ -57,8 +58,16 @@ static enum nccl_result init_v10(nccl_logger logger, UNUSED void *profiler)
 		return result; \
 	}
 
+static struct nccl_merge_v9 merge_as_v9(const struct nccl_merge_v12 *new)
+{
+	struct nccl_merge_v9 old = {.count = MIN(new->count, (int)COUNT_OF(old.devices))};
+
+	memcpy(old.devices, new->devices, sizeof(old.devices));
+	return old;
+}
+
 #define FIELDS_V9 \
-	.force_flush = new.force_flush, .merge = {1, {device}}, \
+	.force_flush = new.force_flush, .merge = merge_as_v9(&new.merge), \
 	.max_p2p_bytes = new.max_p2p_bytes, .max_coll_bytes = new.max_coll_bytes
 
 PROPERTIES(6, )
@@ -66,6 +75,15 @@ PROPERTIES(7, )
 PROPERTIES(8, )
 PROPERTIES(9, FIELDS_V9)
 PROPERTIES(11, FIELDS_V9, .max_multi_request = new.max_multi_request)
+
+#define MERGE(abi) \
+	static enum nccl_result merge_v##abi(int *device, struct nccl_merge_v##abi *merge) \
+	{ \
+		return call_merge(device, merge->devices, merge->count, COUNT_OF(merge->devices)); \
+	}
+
+MERGE(9)
+MERGE(12)
 
 static enum nccl_result listen_v6(int device, void *handle, void **listener)
 {
@@ -136,7 +154,7 @@ static enum nccl_result irecv_v10(void *conn, int count, void **data, size_t *si
 
 /* clang-format off */
 
-/* What is left out is optional, and NULL: device offload, merging and attributes. */
+/* What is left out is optional, and NULL: device offload and attributes. */
 #define EVERY_VERSION \
 	.name = "Railscope", .devices = call_devices, .deregister_memory = call_deregister, \
 	.register_dmabuf = call_register_dmabuf, .iflush = call_iflush, .test = call_test, \
@@ -168,19 +186,22 @@ EXPORTED const struct nccl_net_v8 ncclNetPlugin_v8 = {
 EXPORTED const struct nccl_net_v9 ncclNetPlugin_v9 = {
 	EVERY_VERSION, SETUP_V7, .init = init_v9, .properties = properties_v9,
 	.register_memory = call_register, .isend = call_isend, .irecv = call_irecv,
+	.merge_devices = merge_v9,
 };
 
 EXPORTED const struct nccl_net_v10 ncclNetPlugin_v10 = {
 	EVERY_VERSION, POST_V10, .init = init_v10, .properties = properties_v9,
-	.listen = listen_v6, .connect = connect_v10, .accept = accept_v7,
+	.listen = listen_v6, .connect = connect_v10, .accept = accept_v7, .merge_devices = merge_v9,
 };
 
 EXPORTED const struct nccl_net_v11 ncclNetPlugin_v11 = {
 	EVERY_VERSION, SINCE_V11, .init = init_v11, .properties = properties_v11,
+	.merge_devices = merge_v9,
 };
 
 EXPORTED const struct nccl_net_v12 ncclNetPlugin_v12 = {
 	EVERY_VERSION, SINCE_V11, .init = init_v12, .properties = call_properties,
+	.merge_devices = merge_v12,
 };
 
 /* clang-format on */

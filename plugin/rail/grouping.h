@@ -1,0 +1,12 @@
+/* Forms one provider's NICs into devices: as RAILSCOPE_RAILS says, or else automatically. */
+#ifndef RAILSCOPE_RAIL_GROUPING_H
+#define RAILSCOPE_RAIL_GROUPING_H
+
+#include "plugin/rail/catalog.h"
+
+/* Fills the catalog's devices from its `found`. A failure is explained in its `error`. */
+bool grouping_form(struct catalog *catalog, const struct provider *provider);
+/* NULL if a device has the NIC. Otherwise why not, if its provider is the one in use. */
+const char *grouping_why_unused(const struct catalog *catalog, const struct nic *nic);
+
+#endif
