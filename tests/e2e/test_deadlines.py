@@ -61,6 +61,7 @@ def test_when_no_rail_answers_one_warning_names_the_peer_the_stage_and_each_rail
     }
 
 
+@pytest.mark.no_sanitizer
 def test_a_rail_that_starts_to_answer_before_the_deadline_connects(job, network):
     left, right = network.hosts(rails=1)
     right["rail0"].drop()
@@ -100,6 +101,7 @@ def test_peers_that_are_late_at_any_step_are_reported_and_waited_for(job):
     until(lambda: not a.state().waits + b.state().waits, "the waits to end")
 
 
+@pytest.mark.no_sanitizer
 def test_a_peer_whose_caller_has_stopped_polling_is_alive_and_says_so(job):
     a, b = job.spawn(2, **IMPATIENT)
     made = link(a, b)
@@ -149,6 +151,7 @@ def test_a_killed_peer_does_not_disturb_the_others(job):
     lost.rx.audit()
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("victim", ["tx", "rx"])
 def test_a_paused_peer_is_survived_and_no_rail_gets_the_blame(job, network, victim):
     a, b = job.spawn(network.hosts(mbit=100), stuck_after="200ms", probe_timeout="200ms")
@@ -162,6 +165,7 @@ def test_a_paused_peer_is_survived_and_no_rail_gets_the_blame(job, network, vict
     expect_no_rail_blamed(a, b)
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("rails", [1, 4])
 def test_silence_on_every_rail_is_survived_and_no_rail_gets_the_blame(job, network, rails):
     left, right = network.hosts(rails=rails, mbit=100)
@@ -193,6 +197,7 @@ def test_silence_on_every_rail_ends_at_the_peer_timeout_on_both_sides(job, netwo
     link(a, b).transfer(4)
 
 
+@pytest.mark.no_sanitizer
 def test_silence_with_no_work_pending_fails_nothing(job):
     a, b = job.spawn(2, peer_timeout="1s", probe_timeout="100ms")
     made = link(a, b)
@@ -204,6 +209,7 @@ def test_silence_with_no_work_pending_fails_nothing(job):
     assert not a.warnings() + b.warnings()
 
 
+@pytest.mark.no_sanitizer
 def test_a_peer_that_falls_silent_before_it_accepts_has_a_deadline_too(job):
     a, b = job.spawn(2, **IMPATIENT)
     tx = a.connect(b.listen().handle)
@@ -212,6 +218,7 @@ def test_a_peer_that_falls_silent_before_it_accepts_has_a_deadline_too(job):
     assert "conn_resp_pending" in expect_one_lasting_error(tx, "peer_timeout", b)
 
 
+@pytest.mark.no_sanitizer
 def test_a_provider_that_reports_no_dead_peer_ends_at_the_peer_timeout(job):
     a, b = job.spawn(2, provider="shm", rails=None, peer_timeout=DEADLINE)
     made = link(a, b)

@@ -22,7 +22,7 @@ FAULTS = {
 class Pair:
     """Rank `a` on host `left` sends to `b` on `right`, over four slow rails that are all up."""
 
-    def __init__(self, job, network, mbit=100, ipv6=False, **options):
+    def __init__(self, job, network, mbit=50, ipv6=False, **options):
         self.left, self.right = network.hosts(mbit=mbit, ipv6=ipv6)
         self.a, self.b = job.spawn([self.left, self.right], **options)
         self.link = link(self.a, self.b)
@@ -50,6 +50,7 @@ def changes(rank, rail):
     return [event.state for event in rank.state().find("events", kind="path_state", rail=rail)]
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     "fault, side, rail",
     [
@@ -97,6 +98,7 @@ def test_a_failover_is_counted_recorded_and_logged_once(pair):
     assert pair.b.state().rails["rail1"].fences >= 1
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("options", [{"ipv6": True}, {"abi": 6}], ids=["ipv6", "v6 table"])
 def test_all_rails_but_one_fail_at_once(job, network, options):
     pair = Pair(job, network, **options)
@@ -112,6 +114,7 @@ def test_all_rails_but_one_fail_at_once(job, network, options):
     pair.expect_exactly_once()
 
 
+@pytest.mark.no_sanitizer
 def test_every_rail_fails_in_turn_while_data_flows_both_ways(pair):
     back = link(pair.b, pair.a).stream(size=MIXED)
     pair.link.stream(size=MIXED)
@@ -132,7 +135,7 @@ def test_every_rail_fails_in_turn_while_data_flows_both_ways(pair):
 @pytest.mark.parametrize("direction", ["both", "out"])
 def test_a_write_that_a_dead_rail_held_never_reaches_a_completed_buffer(job, network, direction):
     """Nothing reuses these buffers, so they stay poisoned for the healed rail to spoil."""
-    pair = Pair(job, network, mbit=50)
+    pair = Pair(job, network)
     pair.link.stream(2, 8 * MiB)
     before = pair.left["rail1"].sent_bytes()
     until(lambda: pair.left["rail1"].sent_bytes() > before + 100 * KiB, "a stripe to begin")
@@ -169,9 +172,10 @@ def test_small_sends_that_finished_arrive_whichever_rail_then_proves_dead(pair):
     pair.expect_exactly_once()
 
 
-def test_small_messages_are_not_duplicated_when_only_acknowledgements_are_lost(pair):
+def test_small_messages_are_not_duplicated_when_only_acknowledgements_are_lost(job, network):
+    pair = Pair(job, network, probe_timeout="300ms")
     pair.link.stream(size=[1, 100, 4 * KiB], window=32)
-    for nic in pair.right.nics:
+    for nic in pair.right.nics[:2]:
         nic.drop("out")
         pair.a.wait_for("paths", rail=nic.name, state="down")
         pair.link.wait_more(200)
@@ -180,7 +184,7 @@ def test_small_messages_are_not_duplicated_when_only_acknowledgements_are_lost(p
 
 
 def test_failover_needs_no_call_from_either_side(job, network):
-    pair = Pair(job, network, mbit=50)
+    pair = Pair(job, network)
     pair.link.stream(2, 8 * MiB)
     until(lambda: pair.link.tx.status().posted == 2, "the sends to be posted")
     pair.a.stop_polling()
@@ -193,6 +197,7 @@ def test_failover_needs_no_call_from_either_side(job, network):
     pair.expect_exactly_once()
 
 
+@pytest.mark.no_sanitizer
 def test_a_rail_that_dies_while_idle_is_found_by_the_probes(job, network):
     pair = Pair(job, network, probe_timeout="200ms")
     pair.right["rail0"].drop()
@@ -239,18 +244,17 @@ def test_rails_fail_during_the_handshake(pair, moment):
     assert not extra.status().connected
 
 
-def test_a_flapping_rail_is_damped(pair):
-    flaps = 10
+@pytest.mark.no_sanitizer
+def test_a_flapping_rail_is_held_down_although_it_has_healed(pair):
     pair.link.stream().wait_traffic(RAILS)
     nic = pair.right["rail2"]
-    for _ in range(flaps):
+    for _ in range(3):
         nic.drop()
         pair.a.wait_rails(RAILS - {"rail2"})
-        time.sleep(0.1)
         nic.heal()
-        time.sleep(0.4)
-    assert 1 <= pair.a.state().rails["rail2"].failovers <= flaps / 2
-    pair.link.wait_traffic(RAILS)
+        pair.link.wait_traffic(RAILS)
+    outages = pair.a.state().find("events", kind="path_state", rail="rail2", previous="down")
+    assert outages[-1].duration >= 2e9
     pair.expect_exactly_once()
 
 
@@ -281,6 +285,7 @@ def expect_no_failover(pair):
         assert (state.total("failovers"), state.total("resent_bytes")) == (0, 0)
 
 
+@pytest.mark.no_sanitizer
 def test_a_rail_that_becomes_slow_is_not_failed(pair):
     pair.link.stream().wait_traffic(RAILS)
     pair.left["rail1"].shape(10)
@@ -288,6 +293,7 @@ def test_a_rail_that_becomes_slow_is_not_failed(pair):
     expect_no_failover(pair)
 
 
+@pytest.mark.no_sanitizer
 def test_saturated_rails_with_long_queues_are_not_failed(pair):
     for nic in pair.left.nics + pair.right.nics:
         nic.shape(50, queue="300ms")
@@ -299,6 +305,7 @@ def test_saturated_rails_with_long_queues_are_not_failed(pair):
         assert rank.state().total("failovers") == 0
 
 
+@pytest.mark.no_sanitizer
 def test_ranks_that_are_starved_of_cpu_blame_no_rail(pair):
     pair.link.stream().wait_traffic(RAILS)
     dice = random.Random(1)

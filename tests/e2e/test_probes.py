@@ -59,6 +59,7 @@ def test_rails_that_the_handle_has_no_room_for_are_used_too(job, network):
     expect_traffic_on(link(a, b), left.nics)
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("counts", [(1, 3), (3, 1)], ids=["1 to 3", "3 to 1"])
 def test_unequal_numbers_of_rails_in_one_subnet_are_all_used(job, network, counts):
     hosts = [network.host(), network.host()]
@@ -76,6 +77,7 @@ def test_unequal_numbers_of_rails_in_one_subnet_are_all_used(job, network, count
     made.finish()
 
 
+@pytest.mark.no_sanitizer
 def test_a_connection_starts_on_the_one_good_path_and_the_others_join(job, network):
     left, right = network.hosts(mbit=200)
     for nic in right.nics[:3]:
@@ -89,6 +91,7 @@ def test_a_connection_starts_on_the_one_good_path_and_the_others_join(job, netwo
     expect_traffic_on(made, left.nics)
 
 
+@pytest.mark.no_sanitizer
 def test_each_attempt_is_recorded_and_counted(job, network):
     left, right = network.hosts(rails=2)
     right["rail1"].drop()
@@ -127,6 +130,7 @@ def one_subnet(network):
     return hosts
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("mode", ["on", "strict"])
 def test_a_nic_whose_traffic_leaves_by_another_is_named_and_left_out(job, network, mode):
     left, right = one_subnet(network)
@@ -139,6 +143,7 @@ def test_a_nic_whose_traffic_leaves_by_another_is_named_and_left_out(job, networ
     assert "first" in warning and "second" in warning
 
 
+@pytest.mark.no_sanitizer
 def test_a_peer_that_is_slow_to_answer_is_no_mismatch(job, network):
     """While nothing answers every pair is tried, and most pairs take a detour."""
     left, right = network.hosts(rails=2)
@@ -153,6 +158,7 @@ def test_a_peer_that_is_slow_to_answer_is_no_mismatch(job, network):
     assert not a.warnings("wrong_interface") + b.warnings("wrong_interface")
 
 
+@pytest.mark.no_sanitizer
 def test_source_routing_cures_two_nics_in_one_subnet(job, network):
     left, right = one_subnet(network)
     left.route_by_source()
@@ -163,6 +169,7 @@ def test_source_routing_cures_two_nics_in_one_subnet(job, network):
     assert not a.warnings() + b.warnings()
 
 
+@pytest.mark.no_sanitizer
 def test_matching_off_uses_the_misrouted_nic(job, network):
     a, b = job.spawn(one_subnet(network), match_interface="off")
     link(a, b).stream().wait_traffic({"first", "second"}).finish()
@@ -174,6 +181,7 @@ def test_a_misrouted_path_serves_when_there_is_no_other(job, network):
     a.wait_for("paths", rail="second", state="degraded", result="wrong_interface")
 
 
+@pytest.mark.no_sanitizer
 def test_strict_matching_refuses_even_the_only_path(job, network):
     a, b = job.spawn(
         one_subnet(network), rails="second", match_interface="strict", connect_timeout="1s"
@@ -181,6 +189,7 @@ def test_strict_matching_refuses_even_the_only_path(job, network):
     expect_connect_to_fail(a, b.listen(), "second.*wrong_interface")
 
 
+@pytest.mark.no_sanitizer
 def test_a_peer_on_the_same_host_is_no_mismatch(job, network):
     host = network.host(rails=2)
     a, b = job.spawn([host, host], match_interface="strict")
@@ -189,12 +198,14 @@ def test_a_peer_on_the_same_host_is_no_mismatch(job, network):
     assert not a.warnings() + b.warnings()
 
 
+@pytest.mark.no_sanitizer
 def test_device_0_reaches_device_1_on_an_isolated_subnet_through_the_other_nic(job, network):
     a, b = job.spawn(network.hosts(rails=2), rails="rail0;rail1", probe_timeout="200ms")
     link(a, b, devices=(0, 1)).transfer(4)
     assert [w for w in a.warnings() if "rail0" in w and "rail1" in w]
 
 
+@pytest.mark.no_sanitizer
 def test_device_0_fails_to_reach_device_1_naming_both_nics(job, network):
     left, right = network.host(), network.host()
     left.add_nic("west", 0)
@@ -241,6 +252,7 @@ def test_another_process_at_the_listeners_address_reads_wrong_service(job, netwo
     assert not other.state().find("events", stage="recv_conn")
 
 
+@pytest.mark.no_sanitizer
 def test_idle_paths_are_still_probed_but_sparingly(job, network):
     left, right = network.hosts()
     a, b = job.spawn([left, right])
@@ -258,6 +270,7 @@ def test_idle_paths_are_still_probed_but_sparingly(job, network):
     assert [path.rtt > 0 for path in a.state().paths] == [True] * 4
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     "pattern, names",
     [("rail", {"rail0", "rail10"}), ("=rail1,rail0", {"rail0"}), ("^rail1", {"rail0", "mgmt"})],

@@ -84,6 +84,12 @@ void use_fabric(enum fabric fabric)
 	setenv("RAILSCOPE_PROVIDER", fabric == SHARED_MEMORY ? "shm" : "", 1);
 }
 
+/* libfabric 2.6's shm crashes on a peer in its own process; tests/e2e runs it between processes. */
+enum fabric fabrics_end(void)
+{
+	return FI_MAJOR(fi_version()) < 2 ? FABRIC_COUNT : SHARED_MEMORY;
+}
+
 struct client plugin_load(int abi)
 {
 	struct client plugin;

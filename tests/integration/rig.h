@@ -19,14 +19,21 @@ enum fabric { ONE_RAIL, FOUR_RAILS, SHARED_MEMORY, FABRIC_COUNT };
 
 void use_fabric(enum fabric fabric);
 
-#define TEST_FABRICS(name) \
+/* Where the fabrics end on which two communicators of one process can talk. */
+enum fabric fabrics_end(void);
+
+#define TEST_FABRICS_BEFORE(name, end) \
 	static void name##_on_a_fabric(void); \
-	TEST_RANGE(name, 0, FABRIC_COUNT) \
+	TEST_RANGE(name, 0, (int)(end)) \
 	{ \
 		use_fabric((enum fabric)_i); \
 		name##_on_a_fabric(); \
 	} \
 	static void name##_on_a_fabric(void)
+
+#define TEST_FABRICS(name) TEST_FABRICS_BEFORE(name, fabrics_end())
+/* For aborts with work in flight, which libfabric's shm does not survive within one process. */
+#define TEST_NETWORKS(name) TEST_FABRICS_BEFORE(name, SHARED_MEMORY)
 
 /* `_i` is the version. */
 #define TEST_ABIS(name) TEST_RANGE(name, NCCL_ABI_OLDEST, NCCL_ABI_NEWEST + 1)

@@ -131,7 +131,8 @@ TEST(the_plugin_works_again_after_the_last_finalize_and_dlclose)
 		sleep_ms(5); /* for a thread to crash in, if its code is gone */
 	}
 	ck_assert_uint_eq(RAIL_TOTAL(sent_bytes), 3 * (size_t)MiB);
-	ck_assert_uint_eq(state_read()->header.live_comms, 0);
+	UNTIL (!state_read()->header.live_comms)
+		sleep_ms(5);
 }
 
 TEST(the_profiler_hook_names_a_communicator_and_asks_for_no_events)

@@ -35,7 +35,7 @@ static void close_after_an_abort(struct link *link)
 }
 
 /* On abort NCCL deregisters, frees the buffers, and only then closes. */
-TEST_FABRICS(nothing_is_written_after_deregistration_under_a_half_received_message)
+TEST_NETWORKS(nothing_is_written_after_deregistration_under_a_half_received_message)
 {
 	struct link link = pair_open(0);
 	void *receive = post_recv(&link.rx, 0, HUGE);
@@ -72,7 +72,7 @@ TEST_EACH(nothing_is_written_to_an_advertised_buffer_after_deregistration, late_
 }
 
 /* The receiver must get the right bytes or an error, and never what the memory holds later. */
-TEST_FABRICS(nothing_is_read_after_deregistration_under_a_half_sent_message)
+TEST_NETWORKS(nothing_is_read_after_deregistration_under_a_half_sent_message)
 {
 	struct link link = pair_open(0);
 	void *receive = post_recv(&link.rx, 0, HUGE);
@@ -93,7 +93,7 @@ TEST_FABRICS(nothing_is_read_after_deregistration_under_a_half_sent_message)
 	close_after_an_abort(&link);
 }
 
-TEST_FABRICS(an_abort_of_one_connection_spares_its_neighbour)
+TEST_NETWORKS(an_abort_of_one_connection_spares_its_neighbour)
 {
 	struct link link = pair_open(0);
 	struct link doomed = link_open(&sender, &receiver);
@@ -111,7 +111,7 @@ TEST_FABRICS(an_abort_of_one_connection_spares_its_neighbour)
 	close_after_an_abort(&link);
 }
 
-TEST_FABRICS(finalizing_one_communicator_spares_the_others)
+TEST_NETWORKS(finalizing_one_communicator_spares_the_others)
 {
 	struct link link = pair_open(0);
 	struct client others[] = {comm_open(0), comm_open(0)};

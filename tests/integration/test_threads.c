@@ -134,23 +134,27 @@ static void *serve(void *argument)
 	return NULL;
 }
 
-static const struct {
-	enum fabric fabric;
-	int abi;
-} threaded[] = {{ONE_RAIL, 12}, {FOUR_RAILS, 12}, {SHARED_MEMORY, 11}, {FOUR_RAILS, 6}};
-
-TEST_EACH(service_and_progress_threads_overlap, threaded)
+static void run_both_ranks(int abi)
 {
-	use_fabric(threaded[_i].fabric);
 	pthread_barrier_init(&both_ranks, NULL, 2);
 	for (int i = 0; i < 2; i++)
-		ranks[i] = (struct rank){plugin_load(threaded[_i].abi), .peer = &ranks[1 - i]};
+		ranks[i] = (struct rank){plugin_load(abi), .peer = &ranks[1 - i]};
 	for (int i = 0; i < 2; i++)
 		pthread_create(&ranks[i].service, NULL, serve, &ranks[i]);
 	for (int i = 0; i < 2; i++)
 		pthread_join(ranks[i].service, NULL);
 	ck_assert_uint_ge(COMM_TOTAL(received_messages), 80);
 	NOT_WARNED();
+}
+
+TEST_FABRICS(service_and_progress_threads_overlap)
+{
+	run_both_ranks(0);
+}
+
+TEST(service_and_progress_threads_overlap_without_communicator_ids)
+{
+	run_both_ranks(6);
 }
 
 static void *make_link(void *link)
