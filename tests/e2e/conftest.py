@@ -32,9 +32,14 @@ def pytest_addoption(parser):
     parser.addoption("--outcomes", type=Path, help="write each test's outcome to this file")
 
 
+def _shuns(item, sanitizers):
+    marks = item.iter_markers("no_sanitizer")
+    return any(not mark.args or set(mark.args) & sanitizers for mark in marks)
+
+
 def pytest_collection_modifyitems(config, items):
-    if os.environ.get("SANITIZE"):
-        left_out = [item for item in items if item.get_closest_marker("no_sanitizer")]
+    if sanitizers := os.environ.get("SANITIZE"):
+        left_out = [item for item in items if _shuns(item, set(sanitizers.split(",")))]
         items[:] = [item for item in items if item not in left_out]
         config.hook.pytest_deselected(items=left_out)
 

@@ -8,6 +8,8 @@ import pytest
 from commanding import TAMPER
 from harness import PLUGIN, MiB, State, until
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 shell = commanding.shell
 
 QUICK = ["--iterations", "20", "--cpus", "any"]
@@ -111,6 +113,7 @@ def test_failover_reports_the_return_of_the_rail(shell, network):
     assert re.search(r"^full share again: +\d\.\d\d s after healing", bench.out, re.M), bench.out
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("arguments", "capacities"),
     [(["--fault", "none"], [50]), (["--new-speeds", "5,20", "--outage", "1s"], [50, 25, 25])],

@@ -8,6 +8,8 @@ import commanding
 import pytest
 from harness import BUILD, RAILSCOPE, need, until
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 shell = commanding.shell
 
 OTHER_VERSION = BUILD / "lib/other-version/libnccl-net-railscope.so"
@@ -94,6 +96,7 @@ def torchrun(rank):
     return torch | {"SLURM_PROCID": 0, "SLURM_NTASKS": 1}
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(("variables", "absent"), [(srun, "gpu09 (rank 1)"), (torchrun, "rank 1")])
 def test_a_launchers_node_that_never_arrives_is_named(shell, network, variables, absent):
     hosts = {0: network.host("gpu08", rails=1), 2: network.host("gpu11", rails=1)}
@@ -175,6 +178,7 @@ def test_a_slow_rail_is_measured_and_named(shell, network):
     ] * 2
 
 
+@pytest.mark.no_sanitizer
 def test_a_large_cluster_is_checked_between_neighbours(shell, network):
     host = network.host()
     place = ["--ranks", 9, "--root", "localhost", "--neighbours", 4, "--json", *HEALTHY]

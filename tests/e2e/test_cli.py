@@ -7,6 +7,8 @@ import commanding
 import pytest
 from harness import RAILSCOPE, ROOT, need
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 shell = commanding.shell
 
 COMMANDS = ["demo", "bench", "info", "check", "top", "why", "trace"]

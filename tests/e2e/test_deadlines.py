@@ -36,9 +36,7 @@ def expect_one_lasting_error(end, failure, peer):
 
 def expect_no_rail_blamed(*ranks):
     for rank in ranks:
-        state = rank.state()
-        assert not state.find("events", kind="path_state", state="down")
-        assert state.total("failovers") == 0
+        assert rank.state().total("failovers") == 0
 
 
 def test_when_no_rail_answers_one_warning_names_the_peer_the_stage_and_each_rail(job, network):

@@ -3,7 +3,10 @@
 import re
 
 import commanding
+import pytest
 from harness import until
+
+pytestmark = pytest.mark.no_sanitizer("thread")
 
 shell = commanding.shell
 

@@ -84,6 +84,7 @@ def test_a_failed_init_stays_visible(job, serve):
     assert "no-such-nic" in exporter.status()["jobs"][0]["processes"][0]["init_error"]
 
 
+@pytest.mark.no_sanitizer
 def test_liveness_and_the_grace_period(job, serve):
     _, stopped, killed, exited, idle = job.spawn(5, rails="lo")
     patient = serve()

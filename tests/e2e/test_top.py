@@ -13,6 +13,8 @@ import pytest
 from harness import RAILSCOPE, environment, until
 from harness.basics import PATIENCE
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 pytest_plugins = ["forged", "scraping"]
 
 

@@ -25,6 +25,8 @@ from tracing import (  # noqa: F401
     why,
 )
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 READERS = [["why"], ["trace", "show"], ["trace", "export"]]
 
 

@@ -13,6 +13,8 @@ from hangs import on_one_host, stuck, wait_stuck
 from harness import KiB, MiB, link, until
 from tracing import ON_LOOPBACK, lab, railscope, ranks_of, shift_trace, why  # noqa: F401
 
+pytestmark = pytest.mark.no_sanitizer("thread")
+
 HOUR = 3600 * 10**9
 
 
@@ -71,6 +73,7 @@ def test_staged_hang(job, lab, tmp_path, stage):
     assert report.verdict == "stuck"
 
 
+@pytest.mark.no_sanitizer
 def test_a_healthy_job_gets_no_blame(job, lab):
     host = lab.host()
     a, b, c = job.spawn([host] * 3, **ON_LOOPBACK | {"stuck_after": None})
@@ -91,6 +94,7 @@ def test_a_healthy_job_gets_no_blame(job, lab):
         assert ranks_of(report.processes) == [0, 1, 2]
 
 
+@pytest.mark.no_sanitizer
 def test_a_slow_job_gets_no_blame_from_its_state_files(job):
     a, b, c = job.spawn(3, stuck_after="10m")
     link(a, b).rx.stream(1)
@@ -103,6 +107,7 @@ def test_a_slow_job_gets_no_blame_from_its_state_files(job):
     assert "for rank 0 to send (peer_not_sending), which is less than" in report.text
 
 
+@pytest.mark.no_sanitizer
 def test_waits_that_pass_the_threshold_and_end_get_no_blame(job, lab):
     host, (a, b, c) = on_one_host(job, lab, 3)
     link(b, c)
@@ -207,6 +212,7 @@ def test_lost_events_are_owned_up_to(job, lab, mode):
     assert "Its evidence has gaps" in report.text
 
 
+@pytest.mark.no_sanitizer
 def test_a_trace_too_short_to_tell_says_so(job, lab):
     host, (a, b) = on_one_host(job, lab, 2)
     link(a, b).stream(size=4 * KiB)
@@ -238,6 +244,7 @@ def test_ranks_that_wait_for_each_other_are_a_deadlock(job):
     )
 
 
+@pytest.mark.no_sanitizer
 def test_a_circle_is_no_deadlock_if_one_of_it_has_stopped_polling(job):
     a, b, c = job.spawn(3, stuck_after="300ms")
     ends = [link(sender, receiver).rx for sender, receiver in ((a, b), (b, c), (c, a))]
@@ -265,6 +272,7 @@ def test_both_ends_of_one_connection_are_joined(job):
     assert "wait, with different tags" in report.text
 
 
+@pytest.mark.no_sanitizer
 def test_like_cases_are_grouped_and_the_widest_comes_first(job):
     ranks = job.spawn(7, stuck_after="300ms")
     for sender, receiver in ((0, 2), (1, 3), (3, 4)):

@@ -1,4 +1,5 @@
 /* Sends and receives of one buffer each. */
+#include <string.h>
 #include <sys/mman.h>
 
 #include "tests/integration/pair.h"
@@ -13,22 +14,32 @@ TEST_FABRICS(sizes_around_every_power_of_two_arrive)
 	pair_close(&link);
 }
 
-/* ThreadSanitizer's shadow of two such buffers would need more memory than a CI machine has. */
-#if defined(__SANITIZE_THREAD__)
-enum { LARGEST = 64 * MiB };
+/* A sanitizer would spend much time, and gigabytes of shadow memory, on the real limit. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { LARGEST = 32 * MiB };
 #else
 enum { LARGEST = GiB };
 #endif
 
+/* Touching memory is what takes the time, so the message is zeros with a mark in each mebibyte. */
 TEST(the_largest_message_arrives)
 {
 	struct link link = pair_open(0);
 
 	end_map(&link.tx, LARGEST);
 	end_map(&link.rx, LARGEST + (size_t)KiB);
-	madvise(link.tx.arena, LARGEST, MADV_HUGEPAGE);
 	madvise(link.rx.arena, LARGEST, MADV_HUGEPAGE);
-	move_one(&link, LARGEST);
+	for (size_t end = MiB; end <= LARGEST; end += MiB)
+		pattern_fill(link.tx.arena + end - KiB, KiB, end / MiB);
+
+	void *receive = post_recv(&link.rx, 0, LARGEST + (size_t)KiB);
+	void *send = NULL;
+
+	UNTIL (send)
+		send = try_send(&link.tx, 0, LARGEST, 0);
+	ck_assert_uint_eq(await_both(&link, send, receive), LARGEST);
+	ck_assert(!memcmp(link.rx.arena, link.tx.arena, LARGEST));
+	ck_assert(poison_intact(link.rx.arena + LARGEST, KiB));
 	pair_close(&link);
 }
 
