@@ -27,6 +27,15 @@ def test_shows_what_the_plugin_then_uses(shell, job):
     assert (info["warnings"], info["error"]) == ([], None)
 
 
+def test_says_where_a_device_is_and_why_gpudirect_is_off(shell):
+    (device,) = shell.run("info", "--json", rails="lo,lo").json["devices"]
+    assert (device["gpu"], device["pci_path"], device["nccl_limit_mbps"]) == (None, None, None)
+    assert device["speed_mbps"] == sum(rail["link_mbps"] for rail in device["rails"])
+    assert not device["gpudirect"]["on"] and not device["dmabuf"]["on"]
+    reason = device["gpudirect"]["why_not"]
+    assert f"GPUDirect and dmabuf are off: {reason}\n" in shell.run("info", rails="lo,lo").out
+
+
 def test_says_why_each_interface_is_unused(shell, network):
     host = network.host(rails=3)
     host["rail1"].down()
