@@ -69,10 +69,10 @@ struct path {
 	int64_t state_since;
 	bool was_used;
 	bool slow;
+	unsigned flaps;
 	int64_t slow_since;
 	unsigned stalls;     /* with no stripe delivered in between */
 	unsigned rejections; /* likewise: epochs that ended because a write failed */
-	unsigned flaps;
 	int64_t failed_at;
 	int64_t held_until;
 };
