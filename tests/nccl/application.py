@@ -132,6 +132,10 @@ def all_to_all(ranks, *sizes):
     return [message(a, b, size) for size in sizes for a, b in itertools.permutations(ranks, 2)]
 
 
+def to_next(ranks, size):
+    return [message(a, b, size) for a, b in itertools.pairwise([*ranks, ranks[0]])]
+
+
 def traffic(scrape, rank):
     """The payload bytes that the exporter says this rank has sent and received."""
     return tuple(

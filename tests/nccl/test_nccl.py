@@ -1,7 +1,7 @@
 """NCCL 2.14.3, as conda-forge built it, through the plugin. Only CUDA is a stand-in."""
 
 import pytest
-from application import IN_PROGRESS, Communicator, all_to_all, message, start, traffic
+from application import IN_PROGRESS, Communicator, all_to_all, message, start, to_next, traffic
 from harness import BUILD, KiB, MiB, Result, until
 
 RANK = BUILD / "tests/nccl/rank"
@@ -36,13 +36,14 @@ def wait_all_closed(exporter):
 def test_every_size_arrives_through_the_plugin(job, serve, count):
     ranks = spawn(job, count)
     comm = Communicator(ranks).wait_ready()
-    for size in [*SMALL, *LARGE, 32 * MiB]:
+    for size in SMALL + LARGE:
         comm.exchange(size)
     comm.exchange(*SMALL, *LARGE)  # queued behind one another, in one group
+    comm.post(to_next(ranks, 32 * MiB)).finish()
     comm.settle().destroy()
 
     scrape = wait_all_closed(serve())
-    each = (count - 1) * (2 * sum(SMALL + LARGE) + 32 * MiB)
+    each = (count - 1) * 2 * sum(SMALL + LARGE) + 32 * MiB
     assert [traffic(scrape, rank) for rank in ranks] == [(each, each)] * count
     by_rail = scrape.by("rail", "rail_sent_bytes_total")
     assert len(by_rail) == 4 and all(by_rail.values()) and sum(by_rail.values()) == count * each
@@ -160,8 +161,7 @@ def test_a_rail_cut_in_mid_transfer_loses_nothing(job, network, serve, count):
     # Slow enough that the cut cannot come too late.
     for nic in hosts[0].nics:
         nic.shape(10)
-    ring = zip(ranks, [*ranks[1:], ranks[0]], strict=True)
-    comm.post([message(a, b, 32 * MiB) for a, b in ring]).wait_ready()
+    comm.post(to_next(ranks, 32 * MiB)).wait_ready()
     until(lambda: sender.state().rails["rail2"].sent_bytes, "traffic on rail2")
     hosts[1]["rail2"].drop()
     assert not comm.status(receiver).idle
