@@ -176,14 +176,15 @@ def test_the_log_warns_with_the_same_facts_and_backs_off(job):
     made = link(a, b)
     made.rx.stream(1, 96 * KiB, tag=9)
     wait = until(lambda: stuck(b))[0]
-    until(lambda: len(b.warnings()) >= 3, "the warning to be repeated")
-    ages = until(lambda: (w := stuck(b)[0]).age > 4e9 and w).age / 1e9
+    until(lambda: len(b.warnings()) >= 2, "the warning to be repeated")
+    until(lambda: stuck(b)[0].age > 4e9, "a few seconds to pass")
 
     warnings = b.warnings()
     for fact in ("0xc0ffee", "rank 0", "connected", "peer_not_sending", "tag 9", "lo#1", "ok"):
         assert fact in warnings[0]
     assert wait.conn.removeprefix("0x") in warnings[0]
-    assert 0.3 * 2 ** (len(warnings) - 1) <= 2 * ages, warnings
+    ages = [float(re.search(r"for ([\d.]+) s", warning)[1]) for warning in warnings]
+    assert all(later >= 3 * earlier for earlier, later in pairwise(ages)), warnings
     assert not a.warnings()
 
 
