@@ -114,7 +114,8 @@ bool fence_writer_is_known(struct partner *partner, struct rail *rail)
 	return false;
 }
 
-/* A lane that cannot resolve it refuses the writes, and the sender's path checks deal with that. */
+/* A lane that cannot resolve it refuses the writes, and is told again after the fence that follows.
+ */
 bool fence_take_writer(struct partner *partner, const struct record *record)
 {
 	struct address address;
@@ -164,9 +165,15 @@ bool fence_take_epoch(struct partner *partner, const struct record *record)
 		return false;
 	partner->targets[record->detail] = (struct target){address, record->subject};
 	for_each_path (path, partner->peer) {
+		/* Writes that keep failing must not have the peer fence as fast as it can. */
+		int64_t until =
+			path->rejections > 1 ? partner->hub->station.now + BACKOFF_LONGEST : 0;
+
 		if (path->remote == record->detail)
-			*partner_outlet(partner, path) = (struct outlet){0};
+			*partner_outlet(partner, path) = (struct outlet){.backoff.until = until};
 	}
+	/* They may have failed because it could not resolve our writers. */
+	partner->writers_told = 0;
 	stripes_recover(partner);
 	return true;
 }
