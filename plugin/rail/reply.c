@@ -127,7 +127,9 @@ bool reply_take_probe(struct rail *rail, const struct probe *probe, size_t size)
 	/* Its old connections have failed, but evidently it can make new ones. */
 	if (peer->fate == FAILURE_PEER_LOST)
 		peer->fate = FAILURE_NONE;
-	owe_reply(peer_path(peer, rail->index, probe->header.rail), probe);
+	/* Our stream to it has ended unannounced, so only silence can end its waits. */
+	if (peer->fate != FAILURE_RESOURCES)
+		owe_reply(peer_path(peer, rail->index, probe->header.rail), probe);
 	return true;
 }
 
