@@ -16,10 +16,12 @@
 #include "tests/sim/run.h"
 #include "tests/sim/scenario.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-enum { SUITE_SEEDS = 400 };
+#if defined(__SANITIZE_THREAD__) /* which is slow, and has only one thread to watch */
+enum { SUITE_SEEDS = 100 };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { SUITE_SEEDS = 800 };
 #else
-enum { SUITE_SEEDS = 5000 };
+enum { SUITE_SEEDS = 6000 };
 #endif
 
 enum { FENCE_SEEDS = 200, REPLAYED_SEEDS = 10, FAILURES_SHOWN = 20, SECONDS_PER_SEED = 120 };

@@ -30,19 +30,27 @@ static enum nccl_result register_range(struct end *end, char *base, size_t size,
 	return result;
 }
 
-static void *lend(struct end *end, unsigned message)
+static void **memory_of(struct end *end, unsigned message)
 {
-	struct buffer *buffer = end->buffers[message];
-	struct buffer *first = end->registers_each ? buffer : end->buffers[0];
-	struct buffer *last =
-		end->registers_each ? buffer : end->buffers[end->link->message_count - 1];
-	void **memory = end->registers_each ? &end->memory[message] : &end->whole_memory;
-	size_t size = (size_t)(last->bytes - first->bytes) + last->capacity;
+	return end->registers_each ? &end->memory[message] : &end->whole_memory;
+}
 
-	while (!*memory && FAILED_BY_FAULT(register_range(end, gpu_address(first), size, memory)))
-		continue;
-	buffer_lend(buffer);
-	return *memory;
+/* Returns false if a registration was made to fail. */
+static bool lend(struct end *end, const struct job *job)
+{
+	for (unsigned i = job->first; i < job->first + job->count; i++) {
+		struct buffer *first = end->buffers[end->registers_each ? i : 0];
+		struct buffer *last =
+			end->buffers[end->registers_each ? i : end->link->message_count - 1];
+		size_t size = (size_t)(last->bytes - first->bytes) + last->capacity;
+		void **memory = memory_of(end, i);
+
+		if (!*memory &&
+		    FAILED_BY_FAULT(register_range(end, gpu_address(first), size, memory)))
+			return false;
+		buffer_lend(end->buffers[i]);
+	}
+	return true;
 }
 
 static void deregister(struct end *end, void **memory)
@@ -66,7 +74,7 @@ static enum nccl_result post_send(struct end *end, struct job *job)
 	const struct buffer *buffer = end->buffers[job->first];
 
 	return PLUGIN.isend(end->conn, gpu_address(buffer), buffer->size,
-			    end->link->tags[job->first], lend(end, job->first), NULL,
+			    end->link->tags[job->first], *memory_of(end, job->first), NULL,
 			    &job->request);
 }
 
@@ -76,7 +84,7 @@ static enum nccl_result post_receive(struct end *end, struct job *job)
 	size_t capacities[GROUP_MOST];
 
 	for (unsigned i = 0; i < job->count; i++) {
-		memory[i] = lend(end, job->first + i);
+		memory[i] = *memory_of(end, job->first + i);
 		data[i] = gpu_address(end->buffers[job->first + i]);
 		capacities[i] = end->buffers[job->first + i]->capacity;
 	}
@@ -130,6 +138,8 @@ static bool post_one(struct end *end, enum nccl_result *error)
 {
 	struct job *job = next_job(end);
 
+	if (!lend(end, job))
+		return false;
 	*error = end->sends ? post_send(end, job) : post_receive(end, job);
 	if (*error || !job->request)
 		return false;
@@ -167,7 +177,7 @@ static enum nccl_result post_flush(struct end *end, struct job *job)
 	int sizes[GROUP_MOST];
 
 	for (unsigned i = 0; i < job->count; i++) {
-		memory[i] = end->registers_each ? end->memory[job->first + i] : end->whole_memory;
+		memory[i] = *memory_of(end, job->first + i);
 		data[i] = gpu_address(end->buffers[job->first + i]);
 		sizes[i] = (int)end->buffers[job->first + i]->size;
 	}
