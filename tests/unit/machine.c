@@ -53,7 +53,8 @@ static void add_function(char kind, const char *above, unsigned bus, unsigned fu
 		"pci_link_speed=\"%d\"/>\n",
 		basename(path.s), type, NIC_LINK_MBPS / GIGABYTE_MBPS * (kind == 'w' ? 2 : 1));
 	if (kind == 'G')
-		COPY_TEXT(machine.gpus[machine.gpu_count++], basename(path.s));
+		copy_printable(machine.gpus[machine.gpu_count++], PCI_ADDRESS_BYTES,
+			       basename(path.s), SIZE_MAX);
 	else if (islower(kind))
 		add_nic(kind, path.s);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "plugin/rail/merge.h"
 #include "tests/support/suite.h"
 #include "tests/unit/machine.h"
 
@@ -39,24 +40,24 @@ static const struct host_case {
 	{"PCI for some", "[r(Gnn)]", "1+2@0 0"},
 };
 
-static struct line warning;
+static struct line warning, note; /* the last of each level */
 
-static void keep_warning(int level, unsigned long subsystems, const char *file, int line,
+static void keep_message(int level, unsigned long subsystems, const char *file, int line,
 			 const char *format, ...)
 {
 	va_list arguments;
 
 	(void)subsystems, (void)file, (void)line;
 	va_start(arguments, format);
-	if (level == NCCL_LOG_WARN)
-		vsnprintf(warning.s, sizeof(warning.s), format, arguments);
+	vsnprintf(level == NCCL_LOG_WARN ? warning.s : note.s, sizeof(warning.s), format,
+		  arguments);
 	va_end(arguments);
 }
 
 static void start(void)
 {
 	clearenv();
-	log_use(keep_warning);
+	log_use(keep_message);
 }
 
 TEST_EACH(nics_go_with_their_gpu, hosts)
@@ -241,4 +242,21 @@ TEST(latency_rises_from_infiniband_to_tcp_to_efa)
 		ck_assert(device_latency_us(catalog->devices) > before);
 		before = device_latency_us(catalog->devices);
 	}
+}
+
+TEST(groups_merge_up_to_eight_rails_and_a_refusal_says_why)
+{
+	start();
+
+	struct merges merges = {.catalog = machine_with_devices("[(Gnnnn)(Gnnnn)(Gnnnnn)r]")};
+
+	merges_restore(&merges);
+	ck_assert_int_eq(merges_make(&merges, (int[]){0, 2}, 2), -1);
+	ck_assert_ptr_nonnull(strstr(note.s, "they have 9 rails"));
+	ck_assert_int_eq(merges_make(&merges, (int[]){0, 3}, 2), -1);
+	ck_assert_ptr_nonnull(strstr(note.s, "nic13 has no PCI path"));
+	ck_assert_int_eq(merges_make(&merges, (int[]){1, 0}, 2), 4);
+	ck_assert_str_eq(machine_devices(merges.catalog),
+			 "0+1+2+3@0 4+5+6+7@1 8+9+10+11+12@2 13 0+1+2+3+4+5+6+7@0");
+	ck_assert_str_eq(warning.s, "");
 }
