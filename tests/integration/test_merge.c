@@ -180,7 +180,11 @@ TEST_RANGE(merged_devices_outlast_the_last_finalize_uncounted, 0, 2)
 	struct client first = open_on_pci(0, "lo;lo");
 
 	ck_assert_int_eq(MERGE(&first, 0, 1), 2);
-	comm_close(&first);
+	OK(client_finalize(&first));
+	/* Already, since the next init reloads nothing while an ended communicator still delivers.
+	 */
+	ck_assert_int_eq(count_devices(&first), 2);
+	client_unload(&first);
 	sender = comm_open(0);
 	receiver = comm_open(0);
 	if (_i) {
