@@ -39,7 +39,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.pci_path = device_anchor(device)->nic->pci_path,
 		.guid = device_guid(device),
 		.memory_kinds = memory_kinds(device),
-		.force_flush = device_gpu_abilities(device).need_flush,
+
 		.speed_mbps = (int)device_speed_mbps(device),
 		.latency_us = device_latency_us(device),
 		.max_comms = CONNS_MAX,

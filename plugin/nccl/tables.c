@@ -67,8 +67,8 @@ static struct nccl_merge_v9 merge_as_v9(const struct nccl_merge_v12 *new)
 }
 
 #define FIELDS_V9 \
-	.force_flush = new.force_flush, .merge = merge_as_v9(&new.merge), \
-	.max_p2p_bytes = new.max_p2p_bytes, .max_coll_bytes = new.max_coll_bytes
+	.merge = merge_as_v9(&new.merge), .max_p2p_bytes = new.max_p2p_bytes, \
+	.max_coll_bytes = new.max_coll_bytes
 
 PROPERTIES(6, )
 PROPERTIES(7, )

@@ -35,7 +35,7 @@ static void want_transmit(struct peer *peer)
 
 static struct packet *last_packet(const struct stream *stream)
 {
-	return list_item(&stream->packets, stream->packets.previous, offsetof(struct packet, link));
+	return stream_busy(stream) ? owner_of(stream->packets.previous, struct packet, link) : NULL;
 }
 
 static struct packet *add_packet(struct peer *peer)
@@ -82,7 +82,7 @@ void *stream_add(struct peer *peer, enum record_type type, uint32_t subject, siz
 
 	if (peer->fate == FAILURE_RESOURCES)
 		return add_to_nowhere(peer);
-	if (!packet || packet->rail || packet->size + padded > PACKET_BYTES)
+	if (!stream_busy(stream) || packet->rail || packet->size + padded > PACKET_BYTES)
 		packet = add_packet(peer);
 	if (!packet)
 		return add_to_nowhere(peer);

@@ -124,7 +124,7 @@ static void advertise(struct conn *conn, const struct slot *slot)
 	struct advert_record *advert =
 		stream_add(conn_peer(conn), RECORD_ADVERT, conn->peer_reference, sizeof(*advert));
 
-	advert->record.detail = registration_on_gpu(slot->registration) ? DETAIL_GPU : 0;
+	advert->record.detail = region && region->range.on_gpu ? DETAIL_GPU : 0;
 	advert->address = region ? nic_remote_address(nic, region->range.base, slot->data) : 0;
 	advert->capacity = slot->capacity;
 	advert->tag = slot->tag;
