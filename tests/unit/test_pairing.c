@@ -9,31 +9,33 @@ static struct rail_graph choose(struct rail_graph open)
 	return chosen;
 }
 
-static void expect_edges(struct rail_graph graph, const uint32_t *edges)
+typedef uint32_t edge_list[DEVICE_RAILS_MAX];
+
+static void expect_edges(struct rail_graph graph, const edge_list edges)
 {
-	for (unsigned i = 0; i < graph.local_count; i++)
+	for (unsigned i = 0; i < DEVICE_RAILS_MAX; i++)
 		ck_assert_uint_eq(graph.edges[i], edges[i]);
 }
 
 TEST(where_every_pair_works_like_positions_pair_up)
 {
-	expect_edges(choose((struct rail_graph){4, 4, {15, 15, 15, 15}}), (uint32_t[]){1, 2, 4, 8});
+	expect_edges(choose((struct rail_graph){4, 4, {15, 15, 15, 15}}), (edge_list){1, 2, 4, 8});
 }
 
 TEST(crossed_cables_pair_as_they_are_plugged)
 {
-	expect_edges(choose((struct rail_graph){3, 3, {4, 1, 2}}), (uint32_t[]){4, 1, 2});
+	expect_edges(choose((struct rail_graph){3, 3, {4, 1, 2}}), (edge_list){4, 1, 2});
 }
 
 TEST(a_rail_gives_up_its_like_so_that_another_has_a_partner)
 {
-	expect_edges(choose((struct rail_graph){2, 2, {3, 1}}), (uint32_t[]){2, 1});
+	expect_edges(choose((struct rail_graph){2, 2, {3, 1}}), (edge_list){2, 1});
 }
 
 TEST(rails_left_over_share_the_others_evenly)
 {
-	expect_edges(choose((struct rail_graph){4, 2, {3, 3, 3, 3}}), (uint32_t[]){1, 2, 1, 2});
-	expect_edges(choose((struct rail_graph){1, 3, {7}}), (uint32_t[]){7});
+	expect_edges(choose((struct rail_graph){4, 2, {3, 3, 3, 3}}), (edge_list){1, 2, 1, 2});
+	expect_edges(choose((struct rail_graph){1, 3, {7}}), (edge_list){7});
 }
 
 TEST(in_any_graph_each_rail_that_can_be_used_is_and_no_closed_path_is_chosen)
