@@ -35,7 +35,7 @@ static void close_after_an_abort(struct link *link)
 }
 
 /* On abort NCCL deregisters, frees the buffers, and only then closes. */
-TEST_NETWORKS(nothing_is_written_after_deregistration_under_a_half_received_message)
+TEST_NETWORKS(nothing_is_written_after_deregistration_under_a_message_in_flight)
 {
 	struct link link = pair_open(0);
 	void *receive = post_recv(&link.rx, 0, HUGE);
