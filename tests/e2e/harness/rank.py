@@ -191,11 +191,14 @@ class Rank:
         self.process.kill()
         self.process.wait()
 
-    def exit(self):
-        """Waits for the process to call exit(), which it does without closing anything."""
+    def dismiss(self):
         self.resume()
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.close()
+
+    def exit(self):
+        """Waits for the process to call exit(), which it does without closing anything."""
+        self.dismiss()
         status = self.process.wait(PATIENCE)
         self.process.stdout.close()
         # libfabric's shm provider leaves its regions behind, unless every endpoint was closed.
@@ -275,6 +278,7 @@ class Job:
             for rank in self.ranks:
                 stack.callback(rank.kill)
             for rank in self.ranks:
+                rank.dismiss()
                 stack.callback(rank.exit)
 
 
