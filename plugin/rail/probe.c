@@ -137,6 +137,16 @@ void probe_redial(struct path *path)
 	path->established_on = 0;
 }
 
+/* Its detours are then tried only while the peer is silent, and there is nothing to mend. */
+static bool has_direct_route(const struct peer *peer, const struct rail *rail)
+{
+	for_each_path (path, peer) {
+		if (path->rail == rail && path->route.kind == ROUTE_DIRECT)
+			return true;
+	}
+	return false;
+}
+
 static void warn_of_detour(struct path *path)
 {
 	struct rail *rail = path->rail;
@@ -144,7 +154,8 @@ static void warn_of_detour(struct path *path)
 	char other[IF_NAMESIZE] = "another";
 	struct line who = {0};
 
-	if (path->route.kind != ROUTE_DETOUR || rail->warned_of_detour)
+	if (path->route.kind != ROUTE_DETOUR || rail->warned_of_detour ||
+	    has_direct_route(path->peer, rail))
 		return;
 	rail->warned_of_detour = true;
 	if_indextoname(path->route.interface, other);
