@@ -117,7 +117,7 @@ def test_waits_that_pass_the_threshold_and_end_get_no_blame(job, lab):
     snapshots = lab.session(host, events=["railscope:*", "--loglevel=INFO"], snapshot=True)
 
     def report_now():
-        shutil.rmtree(snapshots, ignore_errors=True)
+        """Of all the snapshots so far: each uses up a buffer, so the latest soon lacks the past."""
         lab.lttng(host, "snapshot", "record")
         return why(snapshots)
 
@@ -134,6 +134,7 @@ def test_waits_that_pass_the_threshold_and_end_get_no_blame(job, lab):
     # The first long wait cannot be told from a hang; those after it can.
     report_in_mid_wait()
     during = until(lambda: "as long ended before" in (r := report_in_mid_wait()).text and r)
+    time.sleep(2)
     after = until(lambda: "that wait has ended" in (r := report_now()).text and r)
     for report in (during, after):
         assert (report.verdict, report.findings, report.status) == ("slow", [], 0), report.text
