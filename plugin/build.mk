@@ -5,14 +5,15 @@ PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/gpu/cuda.c \
+	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/fabric/verbs.c plugin/gpu/cuda.c \
 	$(addprefix plugin/rail/,catalog.c device.c grouping.c name_filter.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda
 $(call objects,plugin/gpu/cuda.c): CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
 
-PACKAGES += libfabric libmnl hwloc
+# Of rdma-core, only the headers: its libraries are found at run time.
+PACKAGES += libfabric libmnl hwloc libibverbs librdmacm
 PRODUCTS += $(PLUGIN)
 
 # NCCL closes the library after its last communicator, but the timer may still have messages to

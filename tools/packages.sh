@@ -1,8 +1,8 @@
 #!/bin/sh
 # The system packages that Railscope needs, by their names in Debian 12 and Ubuntu 24.04.
 #
-#   packages.sh install build|test|lint   installs what is missing, as root or by sudo
-#   packages.sh explain build|test|lint   prints the line that would, and fails if one is needed
+#   packages.sh install build|test|verbs|lint   installs what is missing, as root or by sudo
+#   packages.sh explain build|test|verbs|lint   prints the line that would, and fails if one is needed
 set -eu
 
 build='
@@ -11,6 +11,8 @@ libc6-dev
 make
 pkg-config
 libfabric-dev
+libibverbs-dev
+librdmacm-dev
 libmnl-dev
 libhwloc-dev
 libjansson-dev
@@ -37,6 +39,15 @@ openssl
 openmpi-bin
 '
 
+verbs='
+check
+iproute2
+kmod
+busybox-static
+qemu-system-x86
+ibverbs-providers
+'
+
 lint='
 clang-format
 clang-tidy
@@ -44,7 +55,7 @@ shellcheck
 '
 
 usage() {
-	echo "Usage: $0 install|explain build|test|lint" >&2
+	echo "Usage: $0 install|explain build|test|verbs|lint" >&2
 	exit 2
 }
 
@@ -82,6 +93,7 @@ esac
 case $2 in
 build) wanted=$build ;;
 test) wanted=$build$test ;;
+verbs) wanted=$build$verbs ;;
 lint) wanted=$build$test$lint ;; # the tests' sources are linted too, and need their headers
 *) usage ;;
 esac

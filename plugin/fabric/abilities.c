@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "plugin/fabric/later_api.h"
+#include "plugin/fabric/verbs.h"
 
 static bool is_efa(const struct nic *nic)
 {
@@ -89,17 +90,25 @@ static bool nccl_may_use_ll128(void)
 	return (*protocols == '^') == !strcasestr(protocols, "LL128");
 }
 
+/* For one of libfabric's switches that is off by default. */
+static bool is_on(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && *value && !strchr("0fFnN", *value) && strcasecmp(value, "off") != 0;
+}
+
 static const char *why_unfit(const struct nic *nic)
 {
-	const char *writedata = getenv("FI_CXI_ENABLE_WRITEDATA");
-
 	if (is_efa(nic) && !nic->writes_in_order && nccl_may_use_ll128())
 		return "this EFA device cannot write 128 bytes in order, so NCCL's LL128 protocol "
 		       "would corrupt data. Set NCCL_PROTO=^LL128";
-	if (strcmp(nic->provider->name, "cxi") == 0 &&
-	    (!writedata || strpbrk(writedata, "0fFnN") == writedata))
+	if (strcmp(nic->provider->name, "cxi") == 0 && !is_on("FI_CXI_ENABLE_WRITEDATA"))
 		return "cxi delivers no completion data with writes unless it is told to. Use "
 		       "libfabric 2.5 or later, and set FI_CXI_ENABLE_WRITEDATA=1";
+	if (verbs_library(nic) && is_on("FI_OFI_RXM_USE_SRX"))
+		return "with a shared receive queue, verbs loses the completions of writes. Unset "
+		       "FI_OFI_RXM_USE_SRX";
 	return NULL;
 }
 

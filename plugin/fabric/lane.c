@@ -6,15 +6,20 @@
 #include "plugin/fabric/abilities.h"
 #include "plugin/fabric/lane_parts.h"
 #include "plugin/fabric/later_api.h"
+#include "plugin/fabric/memlock.h"
 #include "plugin/fabric/sockets.h"
+#include "plugin/fabric/verbs.h"
 
 enum {
 	RECEIVE_BLOCKS = 2,
 	CATCHERS = 256,
 	NAMES_TRIED = 64,
 	COMPLETIONS = 4096,
+	CATCH_UP_POLLS = 8,
 	DRAIN_POLLS_MAX = 10000
 };
+/* For messages, the writer and the target. The other two open only after trouble. */
+enum { USUAL_ENDPOINTS = 3 };
 
 /*
  * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
@@ -29,6 +34,35 @@ static struct {
 const char *lane_error_text(int error)
 {
 	return fi_strerror(-error);
+}
+
+void lane_explain_error(struct line *line, const struct nic *nic, int error)
+{
+	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(nic);
+
+	line_add(line, "%s.", lane_error_text(error));
+	if (error == -FI_ENOMEM && needed)
+		line_add(line, " A rail needs %zu bytes of locked memory in each communicator.",
+			 needed);
+	if (error == -FI_ENOMEM && nic->provider->kind == PROVIDER_RDMA)
+		memlock_explain(line);
+	else if (error == -FI_EINVAL && needed)
+		line_add(line, " If the NIC's completion queues are small and the program starts "
+			       "libfabric before NCCL does, set FI_UNIVERSE_SIZE=64.");
+	else
+		line_add(line, " Check the NIC, and the limits on open files and locked memory "
+			       "(ulimit -n, ulimit -l).");
+}
+
+/* RxM pins its buffers as it connects, and a failure then looks like a peer that never answers. */
+static int set_memory_aside(struct lane *lane)
+{
+	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(lane->nic);
+
+	if (needed && !memlock_take(MEMLOCK_SET_ASIDE, needed))
+		return -FI_ENOMEM;
+	lane->set_aside = needed;
+	return 0;
 }
 
 static int open_endpoint(struct lane *lane, enum endpoint role)
@@ -123,6 +157,10 @@ static int open_parts(struct lane *lane, int traffic_class)
 	int error = fi_fabric(info->fabric_attr, &lane->fabric, NULL);
 
 	if (!error)
+		error = set_memory_aside(lane);
+	if (!error)
+		error = dialler_open(lane->nic, &lane->dialler);
+	if (!error)
 		error = fi_domain(lane->fabric, info, &lane->domain, NULL);
 	if (!error)
 		error = fi_cq_open(lane->domain, &queue, &lane->completions, NULL);
@@ -195,6 +233,9 @@ static void close_endpoint(struct lane *lane, struct fid_ep *ep)
 	/* A read of no entries only drives the provider. */
 	if (lane->nic->interface && !name_endpoint(ep, &name) && sockets_shut_down(&name))
 		fi_cq_read(lane->completions, NULL, 0);
+	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
+	for (int i = verbs_library(lane->nic) ? CATCH_UP_POLLS : 0; i > 0; i--)
+		fi_cq_read(lane->completions, NULL, 0);
 	fi_close(&ep->fid);
 }
 
@@ -207,6 +248,8 @@ static void close_parts(struct lane *lane)
 			close_endpoint(lane, lane->endpoints[role].ep);
 	}
 	lane_free_buffers(lane);
+	dialler_close(lane->dialler);
+	memlock_return(MEMLOCK_SET_ASIDE, lane->set_aside);
 	CLOSE_IF_OPEN(lane->addresses);
 	CLOSE_IF_OPEN(lane->completions);
 	CLOSE_IF_OPEN(lane->domain);
@@ -249,6 +292,7 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	if (!old)
 		return;
 	lane->endpoints[role].ep = NULL;
+	dialler_doubt(lane->dialler, role);
 	lane->own_target = 0;
 	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
@@ -280,7 +324,8 @@ destination lane_resolve(struct lane *lane, const struct address *address)
 
 	if (!nic_can_address(lane->nic, address))
 		return 0;
-	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1) {
+	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1 ||
+	    !dialler_add(lane->dialler, resolved + 1, address)) {
 		lane->counters->errors++;
 		return 0;
 	}

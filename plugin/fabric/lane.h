@@ -81,6 +81,8 @@ struct lane;
 
 /* Functions that return an int return 0 or a negative libfabric error. */
 const char *lane_error_text(int error);
+/* Adds that text for an error in opening a lane, and what to do about it. */
+void lane_explain_error(struct line *line, const struct nic *nic, int error);
 
 /* The traffic class is NCCL's: an IP type-of-service byte, or -1. */
 int lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,

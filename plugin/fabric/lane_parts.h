@@ -7,7 +7,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
-#include "plugin/fabric/lane.h"
+#include "plugin/fabric/dialler.h"
 
 _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct fi_context2),
 	       "providers may use a whole fi_context2");
@@ -29,9 +29,10 @@ struct lane {
 	struct rail_counters *counters;
 	size_t inject_bytes;
 	size_t message_limit;
-	struct list unposted; /* receive buffers that the provider has yet to take */
-	struct list catchers; /* likewise */
-	struct list idle;     /* send buffers */
+	struct dialler *dialler; /* NULL for most providers */
+	struct list unposted;	 /* receive buffers that the provider has yet to take */
+	struct list catchers;	 /* likewise */
+	struct list idle;	 /* send buffers */
 
 	struct {
 		struct fid_ep *ep;
@@ -49,6 +50,7 @@ struct lane {
 	struct fid_av *addresses;
 	struct list blocks; /* the memory of all buffers */
 	unsigned block_count;
+	size_t set_aside; /* of locked memory, for the provider */
 	struct list parked;
 	bool renewing; /* cancellations are expected, and are not errors */
 };

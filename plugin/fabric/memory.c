@@ -4,6 +4,8 @@
 #include "plugin/base/random.h"
 #include "plugin/fabric/lane_parts.h"
 #include "plugin/fabric/later_api.h"
+#include "plugin/fabric/memlock.h"
+#include "plugin/fabric/verbs.h"
 
 /*
  * Sends to a peer that has stopped keep their buffers, so the supply grows rather than let one
@@ -57,12 +59,13 @@ static int register_range(struct lane *lane, const struct memory_range *range,
 			 .iface = range->on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
 			 .device.cuda = range->gpu},
 	};
+	uint64_t flags = (range->by_dmabuf ? REGISTER_DMABUF : 0) |
+			 (verbs_library(lane->nic) ? VERBS_BYPASS_CACHE : 0);
 	int error = -FI_ENOKEY;
 
 	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++) {
 		roomy.attr.requested_key = random_key(lane);
-		error = fi_mr_regattr(lane->domain, &roomy.attr,
-				      range->by_dmabuf ? REGISTER_DMABUF : 0, registration);
+		error = fi_mr_regattr(lane->domain, &roomy.attr, flags, registration);
 	}
 	return error;
 }
@@ -116,12 +119,11 @@ int lane_bind_memory(struct lane *lane, enum endpoint role, struct fid_ep *ep)
 	return 0;
 }
 
-int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory)
+static int register_or_bind(struct lane *lane, struct lane_memory *memory)
 {
+	const struct memory_range *range = memory->range;
 	enum endpoint role = endpoint_for(range);
 
-	*memory = (struct lane_memory){.range = range};
-	list_init(&memory->link);
 	if (!nic_keys_end_with_target(lane->nic))
 		return open_memory(lane, memory, NULL);
 	/* Such a provider takes host memory as it is, and so renewals need not wait for that. */
@@ -137,12 +139,33 @@ int lane_register(struct lane *lane, const struct memory_range *range, struct la
 	return error;
 }
 
+static size_t locked_bytes(const struct memory_range *range)
+{
+	return range->on_gpu ? 0 : range->size;
+}
+
+int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory)
+{
+	*memory = (struct lane_memory){0};
+	if (!memlock_take(MEMLOCK_REGISTERED, locked_bytes(range)))
+		return -FI_ENOMEM;
+	memory->range = range;
+	list_init(&memory->link);
+
+	int error = register_or_bind(lane, memory);
+
+	if (error)
+		lane_deregister(memory);
+	return error;
+}
+
 void lane_deregister(struct lane_memory *memory)
 {
 	if (!memory->range)
 		return;
 	close_memory(memory);
 	list_remove(&memory->link);
+	memlock_return(MEMLOCK_REGISTERED, locked_bytes(memory->range));
 	memory->range = NULL;
 }
 

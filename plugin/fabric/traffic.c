@@ -14,8 +14,18 @@ static bool accepted(struct lane *lane, ssize_t result)
 	return result == 0;
 }
 
-static struct fid_ep *endpoint(struct lane *lane, enum endpoint role)
+static bool posted(struct lane *lane, enum endpoint role, destination to, ssize_t result)
 {
+	if (lane->dialler)
+		dialler_note(lane->dialler, role, to, result);
+	return accepted(lane, result);
+}
+
+/* NULL if nothing can be posted there now. */
+static struct fid_ep *endpoint(struct lane *lane, enum endpoint role, destination to)
+{
+	if (lane->dialler && !dialler_allows(lane->dialler, role, to))
+		return NULL;
 	if (!lane->endpoints[role].ep)
 		lane_need_endpoint(lane, role);
 	return lane->endpoints[role].ep;
@@ -55,12 +65,12 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 	if (lane->nic->provider->kind == PROVIDER_LOCAL)
 		role = ENDPOINT_MESSAGES;
 
-	struct fid_ep *ep = endpoint(lane, role);
+	struct fid_ep *ep = endpoint(lane, role, to);
 
 	if (!ep)
 		return false;
 	if (size <= lane->inject_bytes)
-		return accepted(lane, fi_inject(ep, bytes, size, to - 1));
+		return posted(lane, role, to, fi_inject(ep, bytes, size, to - 1));
 	if (list_empty(&lane->idle) && lane_add_buffers(lane, &lane->idle, OP_SEND))
 		return false;
 
@@ -68,8 +78,8 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 	struct buffer *buffer = owner_of(lane->idle.previous, struct buffer, op.link);
 
 	memcpy(buffer->bytes, bytes, size);
-	if (!accepted(lane,
-		      fi_send(ep, buffer->bytes, size, buffer->descriptor, to - 1, &buffer->op)))
+	if (!posted(lane, role, to,
+		    fi_send(ep, buffer->bytes, size, buffer->descriptor, to - 1, &buffer->op)))
 		return false;
 	list_remove(&buffer->op.link);
 	list_append(&lane->endpoints[role].pending, &buffer->op.link);
@@ -78,11 +88,12 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 
 bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_op *op)
 {
-	struct fid_ep *ep = endpoint(lane, ENDPOINT_WRITER);
+	struct fid_ep *ep = endpoint(lane, ENDPOINT_WRITER, write->to);
 
-	if (!ep || !accepted(lane, fi_writedata(ep, write->from, write->size,
-						write->memory->descriptor, write->data,
-						write->to - 1, write->address, write->key, op)))
+	if (!ep ||
+	    !posted(lane, ENDPOINT_WRITER, write->to,
+		    fi_writedata(ep, write->from, write->size, write->memory->descriptor,
+				 write->data, write->to - 1, write->address, write->key, op)))
 		return false;
 	op->kind = OP_WRITE;
 	list_append(&lane->endpoints[ENDPOINT_WRITER].pending, &op->link);
@@ -161,6 +172,9 @@ static unsigned handle_error(struct lane *lane)
 		lane->counters->dropped_messages++;
 	else if (!lane->renewing)
 		lane->counters->errors++;
+	/* The entry does not say whose connection it was. */
+	for (int role = 0; role < ENDPOINT_COUNT && !lane->renewing; role++)
+		dialler_doubt(lane->dialler, (enum endpoint)role);
 	if (op_of(lane, entry.op_context, entry.flags))
 		lane_finish(lane, entry.op_context, false);
 	return 1;

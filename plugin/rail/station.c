@@ -84,12 +84,14 @@ static void open_lane(struct rail *rail, int traffic_class)
 		error = lane_address(rail->lane, ENDPOINT_MESSAGES, &told->address);
 	if (!error)
 		return;
-	log_warn("cannot open rail %s: %s. Check the NIC, and the limits on open files and locked "
-		 "memory (ulimit -n, ulimit -l).",
-		 rail->spec->label, lane_error_text(error));
 	if (rail->lane)
 		lane_close(rail->lane);
 	rail->lane = NULL;
+
+	struct line why = {0};
+
+	lane_explain_error(&why, rail->spec->nic, error);
+	log_warn("cannot open rail %s: %s", rail->spec->label, why.s);
 }
 
 static bool open_rails(struct station *station, int traffic_class)

@@ -1,10 +1,11 @@
 #include "plugin/transfer/region.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "plugin/fabric/memlock.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -29,6 +30,17 @@ static void free_region(struct hub *hub, struct region *region)
 	free(region);
 }
 
+static void warn_of_refusal(const struct memory_range *range, const struct rail *rail, int error)
+{
+	struct line account = {0};
+
+	if (!range->on_gpu)
+		memlock_explain(&account);
+	log_warn("cannot register %zu bytes of %s memory on rail %s: %s.%s", range->size,
+		 range->on_gpu ? "GPU" : "host", rail->spec->label, lane_error_text(error),
+		 account.s);
+}
+
 static bool register_on_rails(struct hub *hub, struct region *region)
 {
 	for_each_rail (rail, &hub->station) {
@@ -38,12 +50,7 @@ static bool register_on_rails(struct hub *hub, struct region *region)
 				    : 0;
 
 		if (error) {
-			log_warn("cannot register %zu bytes on rail %s, with %" PRIu64
-				 " registered "
-				 "by this communicator: %s. Check the limit on locked memory "
-				 "(ulimit -l).",
-				 region->range.size, rail->spec->label,
-				 hub->counters->registered_bytes, lane_error_text(error));
+			warn_of_refusal(&region->range, rail, error);
 			return false;
 		}
 	}
