@@ -60,6 +60,9 @@ __attribute__((constructor)) static void prepare(void)
 	setenv("RAILSCOPE_TRACE", "off", 1);
 	use_fabric(FOUR_RAILS);
 
+	/* On verbs, the plugin has to be the one that starts it. */
+	if (getenv("TEST_RAILS"))
+		return;
 	if (!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
 		fi_freeinfo(providers);
 }
@@ -80,7 +83,9 @@ void use_fabric(enum fabric fabric)
 	static const char *const rails[] = {
 		[ONE_RAIL] = "lo", [FOUR_RAILS] = "lo,lo,lo,lo", [SHARED_MEMORY] = ""};
 
-	setenv("RAILSCOPE_RAILS", rails[fabric], 1);
+	const char *chosen = fabric == FOUR_RAILS ? getenv("TEST_RAILS") : NULL;
+
+	setenv("RAILSCOPE_RAILS", chosen ? chosen : rails[fabric], 1);
 	setenv("RAILSCOPE_PROVIDER", fabric == SHARED_MEMORY ? "shm" : "", 1);
 }
 

@@ -14,7 +14,7 @@ enum { COMM_ID = 0xc0ffee };
 /* What the plugin promises its callers. */
 enum { EAGER_BYTES = 4096, GROUP = 8, SENDS_IN_FLIGHT = NCCL_RECEIVES_IN_FLIGHT * GROUP };
 
-/* Every test starts with four loopback rails, and with a state directory of its own. */
+/* A test starts with a state directory of its own, and four loopback rails or else TEST_RAILS. */
 enum fabric { ONE_RAIL, FOUR_RAILS, SHARED_MEMORY, FABRIC_COUNT };
 
 void use_fabric(enum fabric fabric);

@@ -1,6 +1,6 @@
 /*
  * Check tests that register themselves. Link with suite.c, which has main(); each test runs in a
- * process of its own, and `PROGRAM WORD` runs those whose file or name contains the word.
+ * process of its own, and `PROGRAM WORD...` runs those whose file or name contains a word.
  *
  *	TEST(an_empty_pool_has_nothing_to_give)
  *	{
