@@ -51,7 +51,8 @@ for program; do
 done >"$results/programs.outcomes" &
 
 # Debian's pytest belongs to the system's Python, which need not be the first on PATH.
-/usr/bin/python3 -m pytest "${TEST_SUITE:-tests/e2e}" -q -n "$jobs" \
+# shellcheck disable=SC2086 # a list of words
+/usr/bin/python3 -m pytest ${TEST_SUITE:-tests/e2e} -q -n "$jobs" \
 	--outcomes="$results/pytest.outcomes" ||
 	grep -qsx failed "$results/pytest.outcomes" || echo failed >>"$results/pytest.outcomes"
 wait
