@@ -31,7 +31,8 @@ mkdir -p "$results"
 run_program() {
 	log=$results/$(basename "$1")
 	status=0
-	CK_TAP_LOG_FILE_NAME=$log.tap timeout 900 "$1" >"$log.log" 2>&1 || status=$?
+	CK_TAP_LOG_FILE_NAME=$log.tap timeout --foreground 900 "$1" >"$log.log" 2>&1 ||
+		status=$?
 	touch "$log.tap"
 	sed -n 's/^ok .*/passed/p; s/^not ok .*/failed/p' "$log.tap"
 	case $status in
@@ -49,6 +50,8 @@ count() {
 for program; do
 	run_program "$program"
 done >"$results/programs.outcomes" &
+# A background job ignores Ctrl-C, and would go on to the next program.
+trap 'kill $! 2>/dev/null; exit 130' INT TERM
 
 # Debian's pytest belongs to the system's Python, which need not be the first on PATH.
 # shellcheck disable=SC2086 # a list of words
