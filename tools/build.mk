@@ -14,6 +14,6 @@ $(TOOL): $(sort $(TOOL_OBJECTS))
 
 .PHONY: bench
 
-# BENCH_OPTIONS reaches each sweep, as in BENCH_OPTIONS='--versus /path/to/another/plugin.so'.
-bench: $(TOOL) $(PLUGIN)
-	@tools/bench/suite.sh $(TOOL) $(BENCH_OPTIONS)
+# PEERS lists other NCCL network plugins to compare with, by their paths.
+bench: all
+	@tools/bench/suite.sh $(TOOL) $(PEERS)

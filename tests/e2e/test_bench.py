@@ -125,3 +125,13 @@ def test_failover_shapes_the_rails(shell, network, arguments, capacities):
     assert report["recovery_seconds"] is None
     # Load can only lower this. The margin is for the shaper's burst and the window.
     assert 0 < report["phases"][-1]["of_capacity"] < 1.3
+
+
+def test_scale_reports_each_figure(shell):
+    small = ["--connections", "50", "--peers", "2", "--busy", "2", "--time", "200ms", "--runs", "1"]
+    report = shell.run("bench", "scale", *small, "--rails", "lo,lo", "--json").json
+    figures = {name: figure["median"] for name, figure in report.items()}
+    assert len(figures) == 6
+    assert all(value > 0 for value in figures.values())
+    ratio = figures["crowded_empty_test_ns"] / figures["empty_test_ns"]
+    assert figures["empty_test_ratio"] == pytest.approx(ratio, rel=1e-3)

@@ -11,6 +11,7 @@
 #include "nccl_abi.h"
 #include "plugin/base/parse.h"
 #include "tools/bench/failover.h"
+#include "tools/bench/scale.h"
 #include "tools/bench/sweep.h"
 #include "tools/commands.h"
 #include "tools/install.h"
@@ -22,10 +23,10 @@
 
 static const char about[] =
 	"Usage: railscope bench [OPTION]...\n"
-	"  or:  railscope bench failover [OPTION]...\n"
+	"  or:  railscope bench failover|scale [OPTION]...\n"
 	"Measures latency, message rate and bandwidth by size between two processes, through\n"
 	"an NCCL network plugin. They run on this host, unless it is started on two, as\n"
-	"'railscope check' is. 'railscope bench failover --help' describes the second form.\n";
+	"'railscope check' is. The other two forms have a --help of their own.\n";
 
 static struct launch launch = LAUNCH_DEFAULTS;
 static int other_host = -1; /* the channel to it */
@@ -278,6 +279,10 @@ int bench_main(int argc, char **argv)
 	if (argc > 1 && !strcmp(argv[1], "failover")) {
 		argv[1] = program_invocation_short_name = "railscope bench failover";
 		return failover_main(argc - 1, argv + 1);
+	}
+	if (argc > 1 && !strcmp(argv[1], "scale")) {
+		argv[1] = program_invocation_short_name = "railscope bench scale";
+		return scale_main(argc - 1, argv + 1);
 	}
 	if (!options_read(argc, argv, about, rows, &status))
 		return status;

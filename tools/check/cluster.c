@@ -1,21 +1,10 @@
 #include "tools/check/cluster.h"
 
-#include <err.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/commands.h"
 #include "tools/report.h"
-
-void *must_allocate(size_t count, size_t size)
-{
-	void *memory = calloc(count ? count : 1, size);
-
-	if (!memory)
-		errx(EXIT_CANNOT_RUN, "out of memory");
-	return memory;
-}
 
 void cluster_init(struct cluster *cluster, const struct arrival *arrivals, int size)
 {

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "tools/check/protocol.h"
+#include "tools/run/child.h"
 #include "tools/run/gather.h"
 
 /* clang-format off */
@@ -124,7 +125,5 @@ struct rail_summary summarise_rail(const struct cluster *cluster, const struct m
 /* Sets every member's usual_rates from what has been measured so far. */
 void cluster_find_usual_rates(struct cluster *cluster);
 bool route_is_slow(const struct cluster *cluster, int place, int hop, unsigned rail);
-
-void *must_allocate(size_t count, size_t size);
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -137,6 +138,25 @@ int children_wait(struct child *children, size_t count)
 	for (size_t i = 0; i < count; i++)
 		child_stop(&children[i], SIGKILL);
 	return worst;
+}
+
+void allow_many_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+void *must_allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count ? count : 1, size);
+
+	if (!memory)
+		errx(EXIT_CANNOT_RUN, "out of memory");
+	return memory;
 }
 
 void *shared_alloc(size_t bytes)

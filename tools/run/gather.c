@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -175,16 +174,6 @@ static void name_the_absent(const struct launch *launch, struct arrival *arrival
 			 hosts->names[absent_hosts == absent_ranks
 					      ? next++
 					      : rank / (launch->size / hosts->count)]);
-	}
-}
-
-static void allow_many_descriptors(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
 	}
 }
 
