@@ -31,11 +31,14 @@ recorded() {
 # Polls that find nothing count too, so this is an upper bound.
 instructions() {
 	rm -f "$work"/callgrind.*
-	RAILSCOPE_PROVIDER=shm valgrind --quiet --tool=callgrind --callgrind-out-file="$work/callgrind.%p" \
+	RAILSCOPE_PROVIDER=shm valgrind --quiet --tool=callgrind --compress-strings=no \
+		--callgrind-out-file="$work/callgrind.%p" \
 		"$railscope" bench --sizes 8 --only bandwidth --iterations "$1" >/dev/null 2>&1
-	for profile in "$work"/callgrind.*; do
-		callgrind_annotate --threshold=100 --auto=no "$profile"
-	done | awk '/libnccl-net-railscope/ { gsub(",", "", $1); sum += $1 } END { print sum + 0 }'
+	# The line after calls= holds the callee's cost.
+	awk '/^ob=/ { ours = /libnccl-net-railscope/ }
+	     /^calls=/ { getline; next }
+	     ours && /^[0-9+*-]/ { sum += $2 }
+	     END { printf "%.0f", sum }' "$work"/callgrind.*
 }
 
 echo "# $(sed -n 's/^model name.*: //p' /proc/cpuinfo | head -n 1), $(nproc) CPUs," \
@@ -63,7 +66,7 @@ measure "$railscope" bench failover --speeds 1000,1000,500,100 --new-speeds 100,
 measure "$railscope" bench failover
 measure "$railscope" bench failover --outage 30s
 
-if command -v callgrind_annotate >/dev/null; then
+if command -v valgrind >/dev/null; then
 	echo "
 # the plugin's instructions for an 8 B message on shm, both ends together:" \
 		"$((($(instructions 60000) - $(instructions 10000)) / 50000))"
