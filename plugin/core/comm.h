@@ -13,7 +13,8 @@
 
 struct comm {
 	struct lock lock;
-	bool frozen; /* the process is exiting, and libfabric may be gone */
+	atomic_bool
+		frozen; /* the process is exiting, or is a fork's child: no call does anything */
 	uint64_t id;
 	int traffic_class; /* for hubs that are yet to open */
 	struct state_comm_slot *slot;

@@ -31,7 +31,7 @@ static void after_fork_in_child(void)
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
 	roster_disown();
-	state_disown();
+	observe_disown();
 }
 
 static void on_thread_exit(void *comm)
@@ -132,8 +132,11 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 void process_finalize(struct comm *comm)
 {
 	pthread_mutex_lock(&life_lock);
-	if (!exiting)
-		roster_end(comm);
+	if (comm->frozen) {
+		pthread_mutex_unlock(&life_lock);
+		return;
+	}
+	roster_end(comm);
 	if (--open_comms == 0 && !configured_for_good)
 		merges_uncount(&merges);
 	if (roster_empty())

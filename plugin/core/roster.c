@@ -169,7 +169,8 @@ int64_t roster_tick(void)
 
 static void freeze(struct comm *comm, int64_t deadline)
 {
-	if (!lock_take_within(&comm->lock, LOCK_PATIENCE))
+	comm->frozen = true;
+	if (!lock_take_within(&comm->lock, EXIT_PATIENCE))
 		return;
 	for_each_hub (hub, comm) {
 		streams_release_acks(&hub->station);
@@ -179,7 +180,6 @@ static void freeze(struct comm *comm, int64_t deadline)
 		if (!stand_in(comm, UINT64_MAX))
 			usleep(200);
 	}
-	comm->frozen = true;
 	lock_release(&comm->lock);
 	/* Nobody can still be using one that has ended, and `shm` would leave its files behind. */
 	if (comm->linger_until)

@@ -51,7 +51,6 @@ static struct {
 	int (*device_count)(int *count);
 	int (*attribute)(int *value, int attribute, int device);
 	int (*pointer_attributes)(struct pointer_attributes *attributes, const void *pointer);
-	int (*get_device)(int *device);
 	int (*set_device)(int device);
 	int (*flush)(int target, int scope);
 	int (*driver_attribute)(int *value, int attribute, int device);
@@ -82,7 +81,6 @@ static void load(void)
 	cuda.device_count = dlsym(runtime, "cudaGetDeviceCount");
 	cuda.attribute = dlsym(runtime, "cudaDeviceGetAttribute");
 	cuda.pointer_attributes = dlsym(runtime, "cudaPointerGetAttributes");
-	cuda.get_device = dlsym(runtime, "cudaGetDevice");
 	cuda.set_device = dlsym(runtime, "cudaSetDevice");
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
 	cuda.driver_attribute = driver ? dlsym(driver, "cuDeviceGetAttribute") : NULL;
@@ -151,17 +149,12 @@ int gpu_of(const void *memory)
 	return attributes.device;
 }
 
+/*
+ * NCCL's threads have this GPU as their device already. The timer keeps it, since going back to
+ * its default would make a context on GPU 0.
+ */
 bool gpu_flush(int gpu)
 {
-	int before;
-
-	if (!cuda.flush || !cuda.get_device || !cuda.set_device || cuda.get_device(&before) ||
-	    (before != gpu && cuda.set_device(gpu)))
-		return false;
-
-	bool flushed = cuda.flush(FLUSH_CURRENT_DEVICE, FLUSH_TO_OWNER) == 0;
-
-	if (before != gpu)
-		cuda.set_device(before);
-	return flushed;
+	return cuda.flush && cuda.set_device && !cuda.set_device(gpu) &&
+	       !cuda.flush(FLUSH_CURRENT_DEVICE, FLUSH_TO_OWNER);
 }

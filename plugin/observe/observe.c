@@ -8,6 +8,7 @@
 
 #include "plugin/base/clock.h"
 #include "plugin/base/settings.h"
+#include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
 
 #define QUOTE(name)	  #name
@@ -55,6 +56,13 @@ bool observe_start(void)
 	source.self = state->header.self;
 	memcpy(source.job_id, state->header.job_id, sizeof(source.job_id));
 	return true;
+}
+
+void observe_disown(void)
+{
+	ring_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	slots_disown();
+	state_disown();
 }
 
 /* Readers copy an entry from front to back, so it is written from back to front. */

@@ -10,6 +10,9 @@
 /* Opens the state file and loads the tracer, as the settings say. Fails only for memory. */
 bool observe_start(void);
 
+/* In the child of a fork, where another thread may have held any lock. */
+void observe_disown(void);
+
 /* A `routine` event tells nothing new. It is traced, but pushes no other out of the ring. */
 void observe_event(const struct event *event, bool routine);
 void observe_waiting(const struct wait *wait);

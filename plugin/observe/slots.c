@@ -159,6 +159,11 @@ void slots_release_comm(struct state_comm_slot *slot)
 	free_if_unpublished(slot);
 }
 
+void slots_disown(void)
+{
+	slots_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 void slots_name_comm(uint64_t id, const char *name, int rank, int size)
 {
 	pthread_mutex_lock(&slots_lock);

@@ -15,6 +15,9 @@ struct state_comm_slot *slots_claim_comm(uint64_t id);
 void slots_release_rail(struct state_rail_slot *slot);
 void slots_release_comm(struct state_comm_slot *slot);
 
+/* In the child of a fork. */
+void slots_disown(void);
+
 /* What NCCL's profiler hook tells of a communicator, which it does after the plugin's init. */
 void slots_name_comm(uint64_t id, const char *name, int rank, int size);
 

@@ -65,6 +65,8 @@ void health_note_answer(struct path *path, int64_t stamp)
 	bool doubted = path_doubtful(path);
 
 	health_note_life(path, peer_silence(peer));
+	if (peer->fate == FAILURE_PEER_LOST)
+		peer->fate = FAILURE_NONE;
 	path->answered_stamp = stamp;
 	path->unanswered_since = path->refused_since = 0;
 	path->failures = path->witnessed = 0;
@@ -280,7 +282,7 @@ static void knock(struct peer *peer)
 			MAX(refused_since, path->refused_since ? path->refused_since : NEVER);
 	}
 	if (refused_since && now - refused_since >= LOST_AFTER)
-		peer->fate = FAILURE_PEER_LOST;
+		peer->fate = peer->fate ? peer->fate : FAILURE_PEER_LOST;
 }
 
 static bool is_worrying(const struct peer *peer)
@@ -301,8 +303,9 @@ static bool is_worrying(const struct peer *peer)
 
 static bool is_needed(const struct peer *peer)
 {
+	/* A firewall's resets look like a death too, and may end. */
 	if (peer->fate)
-		return false;
+		return peer->fate == FAILURE_PEER_LOST && peer->users;
 	if (peer->users || peer->station->now < peer->wanted_until)
 		return true;
 	return stream_busy(&peer->stream) && peer_silence(peer) < settings.peer_timeout;

@@ -72,7 +72,7 @@ struct path {
 	unsigned flaps;
 	int64_t slow_since;
 	unsigned stalls;     /* with no stripe delivered in between */
-	unsigned rejections; /* likewise: epochs that ended because a write failed */
+	unsigned rejections; /* likewise: epochs that ended because writes failed or were refused */
 	int64_t failed_at;
 	int64_t held_until;
 };

@@ -6,16 +6,21 @@
 /* A scout that is older may still be waiting out a dial that it began while the rail was dead. */
 #define SCOUT_FRESH_FOR (200 * NS_PER_MS)
 
-/* One at a time on each rail, which bounds what strangers can cost. */
+/* Each address that is answered stays in the address vector. */
+enum { STRANGERS_MAX = 1024 };
+
+/* One at a time on each rail. */
 static void owe_rebuff(struct rail *rail, const struct probe *probe, const struct address *from,
 		       enum probe_result result)
 {
 	struct station *station = rail->station;
 	struct rebuff *rebuff = &station->rebuffs[rail->index];
-	destination to = lane_resolve(rail->lane, from);
+	destination to = rail->strangers < STRANGERS_MAX ? lane_resolve(rail->lane, from) : 0;
 
 	if (!to)
 		return;
+	rail->strangers += to > rail->last_stranger;
+	rail->last_stranger = MAX(rail->last_stranger, to);
 	*rebuff = (struct rebuff){
 		.rail = rail,
 		.to = to,
@@ -124,9 +129,11 @@ bool reply_take_probe(struct rail *rail, const struct probe *probe, size_t size)
 
 	if (!peer || probe->header.rail >= peer->rail_count || probe->endpoint > ENDPOINT_SCOUT)
 		return false;
-	/* Its old connections have failed, but evidently it can make new ones. */
-	if (peer->fate == FAILURE_PEER_LOST)
+	/* It seemed gone, and evidently is not. */
+	if (peer->fate == FAILURE_PEER_LOST) {
 		peer->fate = FAILURE_NONE;
+		peer_wake(peer);
+	}
 	/* Our stream to it has ended unannounced, so only silence can end its waits. */
 	if (peer->fate != FAILURE_RESOURCES)
 		owe_reply(peer_path(peer, rail->index, probe->header.rail), probe);

@@ -30,6 +30,8 @@ struct rail {
 	uint8_t index;
 	uint8_t renewals; /* a bit for each endpoint to renew */
 	bool warned_of_detour;
+	unsigned strangers; /* addresses resolved only for a rebuff */
+	destination last_stranger;
 	int64_t used_since[ENDPOINT_COUNT]; /* 0 for one that has sent nothing */
 	const struct rail_spec *spec;
 	struct state_rail_slot *slot;

@@ -153,7 +153,7 @@ static void withdraw(struct conn *conn, enum failure told)
 	if (!conn->partner || conn->close_sent)
 		return;
 	conn->close_sent = true;
-	if (known_to_peer && !conn->peer_gone)
+	if (known_to_peer && (!conn->peer_gone || conn->peer_gone == FAILURE_PEER_LOST))
 		conn_send_close(conn_peer(conn), conn->peer_reference, conn->id,
 				sends ? DIRECTION_RECV : DIRECTION_SEND, told);
 	if (sends)

@@ -31,7 +31,7 @@ void conn_fail_for_peer(struct conn *conn)
 
 void conn_lose_peer(struct conn *conn, enum failure reason)
 {
-	if (!conn->peer_gone)
+	if (!conn->peer_gone || conn->peer_gone == FAILURE_PEER_LOST)
 		conn->peer_gone = reason;
 	if (needs_peer(conn))
 		conn_fail_for_peer(conn);
@@ -53,7 +53,9 @@ static void time_out(struct conn *conn, enum failure failure, const char *what, 
 /* Once the peer has our half of the handshake, it has the patience that a connected one gets. */
 static void check_conn(struct conn *conn, int64_t silence, int64_t blockage)
 {
-	int64_t waited = conn_now(conn) - conn->progress_at;
+	/* A whole job can be suspended, and the rank that resumes first must not blame the others.
+	 */
+	int64_t waited = conn_now(conn) - MAX(conn->progress_at, conn->hub->resumed_at);
 
 	if (!needs_peer(conn))
 		return;
@@ -72,6 +74,15 @@ static void check_conn(struct conn *conn, int64_t silence, int64_t blockage)
 	}
 }
 
+/* A peer that seemed lost has answered. Connections that had no work meanwhile carry on. */
+static void regain_peer(struct partner *partner)
+{
+	list_for_each (conn, &partner->conns, struct conn, partner_link) {
+		if (conn->peer_gone == FAILURE_PEER_LOST)
+			conn->peer_gone = FAILURE_NONE;
+	}
+}
+
 void deadlines_check(struct partner *partner)
 {
 	struct peer *peer = partner->peer;
@@ -82,6 +93,9 @@ void deadlines_check(struct partner *partner)
 	int64_t silence = peer_silence(peer);
 	int64_t blockage = partner->backlog ? peer->station->now - partner->progress_at : 0;
 
+	if (partner->lost && !peer->fate)
+		regain_peer(partner);
+	partner->lost = peer->fate == FAILURE_PEER_LOST;
 	if (blockage > NS_PER_S)
 		stripes_reclaim_landed(partner);
 	if (!peer->fate &&

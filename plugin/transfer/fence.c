@@ -103,9 +103,14 @@ bool fence_writer_is_known(struct partner *partner, struct rail *rail)
 
 	if (!nic_must_know_writer(rail->spec->nic))
 		return true;
-	if (partner->writers_told >> rail->index & 1)
-		return stream_delivered(&partner->peer->stream,
-					partner->writers_marks[rail->index]);
+	if (partner->writers_told >> rail->index & 1) {
+		const struct stream *stream = &partner->peer->stream;
+		uint32_t mark = partner->writers_marks[rail->index];
+
+		/* Only a mark that is still in the stream is pending, however far that has wrapped.
+		 */
+		return mark - stream->acked - 1 >= stream->next - stream->acked;
+	}
 	if (lane_address(rail->lane, ENDPOINT_WRITER, &address))
 		return false;
 	add_address_record(partner, RECORD_WRITER, 0, rail, &address);

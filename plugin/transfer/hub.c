@@ -9,6 +9,7 @@
 #include "plugin/transfer/stripe.h"
 
 #define DEADLINE_INTERVAL (50 * NS_PER_MS)
+#define SUSPENDED_AFTER	  NS_PER_S
 
 struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t comm,
 		     int traffic_class, struct comm_counters *counters,
@@ -23,6 +24,7 @@ struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t c
 		return NULL;
 	}
 	hub->owner = owner;
+	hub->deadlines_at = hub->station.now;
 	hub->counters = counters;
 	hub->gpu = device_gpu_abilities(device);
 	list_init(&hub->hungry);
@@ -102,6 +104,8 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 	unsigned handled = station_poll(&hub->station, all_rails);
 
 	if (hub->station.now >= hub->deadlines_at) {
+		if (hub->station.now - hub->deadlines_at > SUSPENDED_AFTER)
+			hub->resumed_at = hub->station.now;
 		hub->deadlines_at = hub->station.now + DEADLINE_INTERVAL;
 		list_for_each (partner, &hub->partners, struct partner, link)
 			deadlines_check(partner);

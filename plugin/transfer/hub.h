@@ -16,6 +16,7 @@ struct hub {
 	struct list hungry;   /* partners with stripes to post */
 	struct list flushing;
 	int64_t deadlines_at;
+	int64_t resumed_at;	  /* after this process was itself suspended */
 	struct gpu_abilities gpu; /* of all its rails together */
 	struct pool conns, requests, offers, stripes, slots, held, readbacks;
 	struct station station;
@@ -55,6 +56,7 @@ struct partner {
 
 	struct list conns;
 	struct list handshakes; /* those of them that are not yet connected */
+	bool lost;		/* as of the last check of deadlines */
 	bool announced;		/* it knows our present targets */
 	struct list link;
 	uint32_t writers_told; /* a bit for each rail whose present writer it has been told of, */

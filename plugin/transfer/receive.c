@@ -156,8 +156,7 @@ static void post_slot(struct request *request, const struct receive *receive, ui
 	request->sizes[position] = slot->capacity;
 	list_append(&conn->receiver.slots, &slot->link);
 	TRACE_SLOT(slot, REQUEST_POSTED, .bytes = slot->capacity);
-	if (!conn->peer_gone)
-		advertise(conn, slot);
+	advertise(conn, slot);
 	fill_from_held(conn, slot);
 }
 

@@ -6,6 +6,9 @@
 /* A target that takes no connection for this long is replaced, which starts the dialling over. */
 #define DIAL_PATIENCE (2 * NS_PER_S)
 
+/* A fence costs the target's other peers their connections too, so each try is given longer. */
+enum { DIAL_DOUBLINGS_MAX = 3 };
+
 static void trace_stripe(const struct stripe *stripe, enum request_stage stage)
 {
 	const struct request *request = stripe->request;
@@ -108,8 +111,10 @@ static bool post_stripe(struct stripe *stripe, struct path *path)
 	partner->hub->station.lively = true;
 	backoff_note(&outlet->backoff, posted);
 	if (!posted) {
-		if (!path->load.stripes && now - outlet->backoff.since > DIAL_PATIENCE)
-			fence_request(partner, path->remote);
+		int64_t patience = DIAL_PATIENCE << MIN(path->rejections, DIAL_DOUBLINGS_MAX);
+
+		if (!path->load.stripes && now - outlet->backoff.since > patience)
+			path->rejections += fence_request(partner, path->remote);
 		return false;
 	}
 	stripe->path = path;
