@@ -20,7 +20,7 @@ def outlast_deadlines(rank, reason):
 
     wait = until(old_enough, f"{rank} to wait long for {reason}")
     assert wait.failure == "none"
-    # The warning is repeated each time that the wait has doubled, and no more often.
+    # The warning is repeated with back-off.
     assert 1 <= len(rank.warnings(reason)) <= 2 + math.log2(wait.age / 200e6)
     return wait
 
@@ -236,3 +236,36 @@ def test_a_paused_peer_is_survived_on_shared_memory(job):
     a.resume()
     made.tx.stream(8)
     made.finish()
+
+
+def test_time_in_which_a_rank_was_itself_suspended_is_not_held_against_its_peer(job):
+    a, b = job.spawn(2, peer_timeout=4)
+    made = link(a, b)
+    made.rx.stream(1)
+    a.suspend()
+    b.wait_for("waits", reason="peer_silent")
+    b.suspend()
+    time.sleep(4)
+    b.resume()
+    time.sleep(0.3)
+    a.resume()
+    made.tx.stream(1)
+    assert made.finish() == MiB
+
+
+def test_an_idle_connection_outlives_resets_that_looked_like_a_death(job, network):
+    left, right = network.hosts(rails=1)
+    a, b = job.spawn([left, right])
+    idle, busy = link(a, b), link(a, b)
+    busy.rx.stream(1)
+    rule = "chain in { type filter hook input priority 0; ip protocol tcp reject with tcp reset; }"
+    for host in (left, right):
+        host.run("nft", "-f", "-", stdin=f"table ip wall {{\n{rule}\n}}\n")
+    assert busy.rx.wait_error() == Result.REMOTE_ERROR
+    assert b.warnings("peer_lost")
+    for host in (left, right):
+        host.run("nft", "delete table ip wall")
+    for rank in (a, b):
+        passed = rank.state().rails["rail0"].probes["ok"]
+        until(lambda r=rank, p=passed: r.state().rails["rail0"].probes["ok"] > p + 2, "answers")
+    idle.transfer(2)

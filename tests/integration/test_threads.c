@@ -1,6 +1,8 @@
 /* NCCL's service and progress threads, and what happens when they fall silent. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/integration/pair.h"
 
@@ -175,4 +177,19 @@ TEST(a_connection_outlives_the_thread_that_made_it)
 	move_many(&link, &mixed_traffic, 30);
 	link_close(&link);
 	NOT_WARNED();
+}
+
+/* As a destructor that the child has inherited might. */
+TEST(a_forked_child_may_close_and_finalize_what_is_its_parents)
+{
+	struct link link = pair_open(0);
+	int status = -1;
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(client_close_send(&sender, link.tx.conn) || client_finalize(&sender));
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
+	move_one(&link, MiB);
+	pair_close(&link);
 }
