@@ -5,7 +5,7 @@
 #include "plugin/rail/route.h"
 #include "plugin/rail/station.h"
 
-/* Which probe comes next. Any that fails leads to STEP_SCOUT. */
+/* Which probe comes next. A failure leads to STEP_SCOUT, and on a new path then to STEP_GREET. */
 enum probe_step {
 	STEP_GREET, /* a small one, to begin with */
 	STEP_SCOUT, /* a small one over a new connection, since TCP backs off on the old one */

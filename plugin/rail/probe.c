@@ -41,7 +41,9 @@ static void fail_attempt(struct path *path, enum probe_result result)
 	if (path->attempt.step != path->step)
 		return;
 	path->result = result;
-	path->step = STEP_SCOUT;
+	/* A scout's dial is cut off with its attempt, so on a swamped host only a lasting one ends.
+	 */
+	path->step = path->step == STEP_SCOUT && !path->was_used ? STEP_GREET : STEP_SCOUT;
 	path->passed = path->passed && path_in_use(path);
 	health_note_failure(path);
 }
@@ -199,12 +201,21 @@ static void take_verdict(struct path *path, enum probe_result result, bool misro
 		pairing_update(path->peer);
 }
 
+static bool shows_detour(const struct path *path, const struct probe *reply)
+{
+	return path->route.kind == ROUTE_DETOUR || reply->header.flags & FLAG_DETOUR;
+}
+
+static enum probe_result result_of_answer(bool misrouted)
+{
+	return misrouted && settings.match_interface != MATCH_OFF ? PROBE_WRONG_INTERFACE
+								  : PROBE_OK;
+}
+
 static void take_timely_reply(struct path *path, const struct probe *reply)
 {
-	bool misrouted = path->route.kind == ROUTE_DETOUR || reply->header.flags & FLAG_DETOUR;
-	enum probe_result result = misrouted && settings.match_interface != MATCH_OFF
-					   ? PROBE_WRONG_INTERFACE
-					   : PROBE_OK;
+	bool misrouted = shows_detour(path, reply);
+	enum probe_result result = result_of_answer(misrouted);
 	int64_t rtt = path->peer->station->now - reply->stamp;
 
 	report(path, result);
@@ -218,15 +229,25 @@ static void take_timely_reply(struct path *path, const struct probe *reply)
 		take_verdict(path, result, misrouted, reply->stamp);
 }
 
-/* A peer that was only paused answers late, over connections that are as good as ever. */
+/*
+ * A peer that was paused, or is swamped as a large job starts, answers late over connections that
+ * are as good as ever. Only a path that has failed in use must answer in time.
+ */
 static void take_late_reply(struct path *path, const struct probe *reply)
 {
-	bool off_course = path->misrouted && settings.match_interface != MATCH_OFF;
+	bool misrouted = path_in_use(path) ? path->misrouted : shows_detour(path, reply);
 
-	if (path_in_use(path) && reply->endpoint == path->endpoint &&
-	    reply->stamp > MAX(path->answered_stamp, path->state_since))
-		take_verdict(path, off_course ? PROBE_WRONG_INTERFACE : PROBE_OK, path->misrouted,
-			     reply->stamp);
+	if (reply->endpoint != path->endpoint ||
+	    reply->stamp <= MAX(path->answered_stamp, path->state_since) ||
+	    (path->was_used && !path_in_use(path)))
+		return;
+	if (path_in_use(path) || reply->header.flags & FLAG_FULL_SIZE) {
+		take_verdict(path, result_of_answer(misrouted), misrouted, reply->stamp);
+	} else if (!path->passed) {
+		path->step = STEP_PROVE;
+		path->probe_at = 0;
+		peer_want_check(path->peer);
+	}
 }
 
 static bool answers_attempt(const struct path *path, const struct probe *answer)

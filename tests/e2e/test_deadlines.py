@@ -258,7 +258,8 @@ def test_an_idle_connection_outlives_resets_that_looked_like_a_death(job, networ
     a, b = job.spawn([left, right])
     idle, busy = link(a, b), link(a, b)
     busy.rx.stream(1)
-    rule = "chain in { type filter hook input priority 0; ip protocol tcp reject with tcp reset; }"
+    reject = "tcp flags & rst == 0 reject with tcp reset"
+    rule = f"chain in {{ type filter hook input priority 0; {reject}; }}"
     for host in (left, right):
         host.run("nft", "-f", "-", stdin=f"table ip wall {{\n{rule}\n}}\n")
     assert busy.rx.wait_error() == Result.REMOTE_ERROR
@@ -266,6 +267,6 @@ def test_an_idle_connection_outlives_resets_that_looked_like_a_death(job, networ
     for host in (left, right):
         host.run("nft", "delete table ip wall")
     for rank in (a, b):
-        passed = rank.state().rails["rail0"].probes["ok"]
-        until(lambda r=rank, p=passed: r.state().rails["rail0"].probes["ok"] > p + 2, "answers")
+        passed = rank.state().rails["rail0"].probes.ok
+        until(lambda r=rank, p=passed: r.state().rails["rail0"].probes.ok > p + 2, "answers")
     idle.transfer(2)
