@@ -4,6 +4,9 @@
 
 enum { WINDOW_PACKETS = 64, PACKETS_PER_ACK = 16 };
 
+/* Just short of the wrap, so that every job and test crosses it, and not only the longest. */
+#define FIRST_SEQUENCE (UINT32_MAX - 31)
+
 struct packet {
 	struct list link;
 	struct rail *rail; /* that last carried it; NULL while it can still grow */
@@ -21,6 +24,7 @@ void stream_pool_init(struct pool *pool)
 
 void stream_init(struct stream *stream)
 {
+	stream->next = stream->acked = stream->expected = FIRST_SEQUENCE;
 	list_init(&stream->packets);
 	list_init(&stream->sending);
 	list_init(&stream->early);
