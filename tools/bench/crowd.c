@@ -57,7 +57,7 @@ static void meet(const struct party *party, int channel)
 /* Returns the rate of the second of two runs. */
 static double run_pattern(struct party *party)
 {
-	uint64_t steps = PATTERN_TOTAL_STEPS / party->link_count + PATTERN_STEPS;
+	uint64_t steps = PATTERN_TOTAL_STEPS / (uint64_t)party->crowd->connections + PATTERN_STEPS;
 
 	require(party, pattern_run(party->links, party->link_count, PATTERN_STEPS));
 
