@@ -4,10 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "exporter/clock.h"
+#include "exporter/gzip.h"
 #include "exporter/status.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -61,40 +59,26 @@ struct body {
 	size_t bytes;
 };
 
-static bool render(struct site *site, const struct route *route, struct body *body)
+static bool close_stream(FILE *stream, bool written)
 {
-	FILE *out = open_memstream(&body->data, &body->bytes);
-
-	if (!out)
-		return false;
-
-	bool written = route->render ? route->render(site, out) : fputs(route->text, out) >= 0;
-
-	written = written && !ferror(out);
-	return !fclose(out) && written;
+	written = written && !ferror(stream);
+	return !fclose(stream) && written;
 }
 
-static bool compress_body(struct body *body)
+static bool render(struct site *site, const struct route *route, bool gzip, struct body *body)
 {
-	enum { GZIP_WINDOW_BITS = 15 + 16, MEMORY_LEVEL = 8 };
-	z_stream stream = {.next_in = (const Bytef *)body->data, .avail_in = (uInt)body->bytes};
+	FILE *memory = open_memstream(&body->data, &body->bytes);
 
-	if (body->bytes > INT32_MAX ||
-	    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
+	if (!memory)
 		return false;
-	stream.avail_out = (uInt)deflateBound(&stream, body->bytes);
 
-	char *packed = malloc(stream.avail_out);
+	FILE *out = gzip ? gzip_open(memory) : memory;
+	bool written =
+		out && (route->render ? route->render(site, out) : fputs(route->text, out) >= 0);
 
-	stream.next_out = (Bytef *)packed;
-
-	bool whole = packed && deflate(&stream, Z_FINISH) == Z_STREAM_END;
-
-	free(body->data);
-	*body = (struct body){packed, stream.total_out};
-	deflateEnd(&stream);
-	return whole;
+	if (out && gzip)
+		written = close_stream(out, written);
+	return close_stream(memory, written);
 }
 
 static struct MHD_Response *with_headers(struct MHD_Response *response, const char *type)
@@ -122,7 +106,7 @@ static struct reply make_reply(struct site *site, const struct route *route, boo
 	struct reply reply = {.status = route->path ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND};
 	struct body body = {0};
 
-	if (render(site, route, &body) && (!gzip || compress_body(&body)))
+	if (render(site, route, gzip, &body))
 		reply.response = MHD_create_response_from_buffer(body.bytes, body.data,
 								 MHD_RESPMEM_MUST_FREE);
 	if (!with_headers(reply.response, route->type)) {
