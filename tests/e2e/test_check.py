@@ -56,7 +56,9 @@ def test_mpirun_on_eight_hosts_finds_the_odd_ones(shell, network):
     hosts[5].ip("link set rail2 mtu 1400")
     # In place of ssh, which would also start in a mount namespace of the host's own.
     agent = shell.directory / "agent"
-    cases = "".join(f'{h.name}) set -- {" ".join(h.prefix)} sh -c "$*" ;;\n' for h in hosts)
+    cases = "".join(
+        f'{h.name}) set -- {" ".join(h.prefix_from_host)} sh -c "$*" ;;\n' for h in hosts
+    )
     agent.write_text(f'#!/bin/sh\nhost=$1; shift\ncase $host in\n{cases}esac\nexec "$@"\n')
     agent.chmod(0o755)
     mpirun = ["--allow-run-as-root", "--host", ",".join(host.name for host in hosts)]

@@ -239,13 +239,11 @@ def test_another_process_at_the_listeners_address_reads_wrong_service(job, netwo
     listener = intended.listen()
     other.listen().accept()
     rules = [
-        "add table inet swap",
-        "add chain inet swap arriving { type filter hook prerouting priority raw; }",
-        "add chain inet swap leaving { type filter hook output priority raw; }",
+        "add table swap",
+        "add chain swap arriving { type nat hook prerouting priority dstnat; }",
     ]
     for old, new in zip(*(listening_ports(right, r) for r in (intended, other)), strict=True):
-        rules.append(f"add rule inet swap arriving tcp dport {old} tcp dport set {new}")
-        rules.append(f"add rule inet swap leaving tcp sport {new} tcp sport set {old}")
+        rules.append(f"add rule swap arriving tcp dport {old} redirect to :{new}")
     right.run("nft", "; ".join(rules))
 
     expect_connect_to_fail(a, listener, "wrong_service")

@@ -8,6 +8,7 @@ gets all of this inside a user namespace.
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -34,7 +35,8 @@ table bridge faults {
 
 # A new namespace may inherit these from the machine. Its own /sys shows its own interfaces.
 _HOST_SETUP = """
-echo "$0" >/proc/sys/kernel/hostname || hostname "$0"
+echo "$0" >/proc/sys/kernel/hostname ||
+    "$1" -S -c 'import os, socket, sys; socket.sethostname(os.fsencode(sys.argv[1]))' "$0" || exit
 mount -t sysfs sysfs /sys
 cd /proc/sys/net
 echo 0 | tee ipv4/conf/*/rp_filter ipv4/conf/*/arp_ignore ipv6/conf/*/accept_dad >/dev/null
@@ -62,6 +64,8 @@ class Namespace:
         as_user = ["--user", "--preserve-credentials"] if os.geteuid() else []
         spaces = ["--net", "--uts", "--mount", f"--wd={os.getcwd()}"]
         self.prefix = ["nsenter", f"--target={self.pid}", *as_user, *spaces]
+        # From another host of the network, which is in the user namespace already.
+        self.prefix_from_host = ["nsenter", f"--target={self.pid}", *spaces]
 
     def run(self, *command, stdin=None):
         done = subprocess.run(
@@ -139,7 +143,7 @@ class Host(Namespace):
         self.network = network
         self.name = name
         self.nics = []
-        self.run("sh", "-c", _HOST_SETUP, name)
+        self.run("sh", "-c", _HOST_SETUP, name, sys.executable)
 
     def __getitem__(self, name):
         return next(nic for nic in self.nics if nic.name == name)
