@@ -174,11 +174,15 @@ static void warn_of_detour(struct path *path)
 /* A small probe has passed, which says nothing yet of large ones. */
 static void take_contact(struct path *path)
 {
+	bool keeps = path->result == PROBE_SIZE_LIMITED &&
+		     path->rail->spec->nic->provider->kind == PROVIDER_IP;
+
 	/*
-	 * A connection that is stuck behind a full-size probe is kept. It comes free when the MTU
-	 * is mended, whereas each new one would leave the peer a socket that never hears its close.
+	 * A TCP connection that is stuck behind a full-size probe is kept. It comes free when the
+	 * MTU is mended, whereas each new one would leave the peer a socket that never hears its
+	 * close.
 	 */
-	if (path->step == STEP_SCOUT && path->result != PROBE_SIZE_LIMITED) {
+	if (path->step == STEP_SCOUT && !keeps) {
 		probe_redial(path);
 		path->redialled = true;
 	}
