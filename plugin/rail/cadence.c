@@ -95,7 +95,8 @@ static int64_t candidate_due(const struct path *path, const struct outlook *outl
 		return untried || needed || outlook->desperate ? due : NEVER;
 	if (outlook->desperate || !(outlook->locals_routed >> path->rail->index & 1))
 		return MAX(due, peer->woke_at + DETOUR_DELAY);
-	return NEVER;
+	/* Its route may have gone with a link that has since come back. */
+	return needed && path->route.kind == ROUTE_NONE && path->failures ? due : NEVER;
 }
 
 static int64_t probe_due(const struct path *path, const struct outlook *outlook, bool hurried)
