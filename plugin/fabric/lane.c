@@ -185,6 +185,7 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 		.handlers = handlers,
 		.owner = owner,
 		.counters = counters,
+		.over_verbs = verbs_library(nic) != NULL,
 		.inject_bytes = nic->info->tx_attr->inject_size,
 	};
 	list_init(&lane->unposted);
@@ -234,7 +235,7 @@ static void close_endpoint(struct lane *lane, struct fid_ep *ep)
 	if (lane->nic->interface && !name_endpoint(ep, &name) && sockets_shut_down(&name))
 		fi_cq_read(lane->completions, NULL, 0);
 	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
-	for (int i = verbs_library(lane->nic) ? CATCH_UP_POLLS : 0; i > 0; i--)
+	for (int i = lane->over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
 		fi_cq_read(lane->completions, NULL, 0);
 	fi_close(&ep->fid);
 }

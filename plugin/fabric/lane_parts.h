@@ -52,6 +52,7 @@ struct lane {
 	unsigned block_count;
 	size_t set_aside; /* of locked memory, for the provider */
 	struct list parked;
+	bool over_verbs;
 	bool renewing; /* cancellations are expected, and are not errors */
 };
 

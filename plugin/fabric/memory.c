@@ -60,7 +60,7 @@ static int register_range(struct lane *lane, const struct memory_range *range,
 			 .device.cuda = range->gpu},
 	};
 	uint64_t flags = (range->by_dmabuf ? REGISTER_DMABUF : 0) |
-			 (verbs_library(lane->nic) ? VERBS_BYPASS_CACHE : 0);
+			 (lane->over_verbs ? VERBS_BYPASS_CACHE : 0);
 	int error = -FI_ENOKEY;
 
 	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++) {
