@@ -142,7 +142,7 @@ TEST(a_peer_that_is_lost_on_every_rail_ends_in_an_error_and_can_be_aborted)
 	ip("link set switch0 down\n"
 	   "link set switch1 down\n");
 	GIVES(NCCL_REMOTE_ERROR, await_error(&link.rx, receive));
-	WARNED("peer_silent");
+	WARNED("silent on every rail");
 	hosts_close(&link);
 	ck_assert_uint_eq(COMM_TOTAL(requests_in_flight), 0);
 }

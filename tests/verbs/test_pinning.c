@@ -1,11 +1,13 @@
 /* Pinned memory, and its limit. */
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/verbs/hosts.h"
-
-enum { NOBODY = 65534 };
 
 static uint64_t pinned_bytes(void)
 {
@@ -17,10 +19,13 @@ static void limit_locked_memory(rlim_t bytes)
 	ck_assert(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){bytes, bytes}));
 }
 
-/* Root may exceed the limit. */
-static void become_nobody(void)
+/* Before any RDMA device is opened, because those refuse a caller whose rights have changed. */
+static void drop_privileges(void)
 {
-	ck_assert(!setuid(NOBODY));
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	ck_assert(!syscall(SYS_capset, &header, none));
 }
 
 /* What stays pinned also keeps its key, and a peer could go on writing to it. */
@@ -44,9 +49,9 @@ TEST(deregistering_unpins_and_finalizing_leaves_nothing_pinned)
 
 TEST(a_registration_beyond_the_limit_is_explained_and_nothing_is_lost)
 {
-	hosts_open();
 	limit_locked_memory(GiB);
-	become_nobody();
+	drop_privileges();
+	hosts_open();
 
 	struct link link = hosts_link();
 	void *more = mmap(NULL, GiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -54,9 +59,13 @@ TEST(a_registration_beyond_the_limit_is_explained_and_nothing_is_lost)
 
 	GIVES(NCCL_SYSTEM_ERROR, client_register(&sender, link.tx.conn, more, 500 * (size_t)MiB,
 						 NCCL_MEMORY_HOST, &memory));
-	/* Two arenas on two rails each are 268,435,456 bytes, and the rails' buffers add a little.
-	 */
-	WARNED("cannot register 524288000 bytes", "rail a0", "has 27", "bytes registered",
+
+	/* Both arenas are registered on two rails, and the rails' own buffers add a little. */
+	size_t total = strtoull(strstr(last_warning().s, " has ") + strlen(" has "), NULL, 10);
+
+	ck_assert_uint_ge(total, 4 * (size_t)ARENA_BYTES);
+	ck_assert_uint_lt(total, 5 * (size_t)ARENA_BYTES);
+	WARNED("cannot register 524288000 bytes", "rail a0", "bytes registered",
 	       "limit on locked memory is 1073741824 bytes", "ulimit -l unlimited");
 	move_one(&link, MiB);
 	hosts_close(&link);
@@ -67,9 +76,9 @@ TEST(a_limit_too_low_for_a_rail_fails_listen_at_once_and_is_explained)
 {
 	struct listener listener;
 
-	hosts_open();
 	limit_locked_memory(8 * (size_t)MiB);
-	become_nobody();
+	drop_privileges();
+	hosts_open();
 	GIVES(NCCL_SYSTEM_ERROR, client_listen(&receiver, 1, listener.handle, &listener.listener));
 	WARNED("cannot open rail b0", "needs 104595456 bytes", "has 0 bytes registered",
 	       "limit on locked memory is 8388608 bytes", "ulimit -l unlimited");
