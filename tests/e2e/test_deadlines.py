@@ -197,7 +197,7 @@ def test_silence_on_every_rail_ends_at_the_peer_timeout_on_both_sides(job, netwo
 
 @pytest.mark.no_sanitizer
 def test_silence_with_no_work_pending_fails_nothing(job):
-    a, b = job.spawn(2, peer_timeout="1s", probe_timeout="100ms")
+    a, b = job.spawn(2, rails="lo", peer_timeout="1s", probe_timeout="100ms")
     made = link(a, b)
     made.transfer(2)
     b.suspend()

@@ -117,7 +117,7 @@ def test_an_mtu_black_hole_reads_size_limited_and_is_left_out_until_it_is_mended
     a.wait_for("events", kind="probe_result", rail="rail0", result="size_limited")
     expect_traffic_on(made, left.nics[1:])
     assert a.state().rails["rail0"].sent_bytes == 0
-    assert a.lines("rail0.*size_limited")
+    until(lambda: a.lines("rail0.*size_limited"), "the log to say so")
     right["rail0"].heal()
     expect_traffic_on(made, left.nics)
 
