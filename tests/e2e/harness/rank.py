@@ -192,6 +192,9 @@ class Rank:
         self.process.wait()
 
     def dismiss(self):
+        # Only once: at exit LeakSanitizer stops the process, and a SIGCONT then would hang it.
+        if self.process.stdin.closed:
+            return
         self.resume()
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.close()
