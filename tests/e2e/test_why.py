@@ -197,8 +197,10 @@ def test_lost_events_are_owned_up_to(job, lab, mode):
     small = [mode, "--subbuf-size=4096", "--num-subbuf=4", "--read-timer=500000"]
     trace = lab.session(host, channel=small)
     first, second = link(a, b), link(b, c)
-    time.sleep(0.6)
-    first.transfer(3000, 8)
+    # Overwritten packets show only as a gap after an earlier packet of the same CPU.
+    for _ in range(3):
+        time.sleep(0.6)
+        first.transfer(3000, 8)
     first.rx.stream(1)
     second.rx.stream(1)
     wait_stuck([b, c])
