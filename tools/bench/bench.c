@@ -13,6 +13,7 @@
 #include "tools/bench/failover.h"
 #include "tools/bench/scale.h"
 #include "tools/bench/sweep.h"
+#include "tools/bench/turns.h"
 #include "tools/commands.h"
 #include "tools/install.h"
 #include "tools/options.h"
@@ -218,41 +219,80 @@ static bool meet_other_host(void)
 	return other_host >= 0;
 }
 
-static int run_trial(const struct subject *subject, struct outcome *outcome)
+/* There is one channel to the other host, so the trials come one after another. */
+static int run_between_hosts(struct outcome *outcomes, unsigned first)
 {
-	struct child ranks[2] = {0};
-	int ends[2];
-
-	if (other_host >= 0) {
-		child_start(
-			ranks, text_format("rank %d", launch.rank).s, trial_run,
-			&(struct trial){&sweep, subject, launch.rank == 0, other_host, outcome});
-		return children_wait(ranks, 1);
-	}
-	if (!channel_pair(ends))
-		return EXIT_CANNOT_RUN;
-	for (int i = 0; i < 2; i++)
-		child_start(&ranks[i], i ? "rank 1" : "rank 0", trial_run,
-			    &(struct trial){&sweep, subject, i == 0, ends[i], outcome});
-	close(ends[0]);
-	close(ends[1]);
-	return children_wait(ranks, 2);
-}
-
-/* Each run starts with another subject, so that none always follows the same one. */
-static int run_trials(struct outcome *outcomes)
-{
-	unsigned total = (unsigned)sweep.runs * sweep.subject_count;
 	int status = EXIT_FINE;
 
-	for (unsigned i = 0; i < total && status == EXIT_FINE; i++) {
-		unsigned run = i / sweep.subject_count;
-		unsigned subject = (i + run) % sweep.subject_count;
+	for (unsigned i = 0; i < sweep.subject_count && status == EXIT_FINE; i++) {
+		unsigned subject = (first + i) % sweep.subject_count;
+		struct child rank;
 
+		child_start(&rank, text_format("rank %d", launch.rank).s, trial_run,
+			    &(struct trial){&sweep, &sweep.subjects[subject], launch.rank == 0,
+					    other_host, -1, &outcomes[subject]});
+		status = children_wait(&rank, 1);
+	}
+	return status;
+}
+
+/* Returns the command's end of the leader's channel for turns, or -1. */
+static int start_trial(struct child pair[2], const struct subject *subject, struct outcome *outcome)
+{
+	int ends[2], turns[2];
+
+	if (!channel_pair(ends))
+		return -1;
+
+	bool made = channel_pair(turns);
+
+	for (int i = 0; i < 2 && made; i++)
+		child_start(&pair[i], i ? "rank 1" : "rank 0", trial_run,
+			    &(struct trial){&sweep, subject, i == 0, ends[i],
+					    sweep.subject_count > 1 ? turns[1] : -1, outcome});
+	close(ends[0]);
+	close(ends[1]);
+	if (made)
+		close(turns[1]);
+	return made ? turns[0] : -1;
+}
+
+static int run_on_this_host(struct outcome *outcomes, unsigned first)
+{
+	struct child ranks[2 * SUBJECTS_MAX] = {0};
+	int turns[SUBJECTS_MAX];
+	size_t started = 0;
+
+	for (; started < sweep.subject_count; started++) {
+		size_t subject = (first + started) % sweep.subject_count;
+
+		turns[started] = start_trial(&ranks[2 * started], &sweep.subjects[subject],
+					     &outcomes[subject]);
+		if (turns[started] < 0) {
+			ranks[2 * started].status = EXIT_CANNOT_RUN;
+			break;
+		}
+	}
+	if (started > 1 && started == sweep.subject_count)
+		turns_conduct(ranks, turns, sweep.subject_count);
+
+	int status = children_wait(ranks, 2 * (size_t)sweep.subject_count);
+
+	while (started--)
+		close(turns[started]);
+	return status;
+}
+
+/* Each run has fresh processes, and starts with another subject. */
+static int run_trials(struct outcome *outcomes)
+{
+	int status = EXIT_FINE;
+
+	for (int run = 0; run < sweep.runs && status == EXIT_FINE; run++) {
 		if (isatty(STDERR_FILENO))
-			fprintf(stderr, "measuring, %u of %u\r", i + 1, total);
-		status = run_trial(&sweep.subjects[subject],
-				   &outcomes[outcome_index(&sweep, (int)run, subject)]);
+			fprintf(stderr, "measuring, run %d of %d\r", run + 1, sweep.runs);
+		status = (other_host >= 0 ? run_between_hosts : run_on_this_host)(
+			&outcomes[outcome_index(&sweep, run, 0)], (unsigned)run);
 	}
 	return status;
 }

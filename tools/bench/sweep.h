@@ -7,7 +7,8 @@
 
 #include "tools/text.h"
 
-enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, MESSAGE_BYTES_MAX = 1 << 30 };
+enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, TURNS_MAX = 200 };
+enum { MESSAGE_BYTES_MAX = 1 << 30 };
 
 struct trial;
 
@@ -49,12 +50,17 @@ struct sweep {
 	int cpus[2]; /* the leader's and the follower's; -1 leaves it to the scheduler */
 };
 
-/* What was not measured is NAN. */
+enum reading {
+	READING_LATENCY_NS, /* one way: half of the median round trip */
+	READING_LATENCY_P99_NS,
+	READING_MESSAGES_PER_SECOND,
+	READING_COUNT,
+};
+
 struct figures {
-	double latency_ns; /* one way: half of the median round trip */
-	double latency_p99_ns;
-	double messages_per_second;
+	unsigned turns;
 	uint64_t wrong;
+	double by_turn[READING_COUNT][TURNS_MAX]; /* NAN for what was not measured */
 };
 
 struct outcome {
@@ -66,7 +72,8 @@ struct trial {
 	const struct sweep *sweep;
 	const struct subject *subject;
 	bool leads;
-	int channel;
+	int channel; /* to the other rank */
+	int turns;   /* to the command, or -1 if this trial runs alone */
 	struct outcome *outcome;
 };
 

@@ -1,4 +1,6 @@
-/* The sweep's tables. A figure is the median over the runs, and a ratio is taken within each run.
+/*
+ * The sweep's tables. A ratio is taken between turns of the same round. A run's figure is the
+ * median of its turns, and what is shown is the median and the range of the runs.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -26,8 +28,46 @@ struct row {
 	struct spread rate_ratio;
 };
 
-static struct spread spread_of(double *values, int runs)
+struct cell {
+	const struct sweep *sweep;
+	const struct outcome *outcomes;
+	unsigned subject;
+	unsigned size;
+};
+
+enum relation { OWN, FIRST_OVER_OWN, FIRST_LESS_OWN };
+
+static const struct figures *figures_of(const struct cell *cell, int run, unsigned subject)
 {
+	return &cell->outcomes[outcome_index(cell->sweep, run, subject)].by_size[cell->size];
+}
+
+static double median_of_run(const struct cell *cell, int run, enum reading reading,
+			    enum relation relation)
+{
+	const struct figures *own = figures_of(cell, run, cell->subject);
+	const double *first = figures_of(cell, run, 0)->by_turn[reading];
+	double values[TURNS_MAX];
+
+	for (unsigned turn = 0; turn < own->turns; turn++) {
+		values[turn] = own->by_turn[reading][turn];
+		if (relation == FIRST_OVER_OWN)
+			values[turn] = first[turn] / values[turn];
+		else if (relation == FIRST_LESS_OWN)
+			values[turn] = first[turn] - values[turn];
+	}
+	return quantile(values, own->turns, 0.5);
+}
+
+static struct spread spread_of(const struct cell *cell, enum reading reading,
+			       enum relation relation)
+{
+	double values[RUNS_MAX] = {0};
+	int runs = cell->sweep->runs;
+
+	for (int run = 0; run < runs; run++)
+		values[run] = median_of_run(cell, run, reading, relation);
+
 	double median = quantile(values, (size_t)runs, 0.5);
 
 	return (struct spread){median, values[0], values[runs - 1]};
@@ -36,32 +76,20 @@ static struct spread spread_of(double *values, int runs)
 static struct row row_of(const struct sweep *sweep, const struct outcome *outcomes,
 			 unsigned subject, unsigned size)
 {
-	double latency[RUNS_MAX] = {0}, p99[RUNS_MAX] = {0}, rate[RUNS_MAX] = {0};
-	double latency_ratio[RUNS_MAX] = {0}, excess[RUNS_MAX] = {0}, rate_ratio[RUNS_MAX] = {0};
+	const struct cell cell = {sweep, outcomes, subject, size};
 	uint64_t wrong = 0;
 
-	for (int run = 0; run < sweep->runs; run++) {
-		const struct figures *first = &outcomes[outcome_index(sweep, run, 0)].by_size[size];
-		const struct figures *own =
-			&outcomes[outcome_index(sweep, run, subject)].by_size[size];
-
-		latency[run] = own->latency_ns;
-		p99[run] = own->latency_p99_ns;
-		rate[run] = own->messages_per_second;
-		latency_ratio[run] = first->latency_ns / own->latency_ns;
-		excess[run] = first->latency_ns - own->latency_ns;
-		rate_ratio[run] = first->messages_per_second / own->messages_per_second;
-		wrong += own->wrong;
-	}
+	for (int run = 0; run < sweep->runs; run++)
+		wrong += figures_of(&cell, run, subject)->wrong;
 	return (struct row){
 		.size = sweep->sizes[size],
 		.wrong = wrong,
-		.latency_ns = spread_of(latency, sweep->runs),
-		.latency_p99_ns = spread_of(p99, sweep->runs),
-		.rate = spread_of(rate, sweep->runs),
-		.latency_ratio = spread_of(latency_ratio, sweep->runs),
-		.latency_excess_ns = spread_of(excess, sweep->runs),
-		.rate_ratio = spread_of(rate_ratio, sweep->runs),
+		.latency_ns = spread_of(&cell, READING_LATENCY_NS, OWN),
+		.latency_p99_ns = spread_of(&cell, READING_LATENCY_P99_NS, OWN),
+		.rate = spread_of(&cell, READING_MESSAGES_PER_SECOND, OWN),
+		.latency_ratio = spread_of(&cell, READING_LATENCY_NS, FIRST_OVER_OWN),
+		.latency_excess_ns = spread_of(&cell, READING_LATENCY_NS, FIRST_LESS_OWN),
+		.rate_ratio = spread_of(&cell, READING_MESSAGES_PER_SECOND, FIRST_OVER_OWN),
 	};
 }
 
@@ -108,9 +136,9 @@ static void print_ratios(const struct sweep *sweep, const struct outcome *outcom
 		struct row row = row_of(sweep, outcomes, subject, size);
 
 		printf(layout, "", number((double)row.size, 0).s,
-		       number(row.latency_ratio.median, 2).s, range(row.latency_ratio).s,
+		       number(row.latency_ratio.median, 3).s, range(row.latency_ratio).s,
 		       number(row.latency_excess_ns.median, 0).s,
-		       number(row.rate_ratio.median, 2).s, range(row.rate_ratio).s);
+		       number(row.rate_ratio.median, 3).s, range(row.rate_ratio).s);
 	}
 }
 

@@ -3,14 +3,20 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "tools/bench/sweep.h"
+#include "tools/bench/turns.h"
 #include "tools/commands.h"
 #include "tools/report.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"
 
+#define TURN_TIME (5 * NS_PER_MS)
+
 enum { SAMPLES_MAX = 1 << 18 };
+/* A turn holds at least two windows, which at about this speed may take longer than TURN_TIME. */
+enum { BYTES_PER_NS = 4 };
 
 enum work { WORK_NONE, WORK_PING_PONG, WORK_STREAM, WORK_VERIFY };
 
@@ -103,7 +109,7 @@ static int64_t run_batch(struct leader *leader, struct order order)
 }
 
 /* Batches grow until one lasts long enough. Those before it are its warm-up. */
-static int64_t run_long_enough(struct leader *leader, struct order *order)
+static int64_t run_long_enough(struct leader *leader, struct order *order, int64_t enough)
 {
 	const struct sweep *sweep = leader->trial->sweep;
 	int64_t time = run_batch(leader, *order);
@@ -113,40 +119,66 @@ static int64_t run_long_enough(struct leader *leader, struct order *order)
 		return run_batch(leader, *order);
 	}
 	do {
-		double growth = fmin(fmax(1.2 * (double)sweep->time / (double)time, 1), 20);
+		double growth = fmin(fmax(1.2 * (double)enough / (double)time, 1), 20);
 
 		order->count = (uint64_t)ceil((double)order->count * growth);
 		time = run_batch(leader, *order);
-	} while (time < sweep->time);
+	} while (time < enough);
 	return time;
 }
 
-static struct figures measure(struct leader *leader, uint64_t size)
+/* It must not depend on the subject. */
+static unsigned count_turns(const struct trial *trial, uint64_t size)
 {
-	const struct sweep *sweep = leader->trial->sweep;
-	uint64_t window = (uint64_t)sweep->window;
-	struct figures figures = {NAN, NAN, NAN, 0};
+	const struct sweep *sweep = trial->sweep;
+	int64_t shortest = MAX(TURN_TIME, 2 * sweep->window * (int64_t)size / BYTES_PER_NS);
 
+	if (trial->turns < 0 || sweep->iterations)
+		return 1;
+	return (unsigned)MIN(MAX(sweep->time / shortest, 1), TURNS_MAX);
+}
+
+static void take_turns(struct leader *leader, struct order order, struct figures *figures)
+{
+	const struct trial *trial = leader->trial;
+
+	for (unsigned turn = 0; turn < figures->turns; turn++) {
+		turn_await(trial->turns);
+
+		int64_t time =
+			turn ? run_batch(leader, order)
+			     : run_long_enough(leader, &order, trial->sweep->time / figures->turns);
+		size_t samples = MIN(order.count, SAMPLES_MAX);
+
+		if (order.work == WORK_STREAM) {
+			figures->by_turn[READING_MESSAGES_PER_SECOND][turn] =
+				(double)order.count / to_seconds(time);
+			continue;
+		}
+		figures->by_turn[READING_LATENCY_NS][turn] =
+			quantile(leader->samples, samples, 0.5) / 2;
+		figures->by_turn[READING_LATENCY_P99_NS][turn] =
+			quantile(leader->samples, samples, 0.99) / 2;
+	}
+}
+
+static void measure(struct leader *leader, uint64_t size, struct figures *figures)
+{
+	const struct trial *trial = leader->trial;
+	uint64_t window = (uint64_t)trial->sweep->window;
+
+	figures->turns = count_turns(trial, size);
+	for (int reading = 0; reading < READING_COUNT; reading++)
+		for (unsigned turn = 0; turn < figures->turns; turn++)
+			figures->by_turn[reading][turn] = NAN;
 	leader->wrong = 0;
+	turn_await(trial->turns);
 	run_batch(leader, (struct order){WORK_VERIFY, size, window});
-	if (!sweep->skips_latency) {
-		struct order order = {WORK_PING_PONG, size, 4};
-
-		run_long_enough(leader, &order);
-
-		size_t count = order.count < SAMPLES_MAX ? order.count : SAMPLES_MAX;
-
-		figures.latency_ns = quantile(leader->samples, count, 0.5) / 2;
-		figures.latency_p99_ns = quantile(leader->samples, count, 0.99) / 2;
-	}
-	if (!sweep->skips_stream) {
-		struct order order = {WORK_STREAM, size, 2 * window};
-		int64_t time = run_long_enough(leader, &order);
-
-		figures.messages_per_second = (double)order.count / to_seconds(time);
-	}
-	figures.wrong = leader->wrong;
-	return figures;
+	if (!trial->sweep->skips_latency)
+		take_turns(leader, (struct order){WORK_PING_PONG, size, 4}, figures);
+	if (!trial->sweep->skips_stream)
+		take_turns(leader, (struct order){WORK_STREAM, size, 2 * window}, figures);
+	figures->wrong = leader->wrong;
 }
 
 static void lead(const struct trial *trial, void *driver)
@@ -156,7 +188,8 @@ static void lead(const struct trial *trial, void *driver)
 	leader.trial = trial;
 	leader.driver = driver;
 	for (unsigned i = 0; i < trial->sweep->size_count; i++)
-		trial->outcome->by_size[i] = measure(&leader, trial->sweep->sizes[i]);
+		measure(&leader, trial->sweep->sizes[i], &trial->outcome->by_size[i]);
+	turns_leave(trial->turns);
 	give(trial, (struct order){.work = WORK_NONE});
 }
 
