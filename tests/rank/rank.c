@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <jansson.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,6 +24,7 @@ enum { COMMS_MAX = 1024, ENDS_MAX = 4096, NAP_FIRST_NS = 20000, NAP_LONGEST_NS =
 struct end {
 	enum { LISTENER, CONNECTOR, ACCEPTOR } role;
 	bool closed;
+	bool forgotten; /* so its place can be used again */
 	bool paused;
 	int device;
 	void *listener;
@@ -32,6 +34,7 @@ struct end {
 
 static struct client plugin;
 static struct client comms[COMMS_MAX];
+static bool finalized[COMMS_MAX];
 static struct end ends[ENDS_MAX];
 static int comm_count;
 static int end_count;
@@ -80,12 +83,14 @@ static struct end *end_of(const json_t *command)
 
 static struct end *new_end(const struct client *comm, int role)
 {
-	if (end_count == ENDS_MAX)
+	struct end *end = ends;
+
+	while (end < ends + end_count && !end->forgotten)
+		end++;
+	if (end == ends + ENDS_MAX)
 		errx(2, "more than %d connections", ENDS_MAX);
-
-	struct end *end = &ends[end_count++];
-
-	end->role = role;
+	end_count += end == ends + end_count;
+	*end = (struct end){.role = role};
 	end->stream.client = comm;
 	end->stream.sending = role == CONNECTOR;
 	return end;
@@ -122,16 +127,31 @@ static json_t *outcome(enum nccl_result result)
 	return json_pack("{si}", "result", result);
 }
 
+static bool is_vacant(int comm)
+{
+	for (const struct end *end = ends; end < ends + end_count; end++) {
+		if (end->stream.client == &comms[comm])
+			return false;
+	}
+	return finalized[comm];
+}
+
 static json_t *do_init(const json_t *command)
 {
-	if (comm_count == COMMS_MAX)
+	int comm = 0;
+
+	while (comm < comm_count && !is_vacant(comm))
+		comm++;
+	if (comm == COMMS_MAX)
 		errx(2, "more than %d communicators", COMMS_MAX);
-	comms[comm_count] = plugin;
+	comm_count += comm == comm_count;
+	comms[comm] = plugin;
+	finalized[comm] = false;
 
 	enum nccl_result result =
-		client_init(&comms[comm_count], (uint64_t)number(command, "id"), log_line);
+		client_init(&comms[comm], (uint64_t)number(command, "id"), log_line);
 
-	return json_pack("{si si}", "result", result, "comm", comm_count++);
+	return json_pack("{si si}", "result", result, "comm", comm);
 }
 
 /* Tells the plugin a communicator's name, rank and size, as NCCL does through its profiler. */
@@ -155,6 +175,7 @@ static json_t *do_finalize(const json_t *command)
 
 	for (struct end *end = ends; end < ends + end_count; end++)
 		end->closed |= end->stream.client == comm;
+	finalized[comm - comms] = true;
 	return outcome(client_finalize(comm));
 }
 
@@ -309,6 +330,26 @@ static json_t *do_close(const json_t *command)
 				       : client_close_recv(stream->client, stream->conn));
 }
 
+static json_t *do_forget(const json_t *command)
+{
+	struct end *end = end_of(command);
+	json_t *reply = do_audit(command);
+
+	if (!end->closed)
+		errx(2, "only an end that is closed can be forgotten");
+	free(end->stream.buffers);
+	*end = (struct end){.closed = true, .forgotten = true};
+	return reply;
+}
+
+static json_t *do_heap(const json_t *command)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	(void)command;
+	return json_pack("{sI}", "bytes", (json_int_t)heap.uordblks + (json_int_t)heap.hblkhd);
+}
+
 static json_t *dispatch(const json_t *command)
 {
 	static const struct {
@@ -323,6 +364,7 @@ static json_t *dispatch(const json_t *command)
 		{"retry", do_retry},	   {"audit", do_audit},
 		{"pause", do_pause},	   {"polling", do_polling},
 		{"close", do_close},	   {"deregister", do_deregister},
+		{"forget", do_forget},	   {"heap", do_heap},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

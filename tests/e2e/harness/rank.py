@@ -118,6 +118,10 @@ class End:
         """Deregisters and closes, whatever is in flight."""
         self.rank.checked(self._ask("close"))
 
+    def forget(self):
+        """Audits a closed end, frees its buffers and its place, and returns its last status."""
+        return self._ask("forget")
+
 
 class Rank:
     """One process. Calls that take `comm` use the latest communicator unless given an id."""
@@ -172,6 +176,10 @@ class Rank:
     def connect(self, handle, device=0, comm=None):
         reply = self.ask("connect", comm=self._comms[comm], device=device, handle=list(handle))
         return End(self, reply)
+
+    def heap_bytes(self):
+        """What malloc has handed out, to anybody. It knows nothing under a sanitizer."""
+        return self.ask("heap").bytes
 
     def stop_polling(self):
         """The process lives and the plugin's own thread runs, but the plugin gets no calls."""
