@@ -10,10 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "exporter/clock.h"
+#include "exporter/layout.h"
 #include "exporter/order.h"
 #include "plugin/base/parse.h"
 
@@ -107,19 +109,18 @@ static bool tame_survey(struct state_survey *survey, uint32_t rail_count)
 	return true;
 }
 
-static bool read_at(int fd, void *into, size_t bytes, size_t offset)
-{
-	return pread(fd, into, bytes, (off_t)offset) == (ssize_t)bytes;
-}
+/* A state file that is open. Its layout is known once its header has been read. */
+struct file {
+	int fd;
+	size_t bytes;
+	struct layout layout;
+};
 
-#define READ_TABLE(fd, into, type, base, table, count) \
-	read_at(fd, (into)->table, (count) * sizeof((into)->table[0]), \
-		(base) + offsetof(type, table))
-
-static enum skip_reason read_header(int fd, off_t size, struct state_header *header)
+static enum skip_reason read_header(struct file *file, struct state_header *header)
 {
+	const struct layout *layout = &file->layout;
 	/* Another version may have a shorter header, so its first fields are judged first. */
-	ssize_t got = pread(fd, header, sizeof(*header), 0);
+	ssize_t got = pread(file->fd, header, sizeof(*header), 0);
 
 	if (got < 0)
 		return SKIP_UNREADABLE;
@@ -127,70 +128,70 @@ static enum skip_reason read_header(int fd, off_t size, struct state_header *hea
 		return SKIP_TRUNCATED;
 	if (header->magic != STATE_MAGIC)
 		return SKIP_CORRUPT;
-	if (header->version != STATE_VERSION)
+	if (!layout_find(header->version, &file->layout))
 		return SKIP_OTHER_VERSION;
-	if ((size_t)got < sizeof(*header) || (size_t)size < sizeof(struct state_file))
+	if ((size_t)got < sizeof(*header) || file->bytes < layout->file_bytes)
 		return SKIP_TRUNCATED;
-	if ((size_t)size > sizeof(struct state_file))
+	if (file->bytes > layout->file_bytes)
 		return SKIP_OVERSIZED;
-	if (header->file_bytes != sizeof(struct state_file) || header->rail_count > STATE_RAILS ||
+	if (header->file_bytes != layout->file_bytes || header->rail_count > STATE_RAILS ||
 	    header->rail_slot_count > STATE_RAIL_SLOTS ||
 	    header->comm_slot_count > STATE_COMM_SLOTS)
 		return SKIP_CORRUPT;
+	memset((char *)header + layout->header_bytes, 0, sizeof(*header) - layout->header_bytes);
 	return SKIP_NONE;
 }
 
-static bool read_tables(int fd, struct state_snapshot *into)
+static bool read_tables(const struct file *file, struct state_snapshot *into)
 {
 	const struct state_header *header = &into->header;
-	uint32_t slots = header->comm_slot_count;
-	uint32_t named = slots < STATE_NAMED_COMMS ? slots : STATE_NAMED_COMMS;
-	struct {
-		struct state_comm_slot comm_slots[STATE_NAMED_COMMS];
-	} again;
+	const struct layout *layout = &file->layout;
+	uint32_t named = MIN(header->comm_slot_count, STATE_NAMED_COMMS);
+	struct state_comm_slot again[STATE_NAMED_COMMS];
 
-	if (!READ_TABLE(fd, into, struct state_file, 0, rails, header->rail_count) ||
-	    !READ_TABLE(fd, into, struct state_file, 0, rail_slots, header->rail_slot_count) ||
-	    !READ_TABLE(fd, into, struct state_file, 0, comm_slots, slots) ||
-	    !READ_TABLE(fd, &again, struct state_file, 0, comm_slots, named))
+	if (!TABLE_READ(file->fd, layout->rails, into->rails, header->rail_count) ||
+	    !TABLE_READ(file->fd, layout->rail_slots, into->rail_slots, header->rail_slot_count) ||
+	    !TABLE_READ(file->fd, layout->comm_slots, into->comm_slots, header->comm_slot_count) ||
+	    !TABLE_READ(file->fd, layout->comm_slots, again, named))
 		return false;
 	for (uint32_t i = 0; i < named; i++) {
 		uint64_t *generation = &into->comm_slots[i].generation;
 
-		if (*generation % 2 || *generation != again.comm_slots[i].generation)
+		if (*generation % 2 || *generation != again[i].generation)
 			*generation = 0;
 	}
 	return true;
 }
 
-static enum skip_reason read_survey(int fd, uint64_t number, struct state_survey *survey)
+static enum skip_reason read_survey(const struct file *file, uint64_t number,
+				    struct state_survey *survey)
 {
-	size_t base = offsetof(struct state_file, surveys) + number % 2 * sizeof(*survey);
+	const struct survey_layout *layout = &file->layout.surveys[number % 2];
 
-	if (!read_at(fd, survey, offsetof(struct state_survey, waits), base))
+	if (!table_read(file->fd, layout->head, survey, offsetof(struct state_survey, waits), 1))
 		return SKIP_TRUNCATED;
 	if (survey->wait_count > STATE_WAITS || survey->path_count > STATE_PATHS)
 		return SKIP_CORRUPT;
-	if (!READ_TABLE(fd, survey, struct state_survey, base, waits, survey->wait_count) ||
-	    !READ_TABLE(fd, survey, struct state_survey, base, paths, survey->path_count))
+	if (!TABLE_READ(file->fd, layout->waits, survey->waits, survey->wait_count) ||
+	    !TABLE_READ(file->fd, layout->paths, survey->paths, survey->path_count))
 		return SKIP_TRUNCATED;
 	return SKIP_NONE;
 }
 
-static enum skip_reason read_once(int fd, off_t size, struct state_snapshot *snapshot)
+static enum skip_reason read_once(struct file *file, struct state_snapshot *snapshot)
 {
 	const struct state_header *header = &snapshot->header;
 	struct state_header after;
-	enum skip_reason reason = read_header(fd, size, &snapshot->header);
+	enum skip_reason reason = read_header(file, &snapshot->header);
 
 	if (reason)
 		return reason;
-	if (!read_tables(fd, snapshot))
+	if (!read_tables(file, snapshot))
 		return SKIP_TRUNCATED;
-	reason = read_survey(fd, header->survey_count, &snapshot->survey);
+	reason = read_survey(file, header->survey_count, &snapshot->survey);
 
 	/* What looks corrupt may only have been overtaken by its writer. */
-	if (read_header(fd, size, &after) || after.survey_count != header->survey_count ||
+	if (read_header(file, &after) || after.survey_count != header->survey_count ||
 	    after.rail_count != header->rail_count || after.self.process != header->self.process)
 		return SKIP_CHANGING;
 	if (reason)
@@ -208,13 +209,25 @@ static int by_number(const void *a, const void *b)
 	return ORDER(x->number, y->number);
 }
 
-static bool read_events(int fd, struct state_snapshot *snapshot)
+/* The second number closes the entry, however long the file's entries are. */
+static uint64_t take_second_number(struct state_event *entry, size_t record_bytes)
 {
-	if (!READ_TABLE(fd, snapshot, struct state_file, 0, events, STATE_EVENTS))
+	uint64_t number;
+	char *place = (char *)entry + record_bytes - sizeof(number);
+
+	memcpy(&number, place, sizeof(number));
+	memset(place, 0, sizeof(number));
+	return number;
+}
+
+static bool read_events(const struct file *file, struct state_snapshot *snapshot)
+{
+	if (!TABLE_READ(file->fd, file->layout.events, snapshot->events, STATE_EVENTS))
 		return false;
 	for (uint32_t place = 0; place < STATE_EVENTS; place++) {
 		struct state_event entry = snapshot->events[place];
 
+		entry.number_again = take_second_number(&entry, file->layout.events.record_bytes);
 		if (!entry.number || entry.number != entry.number_again ||
 		    (entry.number - 1) % STATE_EVENTS != place)
 			continue;
@@ -270,10 +283,11 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 	 * killed, and a delay of ours for a standstill of its heartbeat.
 	 */
 	bool locked = is_locked(fd);
+	struct file file = {.fd = fd, .bytes = (size_t)status.st_size};
 
 	snapshot->read_at = state_now();
 	for (int attempt = 0; attempt < READ_ATTEMPTS && reason == SKIP_CHANGING; attempt++)
-		reason = read_once(fd, status.st_size, snapshot);
+		reason = read_once(&file, snapshot);
 	if (reason)
 		return reason;
 	if (!has_own_name(name, snapshot->header.self.process))
@@ -281,7 +295,7 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 	snapshot->owner = status.st_uid;
 	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
 	snapshot->event_count = 0;
-	return !wants_events || read_events(fd, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
+	return !wants_events || read_events(&file, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
 }
 
 /* Returns SKIP_UNREADABLE with errno set. */

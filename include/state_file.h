@@ -5,6 +5,10 @@
  * under its name complete and at full size. While the process lives it holds an open-file-
  * description write lock on the whole file (test with F_OFD_GETLK), and it never removes the file.
  * Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
+ *
+ * Readers take every earlier version's files, so no field ever moves and no table changes its
+ * length. A new field takes reserved bytes, or goes at the end of a record that STATE_LAYOUTS
+ * lists. It reads as zero in older files.
  */
 #ifndef RAILSCOPE_STATE_FILE_H
 #define RAILSCOPE_STATE_FILE_H
@@ -21,6 +25,7 @@
 enum {
 	STATE_VERSION = 1,
 	STATE_HEARTBEAT_MS = 250,
+	STATE_SLOT_ALIGNMENT = 64, /* a cache line, because each slot has its own writer */
 
 	STATE_RAILS = 128,
 	STATE_RAIL_SLOTS = 1024,
@@ -80,7 +85,7 @@ struct state_rail_slot {
 	uint32_t rail; /* an index into `rails` */
 	uint32_t in_use;
 	struct rail_counters counters;
-} __attribute__((aligned(64)));
+} __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
 
 /*
  * Slots with the same id add up: a process may hold several ranks of one communicator, and before
@@ -95,7 +100,7 @@ struct state_comm_slot {
 	int32_t rank;  /* RANK_UNKNOWN without it */
 	int32_t size;
 	struct comm_counters counters;
-} __attribute__((aligned(64)));
+} __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
 
 /* A path that is up, degraded or down, toward a peer with connections. */
 struct state_path {
@@ -133,7 +138,7 @@ struct state_survey {
 struct state_event {
 	uint64_t number;
 	int64_t time;
-	struct event event;
+	struct event event; /* this is what grows; number_again stays last */
 	uint64_t number_again;
 };
 
@@ -145,5 +150,23 @@ struct state_file {
 	struct state_survey surveys[2];
 	struct state_event events[STATE_EVENTS];
 };
+
+/* clang-format off */
+
+/* Records' sizes: X(version, header, rail, rail slot, communicator slot, wait, path, event). */
+#define STATE_LAYOUTS(X) \
+	X(1, 688, 32, 512, 832, 1048, 176, 200)
+
+#define STATE_IS_LAID_OUT(version, header, rail, rail_slot, comm_slot, waiting, path, event) \
+	((version) == STATE_VERSION && \
+	 sizeof(struct state_header) == (header) && sizeof(struct state_rail) == (rail) && \
+	 sizeof(struct state_rail_slot) == (rail_slot) && \
+	 sizeof(struct state_comm_slot) == (comm_slot) && sizeof(struct wait) == (waiting) && \
+	 sizeof(struct state_path) == (path) && sizeof(struct state_event) == (event)) ||
+
+_Static_assert(STATE_LAYOUTS(STATE_IS_LAID_OUT) 0,
+	       "a record has grown: raise STATE_VERSION, and add its row to STATE_LAYOUTS");
+
+/* clang-format on */
 
 #endif
