@@ -53,6 +53,11 @@ def _writes(owner, base, values):
             yield from _writes(of, at, item) if of != "-" else [(at, _encode(item, size))]
 
 
+def hold_lock(file):
+    """Until the file is closed, as a live process does."""
+    fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+
+
 def peer(rank, host="far"):
     return {"process": 1000 + rank, "rank": rank, "pid": 1, "host": host}
 
@@ -82,7 +87,7 @@ class Forged:
         self.path = directory / f"{self.label}.state"
         self._fd = os.open(self.path.with_suffix(".new"), os.O_RDWR | os.O_CREAT, 0o644)
         os.ftruncate(self._fd, constant("FILE_BYTES"))
-        fcntl.fcntl(self._fd, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+        hold_lock(self._fd)
         self.set(
             header={
                 "magic": "STATE_MAGIC",

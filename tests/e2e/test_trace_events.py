@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 from hangs import on_one_host, stuck, wait_stuck
 from harness import ROOT, KiB, MiB, link, until
-from tracing import ON_LOOPBACK, events, lab  # noqa: F401
+from tracing import ON_LOOPBACK, events, lab, listed_tracepoints  # noqa: F401
 
 CONNECTING = "none create probe send_conn conn_req_pending conn_resp_pending connected"
 ACCEPTING = "none recv_conn send_resp resp_pending connected"
@@ -232,14 +232,6 @@ def test_tracing_can_be_turned_off(job, lab):
 
 def test_the_reference_equals_lttng_list(job, lab):
     host, _, _ = traced_pair(job, lab)
-    listing = lab.lttng(host, "list", "--userspace", "--fields")
-    listed = {
-        name: (level, set(re.findall(r"field: (\w+)", fields)))
-        for name, level, fields in re.findall(
-            r"railscope:(\w+) \(loglevel: TRACE_(\w+).*\n((?:\s+field: .*\n)*)", listing
-        )
-    }
-
     page = (ROOT / "docs/tracing.md").read_text()
     sections = dict(re.findall(r"^### (.*)\n((?:(?!#).*\n)*)", page, re.M))
 
@@ -256,4 +248,4 @@ def test_the_reference_equals_lttng_list(job, lab):
         for title, text in sections.items()
         if title.startswith("`")
     }
-    assert documented == listed
+    assert documented == listed_tracepoints(lab, host)

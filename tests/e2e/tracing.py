@@ -82,6 +82,17 @@ def events(trace, name=None):
     return found
 
 
+def listed_tracepoints(lab, host):
+    """The level and the fields of each, by its name."""
+    listing = lab.lttng(host, "list", "--userspace", "--fields")
+    return {
+        name: (level, set(re.findall(r"field: (\w+)", fields)))
+        for name, level, fields in re.findall(
+            r"railscope:(\w+) \(loglevel: TRACE_(\w+).*\n((?:\s+field: .*\n)*)", listing
+        )
+    }
+
+
 def shift_trace(trace, ns):
     """As if the clock of its host had been off by so much."""
     (metadata,) = trace.rglob("metadata")
