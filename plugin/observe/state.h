@@ -12,8 +12,10 @@
 /* Valid after state_open(), which alone replaces it. */
 extern struct state_file *state;
 
-/* Keeps the present file unless the settings now call for another. Fails only for memory. */
+/* Keeps the present file, unless it is gone or the settings have changed. Fails only for memory. */
 bool state_open(void);
+/* For the timer. Warns once if the file has been removed. */
+void state_watch(void);
 /* In the child of a fork, which must neither write its parent's file nor keep it locked. */
 void state_disown(void);
 
