@@ -45,6 +45,11 @@ void memlock_return(enum memlock_use use, size_t bytes)
 	account[use] -= bytes;
 }
 
+void memlock_disown(void)
+{
+	account[MEMLOCK_REGISTERED] = account[MEMLOCK_SET_ASIDE] = 0;
+}
+
 void memlock_explain(struct line *line)
 {
 	size_t set_aside = account[MEMLOCK_SET_ASIDE];

@@ -19,6 +19,8 @@ enum memlock_use {
 /* Returns false if this would leave no room for what is set aside. The kernel judges the rest. */
 bool memlock_take(enum memlock_use use, size_t bytes);
 void memlock_return(enum memlock_use use, size_t bytes);
+/* In the child of a fork, which inherits no pinned memory. */
+void memlock_disown(void);
 
 /* Adds the account, the limit and the remedy to a message about a lack of memory. */
 void memlock_explain(struct line *line);
