@@ -21,7 +21,7 @@ static struct roster {
 	int64_t busy_until;
 	int64_t survey_at;
 } roster = {
-	.lock = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, false},
+	.lock = LOCK_INITIALIZER,
 	.comms = {&roster.comms, &roster.comms},
 };
 

@@ -8,7 +8,7 @@
 #include "plugin/transfer/send.h"
 
 /* Returns NULL, with the lock released, while the process exits: the call then does nothing. */
-static struct comm *enter(struct comm *comm)
+static inline struct comm *enter(struct comm *comm)
 {
 	lock_take(&comm->lock);
 	if (!comm->frozen)

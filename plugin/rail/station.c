@@ -173,19 +173,28 @@ static void upkeep(struct station *station)
 		rail_refresh(rail, ENDPOINT_SCOUT, SCOUT_KEPT);
 }
 
+/* Returns a bit for the one cold rail that is to be read now, if any is. */
+static uint32_t cold_rails_turn(struct station *station)
+{
+	uint32_t turn = station->polls++;
+
+	return turn % POLLS_PER_COLD_RAIL
+		       ? 0
+		       : 1U << turn / POLLS_PER_COLD_RAIL % station->rail_count;
+}
+
 unsigned station_poll(struct station *station, bool all)
 {
 	int64_t now = station_clock(station);
-	uint32_t turn = station->polls++;
 	unsigned handled = 0;
 
 	/* No path may be judged before its rail has been read. */
-	all |= now >= station->upkeep_at;
-	for_each_rail (rail, station) {
-		bool its_turn = turn % POLLS_PER_COLD_RAIL == 0 &&
-				turn / POLLS_PER_COLD_RAIL % station->rail_count == rail->index;
+	all |= now >= station->upkeep_at || station->rail_count == 1;
 
-		if (all || now < rail->hot_until || station->rail_count == 1 || its_turn)
+	uint32_t chosen = all ? UINT32_MAX : cold_rails_turn(station);
+
+	for_each_rail (rail, station) {
+		if (chosen >> rail->index & 1 || now < rail->hot_until)
 			handled += poll_rail(rail);
 	}
 	if (now >= station->upkeep_at)

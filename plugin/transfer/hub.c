@@ -111,7 +111,8 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 			deadlines_check(partner);
 		fence_reopen_missing(hub);
 	}
-	settle_and_post(hub);
+	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->flushing))
+		settle_and_post(hub);
 	return handled;
 }
 

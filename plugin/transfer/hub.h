@@ -102,6 +102,14 @@ static inline void hub_note_caller(struct hub *hub)
 	atomic_store_explicit(&hub->attended, true, memory_order_relaxed);
 }
 
+/* For a call that does not poll. While the caller polls, its last poll's time is near enough. */
+static inline int64_t hub_clock(struct hub *hub)
+{
+	return atomic_load_explicit(&hub->attended, memory_order_relaxed)
+		       ? hub->station.now
+		       : station_clock(&hub->station);
+}
+
 /* The same as hub_progress(), for the caller's threads. */
 static inline void hub_attend(struct hub *hub, bool all_rails)
 {

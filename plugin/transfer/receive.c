@@ -197,7 +197,7 @@ static struct request *accept_receive(struct conn *conn, const struct receive *r
 enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 			      struct request **request)
 {
-	conn->called_at = station_clock(&conn->hub->station);
+	conn->called_at = hub_clock(conn->hub);
 	if (!is_valid(conn, receive))
 		return NCCL_INVALID_ARGUMENT;
 	if (conn->failure || conn->request_count >= NCCL_RECEIVES_IN_FLIGHT) {

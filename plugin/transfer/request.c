@@ -39,7 +39,9 @@ enum nccl_result request_test(struct request *request, int *done, int *sizes)
 {
 	struct conn *conn = request->conn;
 
-	if (!is_done(request))
+	if (request->eager && !is_done(request))
+		station_transmit(&conn->hub->station);
+	else if (!is_done(request))
 		poll_for(request);
 	conn->called_at = conn_now(conn);
 	*done = is_done(request);

@@ -206,7 +206,7 @@ enum nccl_result send_post(struct conn *conn, const struct send *send, struct re
 	bool full = conn->request_count >= SENDS_IN_FLIGHT;
 	struct offer *offer = first_with_tag(&conn->sender.offers, send->tag);
 
-	conn->called_at = station_clock(&conn->hub->station);
+	conn->called_at = hub_clock(conn->hub);
 	/* NCCL retries a refused send with no test in between, so this call must make progress. */
 	if (full || !can_accept(conn, send->size, from_gpu, offer)) {
 		hub_attend(conn->hub, false);
