@@ -2,9 +2,13 @@
 
 #include <stdlib.h>
 
+#include "plugin/base/settings.h"
+#include "plugin/base/signals.h"
 #include "plugin/connect/listen.h"
 #include "plugin/core/dispatch.h"
 #include "plugin/observe/slots.h"
+
+#define SEAL_INTERVAL NS_PER_S
 
 struct comm *comm_create(uint64_t id)
 {
@@ -44,10 +48,17 @@ struct hub *comm_next_hub(const struct comm *comm, unsigned device)
 
 struct hub *comm_hub(struct comm *comm, const struct device *device)
 {
-	if (!comm->hubs[device->index])
-		comm->hubs[device->index] = hub_open(comm, device, comm->id, comm->traffic_class,
-						     &comm->slot->counters, &dispatch);
-	return comm->hubs[device->index];
+	if (comm->hubs[device->index])
+		return comm->hubs[device->index];
+
+	/* A provider may start threads. */
+	sigset_t mask = signals_hold();
+	struct hub *hub = hub_open(comm, device, comm->id, comm->traffic_class,
+				   &comm->slot->counters, &dispatch);
+
+	signals_resume(&mask);
+	comm->hubs[device->index] = hub;
+	return hub;
 }
 
 /* Closing one can run handlers that close or add others, so the list is read anew each time. */
@@ -72,6 +83,7 @@ void comm_end(struct comm *comm)
 
 void comm_drop_half_made(struct comm *comm)
 {
+	comm->used_at = clock_coarse();
 	for_each_hub (hub, comm) {
 		list_for_each (conn, &hub->conn_list, struct conn, hub_link) {
 			if (!conn->handed_out)
@@ -90,11 +102,46 @@ bool comm_owes_delivery(const struct comm *comm)
 	return false;
 }
 
-bool comm_has_handed_out(const struct comm *comm)
+bool comm_is_abandoned(struct comm *comm)
+{
+	int64_t now = clock_coarse();
+	bool listens = false;
+
+	for_each_hub (hub, comm) {
+		list_for_each (conn, &hub->conn_list, struct conn, hub_link) {
+			if (conn->partner && conn->handed_out) {
+				comm->used_at = now;
+				return false;
+			}
+			if (!conn->partner)
+				comm->used_at = MAX(comm->used_at, conn->called_at);
+			listens |= !conn->partner;
+		}
+	}
+	return !listens || now - comm->used_at > settings.connect_timeout;
+}
+
+static void for_each_lane(const struct comm *comm, void (*act)(const struct lane *lane))
 {
 	for_each_hub (hub, comm) {
-		if (hub->handed_out)
-			return true;
+		for_each_rail (rail, &hub->station) {
+			if (rail->lane)
+				act(rail->lane);
+		}
 	}
-	return false;
+}
+
+void comm_seal(struct comm *comm)
+{
+	int64_t now = clock_coarse();
+
+	if (now < comm->seal_at)
+		return;
+	comm->seal_at = now + SEAL_INTERVAL;
+	for_each_lane(comm, lane_seal);
+}
+
+void comm_at_exit(const struct comm *comm)
+{
+	for_each_lane(comm, lane_abandon);
 }

@@ -17,6 +17,8 @@ struct comm {
 		frozen; /* the process is exiting, or is a fork's child: no call does anything */
 	uint64_t id;
 	int traffic_class; /* for hubs that are yet to open */
+	int64_t used_at;   /* once its thread has ended */
+	int64_t seal_at;
 	struct state_comm_slot *slot;
 	_Atomic(struct hub *) hubs[DEVICES_MAX]; /* opened at first use; the timer peeks unlocked */
 
@@ -47,6 +49,15 @@ void comm_end(struct comm *comm);
 /* Closes the connections that the caller was never given. */
 void comm_drop_half_made(struct comm *comm);
 bool comm_owes_delivery(const struct comm *comm);
-bool comm_has_handed_out(const struct comm *comm);
+/*
+ * For one whose thread has ended: whether the caller is done with it. An abort leaves listeners
+ * open, so those count only until nobody has called for as long as a connect would wait.
+ */
+bool comm_is_abandoned(struct comm *comm);
+
+/* Now and then makes its new sockets close-on-exec. */
+void comm_seal(struct comm *comm);
+/* Removes what would outlast the process. */
+void comm_at_exit(const struct comm *comm);
 
 #endif

@@ -1,16 +1,26 @@
 #include "plugin/core/process.h"
 
 #include "plugin/base/settings.h"
+#include "plugin/base/signals.h"
 #include "plugin/core/roster.h"
 #include "plugin/core/timer.h"
+#include "plugin/fabric/sockets.h"
 #include "plugin/observe/observe.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
 #include "plugin/rail/merge.h"
 #include "version.h"
 
-/* Held through each init and finalize, which start and stop the timer; taken before all others. */
-static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+/* How long a fork or an exit waits for an init or a finalize in another thread. */
+#define LIFE_PATIENCE (5 * NS_PER_S)
+
+/*
+ * Held through each init and finalize, which start and stop the timer; taken before all others.
+ * Its holder takes no signals: a handler may call exit or fork, and libraries may start threads.
+ */
+static struct lock life_lock = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, false};
+static _Thread_local sigset_t mask_outside;
+static _Thread_local bool inside, inside_for_fork;
 
 /* Replaced only while there is no communicator. */
 static struct catalog catalog;
@@ -22,39 +32,93 @@ static bool exiting;
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_comm;
 
+static void life_enter(void)
+{
+	mask_outside = signals_hold();
+	lock_take(&life_lock);
+	inside = true;
+}
+
+/* Fails too for a thread that is inside already: LTTng forks as it is loaded. */
+static bool life_try_enter(void)
+{
+	if (inside)
+		return false;
+	mask_outside = signals_hold();
+	inside = lock_take_within(&life_lock, LIFE_PATIENCE);
+	if (!inside)
+		signals_resume(&mask_outside);
+	return inside;
+}
+
+static void life_leave(void)
+{
+	inside = false;
+	lock_release(&life_lock);
+	signals_resume(&mask_outside);
+}
+
+/* In the middle of an init, libfabric holds locks that the child's own init or exit would need. */
+static void before_fork(void)
+{
+	inside_for_fork = life_try_enter();
+	sockets_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+	sockets_after_fork(false);
+	if (inside_for_fork)
+		life_leave();
+}
+
 /* The child keeps its parent's memory, but none of it is the child's to use or to close. */
 static void after_fork_in_child(void)
 {
-	life_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	configured_for_good = false;
 	open_comms = 0;
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
 	roster_disown();
+	sockets_after_fork(true);
+	lanes_disown();
 	observe_disown();
+	if (inside_for_fork)
+		life_leave();
+	lock_init(&life_lock);
 }
 
 static void on_thread_exit(void *comm)
 {
+	life_enter();
 	roster_orphan(comm);
+	life_leave();
 }
 
 static void install_hooks(void)
 {
+	signals_give_back();
 	pthread_key_create(&thread_comm, on_thread_exit);
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 /* This runs before libfabric's destructor, and perhaps while NCCL's threads still poll. */
 __attribute__((destructor)) static void at_exit(void)
 {
-	pthread_mutex_lock(&life_lock);
+	if (!life_try_enter())
+		return;
 	exiting = true;
 	timer_stop();
 	roster_freeze();
 	if (state)
 		state->header.exited = clock_wall();
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
+}
+
+static int64_t tick(void)
+{
+	state_watch();
+	return roster_tick();
 }
 
 static void log_devices(void)
@@ -97,7 +161,7 @@ static enum nccl_result configure(int abi)
 
 static struct comm *add_comm(uint64_t id)
 {
-	struct comm *comm = timer_start(roster_tick) ? comm_create(id) : NULL;
+	struct comm *comm = timer_start(tick) ? comm_create(id) : NULL;
 
 	if (!comm) {
 		observe_init_failure(INIT_RESOURCES, "out of memory, or past the limit on threads");
@@ -114,7 +178,7 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 
 	log_use(logger);
 	pthread_once(&hooks_once, install_hooks);
-	pthread_mutex_lock(&life_lock);
+	life_enter();
 	if (exiting) {
 		result = NCCL_SYSTEM_ERROR;
 	} else if (!configured_for_good && roster_empty()) {
@@ -125,15 +189,15 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 	if (!result && comm && !(*comm = add_comm(id)))
 		result = NCCL_SYSTEM_ERROR;
 	open_comms += !result && comm;
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
 	return result;
 }
 
 void process_finalize(struct comm *comm)
 {
-	pthread_mutex_lock(&life_lock);
+	life_enter();
 	if (comm->frozen) {
-		pthread_mutex_unlock(&life_lock);
+		life_leave();
 		return;
 	}
 	roster_end(comm);
@@ -141,7 +205,7 @@ void process_finalize(struct comm *comm)
 		merges_uncount(&merges);
 	if (roster_empty())
 		timer_stop();
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
 }
 
 struct comm *process_thread_comm(void)
@@ -152,22 +216,22 @@ struct comm *process_thread_comm(void)
 
 	if (comm)
 		return comm;
-	pthread_mutex_lock(&life_lock);
+	life_enter();
 	if (!state || !catalog.provider)
 		log_warn("listen or connect was called without a successful init");
 	else if (!exiting)
 		comm = add_comm(0);
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
 	pthread_setspecific(thread_comm, comm);
 	return comm;
 }
 
 void process_name_comm(uint64_t id, const char *name, int rank, int size)
 {
-	pthread_mutex_lock(&life_lock);
+	life_enter();
 	if (state)
 		slots_name_comm(id, name, rank, size);
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
 }
 
 unsigned process_device_count(void)
@@ -177,11 +241,11 @@ unsigned process_device_count(void)
 
 int process_merge_devices(const int *devices, int count)
 {
-	pthread_mutex_lock(&life_lock);
+	life_enter();
 
 	int index = merges_make(&merges, devices, count);
 
-	pthread_mutex_unlock(&life_lock);
+	life_leave();
 	return index;
 }
 

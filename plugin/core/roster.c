@@ -31,6 +31,7 @@ static void take_survey(void)
 	list_for_each (comm, &roster.comms, struct comm, link) {
 		if (lock_take_within(&comm->lock, LOCK_PATIENCE)) {
 			survey_add(comm);
+			comm_seal(comm);
 			lock_release(&comm->lock);
 		}
 	}
@@ -140,7 +141,7 @@ static bool tend(struct comm *comm)
 		return false;
 
 	bool worked = stand_in(comm, devices);
-	bool ending = comm->linger_until || (comm->orphaned && !comm_has_handed_out(comm));
+	bool ending = comm->linger_until || (comm->orphaned && comm_is_abandoned(comm));
 	bool done = ending && wind_down(comm);
 
 	lock_release(&comm->lock);
@@ -180,8 +181,9 @@ static void freeze(struct comm *comm, int64_t deadline)
 		if (!stand_in(comm, UINT64_MAX))
 			usleep(200);
 	}
+	comm_at_exit(comm);
 	lock_release(&comm->lock);
-	/* Nobody can still be using one that has ended, and `shm` would leave its files behind. */
+	/* Nobody can still be using one that has ended. */
 	if (comm->linger_until)
 		remove_comm(comm);
 }

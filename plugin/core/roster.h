@@ -7,7 +7,7 @@
 void roster_add(struct comm *comm);
 /* Closes all that it has. It is freed now, or by the timer once it owes no delivery. */
 void roster_end(struct comm *comm);
-/* Its thread has ended. Has the timer end it too, once all that it handed out is closed. */
+/* Its thread has ended. Has the timer end it too, once it is abandoned. */
 void roster_orphan(struct comm *comm);
 bool roster_empty(void);
 

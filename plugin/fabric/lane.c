@@ -2,12 +2,13 @@
 #include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "plugin/fabric/abilities.h"
+#include "plugin/fabric/descriptors.h"
 #include "plugin/fabric/lane_parts.h"
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/memlock.h"
-#include "plugin/fabric/sockets.h"
 #include "plugin/fabric/verbs.h"
 
 enum {
@@ -65,9 +66,24 @@ static int set_memory_aside(struct lane *lane)
 	return 0;
 }
 
+static int name_endpoint(struct fid_ep *ep, struct address *address)
+{
+	struct address name = {0};
+	size_t size = sizeof(name.bytes);
+	int error = fi_getname(&ep->fid, name.bytes, &size);
+
+	if (error)
+		return error;
+	name.size = (uint8_t)size;
+	*address = name;
+	return 0;
+}
+
 static int open_endpoint(struct lane *lane, enum endpoint role)
 {
 	struct fid_ep *ep;
+	struct address name;
+	int guess = lane->nic->interface ? descriptors_next() : -1;
 	int error = fi_endpoint(lane->domain, lane->info, &ep, NULL);
 
 	if (error)
@@ -79,6 +95,8 @@ static int open_endpoint(struct lane *lane, enum endpoint role)
 		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
 	if (!error)
 		error = fi_enable(ep);
+	if (!error && lane->nic->interface && !name_endpoint(ep, &name))
+		sockets_guard(&lane->sockets, &name, guess);
 	if (!error)
 		error = lane_bind_memory(lane, role, ep);
 	if (error)
@@ -214,29 +232,21 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 	return 0;
 }
 
-static int name_endpoint(struct fid_ep *ep, struct address *address)
+/* A read of no entries only drives the provider. */
+static void drive(void *lane)
 {
-	struct address name = {0};
-	size_t size = sizeof(name.bytes);
-	int error = fi_getname(&ep->fid, name.bytes, &size);
-
-	if (error)
-		return error;
-	name.size = (uint8_t)size;
-	*address = name;
-	return 0;
+	fi_cq_read(((struct lane *)lane)->completions, NULL, 0);
 }
 
 static void close_endpoint(struct lane *lane, struct fid_ep *ep)
 {
 	struct address name;
 
-	/* A read of no entries only drives the provider. */
-	if (lane->nic->interface && !name_endpoint(ep, &name) && sockets_shut_down(&name))
-		fi_cq_read(lane->completions, NULL, 0);
+	if (lane->nic->interface && !name_endpoint(ep, &name))
+		sockets_release(&lane->sockets, &name, drive, lane);
 	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
 	for (int i = lane->over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
-		fi_cq_read(lane->completions, NULL, 0);
+		drive(lane);
 	fi_close(&ep->fid);
 }
 
@@ -248,6 +258,7 @@ static void close_parts(struct lane *lane)
 		if (lane->endpoints[role].ep)
 			close_endpoint(lane, lane->endpoints[role].ep);
 	}
+	sockets_forget(&lane->sockets);
 	lane_free_buffers(lane);
 	dialler_close(lane->dialler);
 	memlock_return(MEMLOCK_SET_ASIDE, lane->set_aside);
@@ -275,6 +286,42 @@ void lane_close(struct lane *lane)
 		list_init(&local_lanes.parked);
 	}
 	pthread_mutex_unlock(&local_lanes.lock);
+}
+
+void lane_seal(const struct lane *lane)
+{
+	sockets_seal(&lane->sockets);
+}
+
+/* `shm` names an endpoint "fi_shm://FILE". */
+static void unlink_files(const struct lane *lane)
+{
+	for (int role = 0; role < ENDPOINT_COUNT; role++) {
+		struct address name = {0};
+
+		if (lane->endpoints[role].ep && !name_endpoint(lane->endpoints[role].ep, &name) &&
+		    nic_can_address(lane->nic, &name))
+			shm_unlink(basename((const char *)name.bytes));
+	}
+}
+
+void lane_abandon(const struct lane *lane)
+{
+	if (lane->nic->provider->kind != PROVIDER_LOCAL)
+		return;
+	unlink_files(lane);
+	pthread_mutex_lock(&local_lanes.lock);
+	list_for_each (other, &local_lanes.parked, struct lane, parked)
+		unlink_files(other);
+	pthread_mutex_unlock(&local_lanes.lock);
+}
+
+void lanes_disown(void)
+{
+	local_lanes.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	local_lanes.open = 0;
+	list_init(&local_lanes.parked);
+	memlock_disown();
 }
 
 /* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */

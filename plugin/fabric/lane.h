@@ -89,6 +89,12 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 	      void *owner, struct rail_counters *counters, struct lane **lane);
 /* Runs no handler. Every registration must have been closed. */
 void lane_close(struct lane *lane);
+/* Makes the sockets that it has by now close-on-exec. */
+void lane_seal(const struct lane *lane);
+/* At exit, in place of a close: removes what would outlast the process. */
+void lane_abandon(const struct lane *lane);
+/* In the child of a fork. */
+void lanes_disown(void);
 
 int lane_address(struct lane *lane, enum endpoint role, struct address *address);
 /* At most MESSAGE_BYTES_MAX, and at least MESSAGE_BYTES_ASSURED. */

@@ -8,6 +8,7 @@
 #include <rdma/fi_errno.h>
 
 #include "plugin/fabric/dialler.h"
+#include "plugin/fabric/sockets.h"
 
 _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct fi_context2),
 	       "providers may use a whole fi_context2");
@@ -52,6 +53,7 @@ struct lane {
 	unsigned block_count;
 	size_t set_aside; /* of locked memory, for the provider */
 	struct list parked;
+	struct sockets sockets;
 	bool over_verbs;
 	bool renewing; /* cancellations are expected, and are not errors */
 };

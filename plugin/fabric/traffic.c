@@ -1,4 +1,5 @@
 /* A lane's data path: posts and completions. */
+#include <errno.h>
 #include <rdma/fi_rma.h>
 
 #include "plugin/fabric/lane_parts.h"
@@ -189,6 +190,10 @@ unsigned lane_poll(struct lane *lane)
 		lane_post_receives(lane);
 	if (!list_empty(&lane->catchers))
 		post_catchers(lane);
+
+	/* 1.17 loses a socket that ends before its first request, if errno happens to say EAGAIN.
+	 */
+	errno = 0;
 
 	ssize_t count = fi_cq_read(lane->completions, entries, COMPLETION_BATCH);
 
