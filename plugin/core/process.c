@@ -18,7 +18,7 @@
  * Held through each init and finalize, which start and stop the timer; taken before all others.
  * Its holder takes no signals: a handler may call exit or fork, and libraries may start threads.
  */
-static struct lock life_lock = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, false};
+static struct lock life_lock = LOCK_INITIALIZER;
 static _Thread_local sigset_t mask_outside;
 static _Thread_local bool inside, inside_for_fork;
 
