@@ -1,8 +1,8 @@
 #!/bin/sh
 # The system packages that Railscope needs, by their names in Debian 12 and Ubuntu 24.04.
 #
-#   packages.sh install build|test|verbs|lint   installs what is missing, as root or by sudo
-#   packages.sh explain build|test|verbs|lint   prints the line that would, and fails if one is needed
+#   packages.sh install SET   installs what is missing, as root or by sudo
+#   packages.sh explain SET   prints the line that would, and fails if one is needed
 set -eu
 
 build='
@@ -24,6 +24,10 @@ libbabeltrace2-dev
 libglib2.0-dev
 '
 
+deb='
+dpkg-dev
+'
+
 test='
 check
 python3-pytest
@@ -37,6 +41,11 @@ prometheus
 chromium
 openssl
 openmpi-bin
+git
+lintian
+mandoc
+systemd
+python3-yaml
 '
 
 verbs='
@@ -55,7 +64,7 @@ shellcheck
 '
 
 usage() {
-	echo "Usage: $0 install|explain build|test|verbs|lint" >&2
+	echo "Usage: $0 install|explain build|deb|test|verbs|fresh|lint" >&2
 	exit 2
 }
 
@@ -92,9 +101,11 @@ install | explain) ;;
 esac
 case $2 in
 build) wanted=$build ;;
-test) wanted=$build$test ;;
+deb) wanted=$build$deb ;;
+test) wanted=$build$deb$test ;;
 verbs) wanted=$build$verbs ;;
-lint) wanted=$build$test$lint ;; # the tests' sources are linted too, and need their headers
+fresh) wanted=debootstrap ;;
+lint) wanted=$build$deb$test$lint ;; # the tests' sources are linted too, and need their headers
 *) usage ;;
 esac
 
