@@ -1,7 +1,9 @@
-# make        builds the plugin and the programs under build/, and installs nothing
-# make demo   runs a verified all-reduce over four loopback rails
-# make test   runs every test
-# make lint   checks format, lint and warnings
+# make            builds the plugin and the programs under build/, and installs nothing
+# make demo       runs a verified all-reduce over four loopback rails
+# make test       runs every test
+# make lint       checks format, lint and warnings
+# make install    installs under PREFIX (/usr/local), with LIBDIR and DESTDIR; make uninstall undoes it
+# make deb        builds a Debian package under build/
 #
 # BUILD=dir builds elsewhere, SANITIZE=address,undefined or SANITIZE=thread instruments the build,
 # and WERROR=1 makes warnings errors.
@@ -31,7 +33,7 @@ Q := $(if $(V),,@)
 PRODUCTS :=
 PACKAGES :=
 include $(wildcard plugin/build.mk tracepoints/build.mk exporter/build.mk tools/build.mk)
-include $(wildcard tests/build.mk)
+include $(wildcard tools/packaging/build.mk tests/build.mk)
 
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 
@@ -67,7 +69,8 @@ lint-format:
 	@clang-format --dry-run --Werror $(call sources,*.[ch])
 
 lint-scripts:
-	shellcheck $(wildcard .ci/run) $(call sources,*.sh)
+	shellcheck $(wildcard .ci/run) $(call sources,*.sh) $(call sources,*.bash) \
+		$(wildcard tools/packaging/debian/p* docs/examples/*.sbatch)
 	ruff check --no-cache tests
 	ruff format --no-cache --check tests
 

@@ -4,7 +4,22 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+/*
+ * `make install` leaves this, since LIBDIR may be anywhere. It has to be resolved, because the
+ * plugin looks for its tracepoints beside the name that it was loaded by.
+ */
+#define LINK_TO_PLUGIN "lib/railscope/libnccl-net-railscope.so"
+
+static bool resolve(const char *prefix, const char *part, char path[PATH_MAX])
+{
+	char joined[PATH_MAX];
+
+	return snprintf(joined, sizeof(joined), "%s/%s", prefix, part) < PATH_MAX &&
+	       realpath(joined, path) && !access(path, R_OK);
+}
 
 bool install_find(const char *part, char path[PATH_MAX])
 {
@@ -14,12 +29,15 @@ bool install_find(const char *part, char path[PATH_MAX])
 		warn("cannot find %s, because /proc/self/exe does not resolve", part);
 		return false;
 	}
-	if (snprintf(path, PATH_MAX, "%s/%s", dirname(dirname(self)), part) >= PATH_MAX ||
-	    access(path, R_OK)) {
-		warnx("%s is missing; run 'make', and keep bin/ and lib/ side by side", path);
-		return false;
-	}
-	return true;
+
+	const char *prefix = dirname(dirname(self));
+
+	if (!strcmp(part, INSTALLED_PLUGIN) && resolve(prefix, LINK_TO_PLUGIN, path))
+		return true;
+	if (resolve(prefix, part, path))
+		return true;
+	warnx("%s/%s is missing; run 'make', and keep bin/ and lib/ side by side", prefix, part);
+	return false;
 }
 
 bool install_default_plugin(const char **plugin)
