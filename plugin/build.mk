@@ -18,9 +18,10 @@ PRODUCTS += $(PLUGIN)
 
 # NCCL closes the library after its last communicator, but the timer may still have messages to
 # deliver, and the state file must stay the same one. So it is never unloaded.
+# plugin/base/signals.c says why it is initialised first.
 define link_plugin
 	$(call say,LINK)
-	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete \
+	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete,-z,initfirst \
 		-Wl,--version-script=plugin/nccl/exports.map $(PLUGIN_LIBS)
 endef
 
