@@ -108,6 +108,20 @@ def test_record_keeps_a_snapshot_in_memory_until_asked(job, lab, tmp_path):
     assert shown.count("conn_req_pending") == 1, "the snapshots overlap"
 
 
+@pytest.mark.no_sanitizer
+def test_record_ends_although_a_traced_process_is_stopped(job, lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("LTTNG_APP_SOCKET_TIMEOUT", "2")  # for each request to it, instead of 5 s
+    host, (a, b) = on_one_host(job, lab, 2)
+    recorder = lab.recorder(host, "-o", tmp_path / "a")
+    lab.wait_registered(host, job.ranks)
+    link(a, b)
+    a.suspend()
+    lab.stop(recorder)
+    assert events(tmp_path / "a", "conn_stage")
+    assert record(host, tmp_path / "b", "--", *writer()).returncode == 0
+    assert not lab.has_daemon(host)
+
+
 def test_record_says_what_is_missing(lab, tmp_path):
     host = lab.host()
     nsenter = shutil.which("nsenter")

@@ -14,8 +14,9 @@
 
 #include "tools/clock.h"
 
-#define DAEMON		  "lttng-sessiond"
-#define DAEMON_PATIENCE_S 30
+#define DAEMON		     "lttng-sessiond"
+#define DAEMON_PATIENCE_S    30
+#define DAEMON_EXIT_PATIENCE (3 * NS_PER_S)
 
 /* Two channels, so that a flood of requests cannot push out the events that explain a hang. */
 static const struct channel {
@@ -67,17 +68,31 @@ static int count_sessions(void)
 	return count;
 }
 
+/*
+ * The daemon waits without end for a traced process that is stopped, and until then keeps another
+ * daemon from starting. The trace is complete by now, so it can be killed, with its helpers.
+ */
+static void end_daemon(pid_t daemon)
+{
+	int64_t deadline = monotonic_now() + DAEMON_EXIT_PATIENCE;
+
+	kill(daemon, SIGTERM);
+	while (!waitpid(daemon, NULL, WNOHANG)) {
+		if (monotonic_now() > deadline)
+			kill(-daemon, SIGKILL);
+		nap(10 * NS_PER_MS);
+	}
+}
+
 static void stop_daemon(struct session *session)
 {
 	if (!session->daemon)
 		return;
-	if (count_sessions() > 0) {
+	if (count_sessions() > 0)
 		warnx("leaving " DAEMON " (pid %d) running, because others now use it",
 		      session->daemon);
-	} else {
-		kill(session->daemon, SIGTERM);
-		waitpid(session->daemon, NULL, 0);
-	}
+	else
+		end_daemon(session->daemon);
 	session->daemon = 0;
 }
 
