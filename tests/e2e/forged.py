@@ -82,7 +82,7 @@ def path(rank, rail, state="PATH_UP", result="PROBE_OK", host="far", peer_rail="
 class Forged:
     """A live process with four rails and the communicator 0xabc. Fields have their C names."""
 
-    def __init__(self, directory, process, **header):
+    def __init__(self, directory, process, /, **header):
         self.label = f"{process:016x}"
         self.path = directory / f"{self.label}.state"
         self._fd = os.open(self.path.with_suffix(".new"), os.O_RDWR | os.O_CREAT, 0o644)

@@ -372,6 +372,36 @@ def test_a_connect_that_timed_out_and_was_closed_is_explained_by_recent_events(j
     assert re.search("last probes of rank 1: (timeout|unreachable) on rail0", report.text)
 
 
+def filter_input(host, packets):
+    chain = f"type filter hook input priority filter; iifname != lo {packets} drop;"
+    host.run("nft", f"table ip firewall {{ chain input {{ {chain} }}; }}")
+
+
+@pytest.mark.no_sanitizer
+def test_a_firewall_that_admits_no_new_connections_is_located(job, network):
+    hosts = network.hosts(2, rails=1)
+    walled, free = job.spawn(hosts, stuck_after="300ms", probe_timeout="20s")
+    filter_input(hosts[0], "tcp flags syn / syn,ack")
+    link(walled, free).transfer(1)
+    link(free, walled).stream(1)
+
+    told = until(lambda: "but data does not" in (text := why(job.state_dir).text) and text)
+    assert "All the stalled data is bound for node0" in told
+
+
+@pytest.mark.no_sanitizer
+def test_the_advised_command_shows_which_direction_is_filtered(job, network):
+    deaf, hearing = network.hosts(2, rails=1)
+    a, b = job.spawn([deaf, hearing], stuck_after="300ms")
+    filter_input(deaf, "meta l4proto tcp")
+    a.connect(b.listen().handle)
+    wait_stuck([a])
+
+    command = re.search(r"'(ss .*?)'", why(job.state_dir).text)[1].split()
+    until(lambda: deaf["rail0"].address in hearing.run(*command), "a half-open connection")
+    assert hearing["rail0"].address not in deaf.run(*command)
+
+
 def test_a_rank_that_closes_early_is_named(job):
     a, b = job.spawn(2)
     made = link(a, b)

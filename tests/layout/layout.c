@@ -52,11 +52,12 @@ static void print_fields(void)
 	COMM_METRICS(COMM_FIELD)
 
 	FIELD(state_survey, time) FIELD(state_survey, wait_count) FIELD(state_survey, path_count)
-	FIELD(state_survey, stuck_connections)
+	FIELD(state_survey, stuck_connections) FIELD(state_survey, waits_omitted)
 	STRUCTS(state_survey, waits, wait) STRUCTS(state_survey, paths, state_path)
 
 	FIELD(wait, comm) STRUCT(wait, peer, identity) FIELD(wait, age) FIELD(wait, connections)
 	FIELD(wait, direction) FIELD(wait, stage) FIELD(wait, reason) FIELD(wait, stuck)
+	FIELD(wait, conn) FIELD(wait, failure) FIELD(wait, peer_silence) FIELD(wait, caller_idle)
 	FIELD(wait, path_count) STRUCTS(wait, paths, path_note)
 
 	STRUCT(state_path, peer, identity) STRUCT(state_path, note, path_note)
@@ -73,6 +74,7 @@ int main(void)
 	CONSTANT(FILE_BYTES) CONSTANT(STATE_MAGIC) CONSTANT(STATE_VERSION) CONSTANT(STATE_RAILS)
 	CONSTANT(STATE_NAMED_COMMS) CONSTANT(STATE_WAITS) CONSTANT(STATE_PATHS)
 	STAGES(CONSTANT) PROBE_RESULTS(CONSTANT) PATH_STATES(CONSTANT) WAIT_REASONS(CONSTANT)
-	INIT_FAILURES(CONSTANT)
+	INIT_FAILURES(CONSTANT) FAILURES(CONSTANT) DIRECTIONS(CONSTANT)
+	CONSTANT(WAIT_REASON_COUNT) CONSTANT(FAILURE_COUNT) CONSTANT(PROBE_RESULT_COUNT)
 	return 0;
 }

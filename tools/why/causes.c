@@ -4,7 +4,7 @@
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
 
-enum { ADVICE_MAX = 2 };
+enum { ADVICE_MAX = 3 };
 
 /*
  * {who} and {other} are the two sides, {host} and {pid} are those of the first culprit, and of
@@ -71,6 +71,8 @@ static const struct wording wordings[CAUSE_COUNT] = {
 	[CAUSE_UNREACHABLE] = {"no rail gets through between {who} and {other}", {
 		"Look for a firewall or security group on both sides ('nft list ruleset'). A "
 		"filter in one direction is enough, and rails listen on ephemeral ports.",
+		"Over TCP, 'ss -tn state syn-recv' on both sides tells the direction: a host that "
+		"lists the other there hears it, and its answers are lost.",
 		"Check links and routes with 'ip -br link' and 'ip route', on {host} first. "
 		"'railscope check' tests every rail."}},
 	[CAUSE_SILENT] = {"{who} {answers|answer} on no rail: stopped, dead or cut off", {

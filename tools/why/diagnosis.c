@@ -230,6 +230,19 @@ static void reach(GHashTable *reached_by, GPtrArray *queue, const GPtrArray *lea
 	}
 }
 
+/* Those beyond a broken pair may wait for each other, so no lead is followed twice. */
+static void follow_chain(GHashTable *reached_by, const struct process *from, GPtrArray *chain)
+{
+	struct lead *lead;
+
+	while (g_hash_table_steal_extended(reached_by, from, NULL, (void **)&lead) && lead) {
+		g_ptr_array_add(chain, lead);
+		if (lead->cause)
+			return;
+		from = lead->target;
+	}
+}
+
 /* Walks against the direction of waiting, breadth first, so that the last one found is farthest. */
 static void line_up(struct search *search, struct finding *finding)
 {
@@ -247,9 +260,7 @@ static void line_up(struct search *search, struct finding *finding)
 
 	for (unsigned i = finding->culprits->len; i < queue->len; i++)
 		g_ptr_array_add(finding->behind, queue->pdata[i]);
-	for (struct lead *lead = g_hash_table_lookup(reached_by, queue->pdata[queue->len - 1]);
-	     lead; lead = lead->cause ? NULL : g_hash_table_lookup(reached_by, lead->target))
-		g_ptr_array_add(finding->chain, lead);
+	follow_chain(reached_by, queue->pdata[queue->len - 1], finding->chain);
 
 	g_ptr_array_sort(finding->culprits, compare_processes);
 	g_ptr_array_sort(finding->others, compare_processes);

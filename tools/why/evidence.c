@@ -23,6 +23,7 @@ static void free_process(void *data)
 
 	g_hash_table_destroy(process->stalls);
 	g_hash_table_destroy(process->contacts);
+	g_hash_table_destroy(process->peers);
 	g_free(process);
 }
 
@@ -66,6 +67,7 @@ static struct process *process_named(struct evidence *evidence, const struct ide
 	process->id = *who;
 	process->stalls = g_hash_table_new_full(hash_stall, same_stall, g_free, NULL);
 	process->contacts = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	process->peers = g_hash_table_new(NULL, NULL);
 	g_hash_table_insert(evidence->by_id, &process->id.process, process);
 	g_ptr_array_add(evidence->processes, process);
 	return process;
@@ -95,6 +97,7 @@ static struct process *peer_named(struct evidence *evidence, const struct proces
 
 	struct process *peer = process_named(evidence, who);
 
+	g_hash_table_add(speaker->peers, peer);
 	identity_learn(&peer->id, who, false);
 	if (!peer->source)
 		memcpy(peer->job_id, speaker->job_id, sizeof(peer->job_id));

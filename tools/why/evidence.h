@@ -43,12 +43,14 @@ struct process {
 	/* From a state file only. */
 	bool has_state_file;
 	int64_t started;
+	uint32_t waits_omitted;
 	int32_t comm_size; /* of its largest communicator, where NCCL has told */
 	char version[16];
 	char init_error[256];
 
 	GHashTable *stalls;   /* the set of struct stall, one for each connection's end */
 	GHashTable *contacts; /* struct contact, by the peer's process */
+	GHashTable *peers;    /* the set of processes that it has named */
 };
 
 /* The latest that is known of one connection's waiting, or of its failure. */

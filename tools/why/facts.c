@@ -208,6 +208,28 @@ static void tell_culprit(const struct diagnosis *diagnosis, const struct finding
 	}
 }
 
+/* Probes and their answers share the connection of whoever dialled first. Data has its own. */
+static void tell_direction(const struct finding *finding, GPtrArray *lines)
+{
+	const struct stall *first = NULL;
+	struct lead *lead;
+
+	list_for_each (lead, finding->leads) {
+		const struct stall *stall = lead->stall;
+
+		if (stall->wait.direction != DIRECTION_SEND || !stall->peer)
+			continue;
+		first = first ?: stall;
+		if (strcmp(stall->peer->id.host, first->peer->id.host) != 0)
+			return;
+	}
+	if (first && strcmp(first->waiter->id.host, first->peer->id.host) != 0)
+		add_line(lines,
+			 "All the stalled data is bound for %s, as when a filter in one direction "
+			 "keeps new connections from reaching it.",
+			 TEXT_FIELD(first->peer->id.host).s);
+}
+
 static void tell_sides(const struct finding *finding, GPtrArray *lines)
 {
 	const struct process *culprit = finding->culprits->pdata[0];
@@ -222,6 +244,8 @@ static void tell_sides(const struct finding *finding, GPtrArray *lines)
 	    hearing(stall->peer, stall->waiter) == HEARING_ANSWERS)
 		add_line(lines, "%s's last probes of %s passed, so one direction may be open.",
 			 short_name(&stall->peer->id).s, short_name(&stall->waiter->id).s);
+	if (finding->cause == CAUSE_DATA_STALLED)
+		tell_direction(finding, lines);
 	if (finding->either_side)
 		add_line(lines, "Nothing shows on which side the fault lies.");
 	else

@@ -93,6 +93,7 @@ static void take_header(struct process *process, const struct state_snapshot *sn
 	process->waits_missed = false;
 	process->has_state_file = true;
 	process->started = header->started;
+	process->waits_omitted = snapshot->survey.waits_omitted;
 	g_strlcpy(process->version, header->plugin_version, sizeof(process->version));
 	for (uint32_t i = 0; i < header->comm_slot_count && i < STATE_NAMED_COMMS; i++)
 		process->comm_size = MAX(process->comm_size, snapshot->comm_slots[i].size);
@@ -214,12 +215,28 @@ static GHashTable *live_jobs(const struct evidence *evidence)
 	return jobs;
 }
 
+/* Adds those that have left no evidence of their own, if a chosen process has named them. */
+static void choose_unseen_peers(GPtrArray *chosen)
+{
+	GHashTable *added = g_hash_table_new(NULL, NULL);
+	struct process *process;
+	struct process *peer;
+	GHashTableIter peers;
+
+	list_for_each (process, chosen) {
+		g_hash_table_iter_init(&peers, process->peers);
+		while (g_hash_table_iter_next(&peers, (void **)&peer, NULL))
+			if (!peer->source && g_hash_table_add(added, peer))
+				g_ptr_array_add(chosen, peer);
+	}
+	g_hash_table_destroy(added);
+}
+
 /* State files outlive their jobs, and last week's hang must not be blamed for today's. */
 static bool choose_processes(struct evidence *evidence, const struct gather_options *options)
 {
 	GHashTable *jobs = live_jobs(evidence);
 	GPtrArray *chosen = g_ptr_array_new();
-	bool any_seen = false;
 	unsigned ended = 0;
 	struct process *process;
 
@@ -228,15 +245,15 @@ static bool choose_processes(struct evidence *evidence, const struct gather_opti
 		bool is_history = started ? process->last_seen < *started - RUNS_APART_NS
 					  : g_hash_table_size(jobs) && !options->job_id;
 
-		if (options->job_id && strcmp(process->job_id, options->job_id) != 0)
+		if (!process->source ||
+		    (options->job_id && strcmp(process->job_id, options->job_id) != 0))
 			continue;
-		if (process_has_ended(process) && is_history && !options->ended_jobs_too) {
+		if (process_has_ended(process) && is_history && !options->ended_jobs_too)
 			ended++;
-			continue;
-		}
-		any_seen |= process->source != 0;
-		g_ptr_array_add(chosen, process);
+		else
+			g_ptr_array_add(chosen, process);
 	}
+	choose_unseen_peers(chosen);
 	if (ended)
 		add_line(evidence->notes,
 			 "Left out: %s of earlier jobs or runs; --all includes them.",
@@ -245,7 +262,7 @@ static bool choose_processes(struct evidence *evidence, const struct gather_opti
 	g_ptr_array_unref(evidence->processes);
 	evidence->processes = chosen;
 	g_hash_table_destroy(jobs);
-	return any_seen;
+	return chosen->len != 0;
 }
 
 bool gather(struct evidence *evidence, char *const *paths, int count,

@@ -81,6 +81,18 @@ static void note_presence(const struct diagnosis *diagnosis, enum presence prese
 	g_ptr_array_unref(group);
 }
 
+static void note_full_tables(const struct evidence *evidence, GPtrArray *lines)
+{
+	struct process *process;
+	unsigned told = 0;
+
+	list_for_each (process, evidence->processes)
+		if (process->waits_omitted && told++ < NOTES_OF_A_KIND)
+			add_line(lines, "The state file of %s had no room for %s.",
+				 full_name(&process->id).s,
+				 count_text(process->waits_omitted, "younger wait").s);
+}
+
 GPtrArray *list_notes(const struct diagnosis *diagnosis)
 {
 	GPtrArray *lines = new_lines();
@@ -97,6 +109,7 @@ GPtrArray *list_notes(const struct diagnosis *diagnosis)
 		if (process->init_error[0] && init_errors++ < NOTES_OF_A_KIND)
 			add_line(lines, "The plugin failed to start in %s: %s",
 				 full_name(&process->id).s, TEXT_FIELD(process->init_error).s);
+	note_full_tables(diagnosis->evidence, lines);
 	list_for_each (line, diagnosis->evidence->notes)
 		add_line(lines, "%s", line);
 	return lines;
