@@ -40,5 +40,5 @@ while [ "$interrupted" ]; do
 	status=$?
 done
 
-[ $status -eq 0 ] || diagnose
-exit $status
+[ "$status" -eq 0 ] || diagnose
+exit "$status"
