@@ -33,7 +33,7 @@ OTHER_VERSION_PLUGIN := $(BUILD)/lib/other-version/libnccl-net-railscope.so
 
 $(BUILD)/obj/other-version/wire.o: plugin/rail/wire.c | $(BUILD)/packages-found
 	$(call say,CC)
-	$(Q)$(COMPILE) -DWIRE_VERSION=2 -c -o $@ $<
+	$(Q)$(COMPILE) -DWIRE_VERSION=255 -c -o $@ $<
 
 $(OTHER_VERSION_PLUGIN): $(filter-out %/wire.o,$(PLUGIN_OBJECTS)) $(BUILD)/obj/other-version/wire.o
 	$(link_plugin)

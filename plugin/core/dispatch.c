@@ -3,6 +3,7 @@
 #include "plugin/connect/handshake.h"
 #include "plugin/connect/listen.h"
 #include "plugin/rail/health.h"
+#include "plugin/transfer/advert.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
@@ -13,7 +14,7 @@ static bool take_for_conn(struct partner *partner, const struct record *record, 
 {
 	struct conn *conn = conn_find(partner->hub, record->subject);
 	bool for_sender = record->type == RECORD_KEYS || record->type == RECORD_ADVERT ||
-			  record->type == RECORD_REKEY;
+			  record->type == RECORD_CREDIT || record->type == RECORD_REKEY;
 
 	if (!conn || conn->stage > STAGE_CONNECTED)
 		return true;
@@ -25,6 +26,11 @@ static bool take_for_conn(struct partner *partner, const struct record *record, 
 		return send_take_keys(conn, record);
 	case RECORD_ADVERT:
 		return send_take_advert(conn, record);
+	case RECORD_CREDIT:
+		return send_take_credit(conn, record);
+	case RECORD_ASK:
+		adverts_resume(conn);
+		return true;
 	case RECORD_REKEY:
 		return send_take_rekey(conn, record);
 	case RECORD_EAGER:

@@ -2,7 +2,7 @@
 
 /* The tests build a plugin of another version by setting this. */
 #ifndef WIRE_VERSION
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #endif
 
 const uint8_t wire_version = WIRE_VERSION;
@@ -63,6 +63,8 @@ bool records_well_formed(const void *bytes, size_t size)
 		[RECORD_FAREWELL] = sizeof(struct record),
 		[RECORD_WRITER] = sizeof(struct record),
 		[RECORD_REKEY] = sizeof(struct rekey_record),
+		[RECORD_CREDIT] = sizeof(struct credit_record),
+		[RECORD_ASK] = sizeof(struct record),
 	};
 	size_t at = 0;
 

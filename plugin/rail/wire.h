@@ -82,6 +82,8 @@ enum record_type {
 	RECORD_FAREWELL,
 	RECORD_WRITER,
 	RECORD_REKEY,
+	RECORD_CREDIT,
+	RECORD_ASK,
 	RECORD_TYPE_COUNT,
 };
 
@@ -105,6 +107,8 @@ struct record {
 
 /* The `detail` of an ADVERT whose buffer is on a GPU, and of a RESPONSE whose buffers may be. */
 enum { DETAIL_GPU = 1 };
+/* The `detail` of a CREDIT after which no ADVERT comes until the sender has sent ASK. */
+enum { DETAIL_QUIET = 1 };
 
 /* REQUEST, whose subject is a listener, and RESPONSE. */
 struct handshake_record {
@@ -130,6 +134,13 @@ struct advert_record {
 	int32_t tag;
 	uint32_t ticket;
 	uint32_t reserved;
+};
+
+/* In place of the next `count` ADVERTs: eager messages with this tag have filled those buffers. */
+struct credit_record {
+	struct record record;
+	int32_t tag;
+	uint32_t count;
 };
 
 /* The payload follows. It fills the first empty buffer with this tag, from that number on. */

@@ -25,6 +25,7 @@ struct sender {
 	uint32_t unlanded;   /* stripes of its sends */
 	uint32_t advertised; /* the number of the next buffer */
 	bool peer_has_gpu;   /* so a message with any bytes must see its buffer first */
+	bool peer_quiet;     /* it advertises nothing unless asked */
 	bool refused_from_gpu;
 	bool refused; /* the last isend was, for want of a buffer */
 	int32_t refused_tag;
@@ -38,6 +39,11 @@ struct receiver {
 	uint32_t held_count;
 	uint32_t filling;    /* slots in which a stripe has landed */
 	uint64_t keys_known; /* the number of the region whose keys the sender has */
+	uint32_t told;	     /* the number of the first buffer that the sender has not heard of */
+	uint32_t untold;     /* buffers from that one on that eager messages have filled */
+	uint32_t eager_run;  /* messages in a row that were eager, and had `run_tag` */
+	int32_t run_tag;
+	bool quiet; /* advertisements are kept back */
 
 	/* For a GPU that needs flushes. */
 	uint32_t gpu_rails; /* a bit for each with a write that no flush has covered */

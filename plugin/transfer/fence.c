@@ -1,6 +1,6 @@
 #include "plugin/transfer/fence.h"
 
-#include "plugin/transfer/receive.h"
+#include "plugin/transfer/advert.h"
 #include "plugin/transfer/schedule.h"
 #include "plugin/transfer/stripe.h"
 
@@ -67,7 +67,7 @@ static void rekey(struct partner *partner, const struct rail *rail)
 {
 	list_for_each (conn, &partner->conns, struct conn, partner_link) {
 		if (conn->direction == DIRECTION_RECV)
-			receiver_rekey(conn, rail);
+			adverts_rekey(conn, rail);
 	}
 }
 

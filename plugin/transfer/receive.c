@@ -1,17 +1,9 @@
 #include "plugin/transfer/receive.h"
 
+#include "plugin/transfer/advert.h"
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/flush.h"
-
-static uint32_t slot_number(const struct slot *slot)
-{
-	return slot->request->number + slot->position;
-}
-
-#define TRACE_SLOT(slot, stage, ...) \
-	CONN_TRACE((slot)->request->conn, stage, .request = slot_number(slot), \
-		   .buffer = slot_number(slot), .tag = (slot)->tag, __VA_ARGS__)
 
 static void update_phase(struct conn *conn)
 {
@@ -78,6 +70,7 @@ static void fill_slot(struct slot *slot, const void *bytes, uint32_t size)
 	if (!fits(slot, size))
 		return;
 	copy_in_order(slot->data, bytes, size);
+	advert_note_eager(slot->request->conn, slot);
 	finish_slot(slot, size);
 }
 
@@ -98,38 +91,6 @@ static void fill_from_held(struct conn *conn, struct slot *slot)
 			free_held(conn, held);
 		return;
 	}
-}
-
-static void send_keys(struct conn *conn, const struct region *region)
-{
-	struct station *station = &conn->hub->station;
-	struct record *record =
-		stream_add(conn_peer(conn), RECORD_KEYS, conn->peer_reference,
-			   sizeof(*record) + station->rail_count * sizeof(uint64_t));
-
-	for_each_rail (rail, station)
-		((uint64_t *)(record + 1))[rail->index] = region->rails[rail->index].key;
-	conn->receiver.keys_known = region->number;
-}
-
-/* Even a buffer that is filled at once is advertised: that returns the sender's credit. */
-static void advertise(struct conn *conn, const struct slot *slot)
-{
-	const struct region *region = slot->registration ? slot->registration->region : NULL;
-	const struct nic *nic = conn->hub->station.rails[0].spec->nic;
-
-	if (region && region->number != conn->receiver.keys_known)
-		send_keys(conn, region);
-
-	struct advert_record *advert =
-		stream_add(conn_peer(conn), RECORD_ADVERT, conn->peer_reference, sizeof(*advert));
-
-	advert->record.detail = region && region->range.on_gpu ? DETAIL_GPU : 0;
-	advert->address = region ? nic_remote_address(nic, region->range.base, slot->data) : 0;
-	advert->capacity = slot->capacity;
-	advert->tag = slot->tag;
-	advert->ticket = pool_tag(slot)->index;
-	TRACE_SLOT(slot, REQUEST_ADVERTISED, .bytes = slot->capacity);
 }
 
 static void post_slot(struct request *request, const struct receive *receive, uint8_t position)
@@ -156,7 +117,7 @@ static void post_slot(struct request *request, const struct receive *receive, ui
 	request->sizes[position] = slot->capacity;
 	list_append(&conn->receiver.slots, &slot->link);
 	TRACE_SLOT(slot, REQUEST_POSTED, .bytes = slot->capacity);
-	advertise(conn, slot);
+	advert_post(conn, slot);
 	fill_from_held(conn, slot);
 }
 
@@ -219,22 +180,6 @@ void receiver_cancel(struct conn *conn)
 		free_held(conn, held);
 	flushes_cancel(conn);
 	conn->unfinished = 0;
-}
-
-void receiver_rekey(struct conn *conn, const struct rail *rail)
-{
-	conn->receiver.keys_known = 0;
-	list_for_each (slot, &conn->receiver.slots, struct slot, link) {
-		if (!slot->registration)
-			continue;
-
-		struct rekey_record *record = stream_add(conn_peer(conn), RECORD_REKEY,
-							 conn->peer_reference, sizeof(*record));
-
-		record->record.detail = rail->index;
-		record->key = slot->registration->region->rails[rail->index].key;
-		record->ticket = pool_tag(slot)->index;
-	}
 }
 
 static bool hold(struct conn *conn, const struct eager_record *eager, uint32_t size)
@@ -343,6 +288,7 @@ bool receive_take_stripe(struct rail *rail, uint32_t data)
 		memset(slot->seen, 0, sizeof(slot->seen));
 		slot->shift = id.shift;
 		conn->receiver.filling++;
+		conn->receiver.eager_run = 0;
 	}
 	if (id.whole)
 		slot->size = slot->capacity;

@@ -1,5 +1,4 @@
-/* The receiving end: it advertises buffers, and sees them filled by eager messages or by stripes.
- */
+/* The receiving end: it takes buffers, and sees them filled by eager messages or by stripes. */
 #ifndef RAILSCOPE_TRANSFER_RECEIVE_H
 #define RAILSCOPE_TRANSFER_RECEIVE_H
 
@@ -24,6 +23,15 @@ struct slot {
 	uint64_t seen[STRIPES_MAX / 64];
 };
 
+static inline uint32_t slot_number(const struct slot *slot)
+{
+	return slot->request->number + slot->position;
+}
+
+#define TRACE_SLOT(slot, stage, ...) \
+	CONN_TRACE((slot)->request->conn, stage, .request = slot_number(slot), \
+		   .buffer = slot_number(slot), .tag = (slot)->tag, __VA_ARGS__)
+
 struct held {
 	struct list link;
 	int32_t tag;
@@ -44,9 +52,6 @@ enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 			      struct request **request);
 /* Lets go of all its work and all the caller's buffers, by the next station_settle(). */
 void receiver_cancel(struct conn *conn);
-
-/* Tells the sender its buffers' new keys on this rail. */
-void receiver_rekey(struct conn *conn, const struct rail *rail);
 
 /* Each returns false for what makes no sense. */
 bool receive_take_eager(struct conn *conn, const struct record *record, struct rail *rail);

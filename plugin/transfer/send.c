@@ -140,6 +140,29 @@ bool sender_would_accept(const struct conn *conn)
 			  first_with_tag(&sender->offers, sender->refused_tag));
 }
 
+/*
+ * A send that lacks only a credit need not ask, if all the credits are out with its own tag: by the
+ * time that its buffer is posted they have filled theirs, and a batch is on its way.
+ */
+static bool refused_needs_advert(const struct conn *conn)
+{
+	const struct sender *sender = &conn->sender;
+
+	list_for_each (sent, &sender->ahead, struct offer, link) {
+		if (sent->tag != sender->refused_tag)
+			return true;
+	}
+	return !goes_eagerly(conn, sender->refused_bytes, sender->refused_from_gpu, NULL);
+}
+
+static void ask_if_kept_waiting(struct conn *conn)
+{
+	if (!conn->sender.peer_quiet || !conn->sender.refused || !refused_needs_advert(conn))
+		return;
+	conn->sender.peer_quiet = false;
+	stream_add(conn_peer(conn), RECORD_ASK, conn->peer_reference, sizeof(struct record));
+}
+
 static void refuse(struct conn *conn, const struct send *send)
 {
 	struct sender *sender = &conn->sender;
@@ -152,8 +175,10 @@ static void refuse(struct conn *conn, const struct send *send)
 	sender->refused_bytes = (uint32_t)send->size;
 	if (conn->peer_gone)
 		conn_fail_for_peer(conn);
-	else if (!conn->failure)
-		update_phase(conn);
+	if (conn->failure)
+		return;
+	ask_if_kept_waiting(conn);
+	update_phase(conn);
 }
 
 /* The receiver learns of it by the size, and fails with the same message. */
@@ -278,6 +303,25 @@ bool send_take_advert(struct conn *conn, const struct record *record)
 	offer->on_gpu = record->detail == DETAIL_GPU;
 	offer->address = advert->address;
 	memcpy(offer->keys, sender->keys, conn_peer(conn)->rail_count * sizeof(uint64_t));
+	return true;
+}
+
+bool send_take_credit(struct conn *conn, const struct record *record)
+{
+	const struct credit_record *credit = (const void *)record;
+	struct sender *sender = &conn->sender;
+
+	for (uint32_t i = 0; i < credit->count; i++) {
+		struct offer *sent = first_with_tag(&sender->ahead, credit->tag);
+
+		if (!sent)
+			return false;
+		free_offer(conn, sent);
+		sender->ahead_count--;
+		sender->advertised++;
+	}
+	sender->peer_quiet = record->detail == DETAIL_QUIET;
+	ask_if_kept_waiting(conn);
 	return true;
 }
 

@@ -38,6 +38,7 @@ bool sender_would_accept(const struct conn *conn);
 /* Each returns false for a record that makes no sense. */
 bool send_take_keys(struct conn *conn, const struct record *record);
 bool send_take_advert(struct conn *conn, const struct record *record);
+bool send_take_credit(struct conn *conn, const struct record *record);
 bool send_take_rekey(struct conn *conn, const struct record *record);
 
 #endif

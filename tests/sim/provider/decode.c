@@ -12,7 +12,7 @@ static const char *const types[UINT8_MAX + 1] = {
 	[RECORD_KEYS] = "keys",	      [RECORD_ADVERT] = "advert",     [RECORD_EAGER] = "eager",
 	[RECORD_SIZE] = "size",	      [RECORD_LANDED] = "landed",     [RECORD_FENCE] = "fence",
 	[RECORD_EPOCH] = "epoch",     [RECORD_FAREWELL] = "farewell", [RECORD_REKEY] = "rekey",
-	[RECORD_WRITER] = "writer",
+	[RECORD_WRITER] = "writer",   [RECORD_CREDIT] = "credit",     [RECORD_ASK] = "ask",
 };
 
 static const char *or_unknown(const char *name)
