@@ -6,10 +6,14 @@
 #include "plugin/core/survey.h"
 #include "plugin/observe/state.h"
 
-/* The timer's pace, while there is work and while there is only probing. */
-#define TICK_BUSY (1 * NS_PER_MS)
-#define TICK_IDLE (10 * NS_PER_MS)
-#define BUSY_FOR  (50 * NS_PER_MS)
+/*
+ * The timer's pace: while it has work, while it only watches a caller that polls, and while there
+ * is only probing. Each tick takes some 10 us from a caller on the same core.
+ */
+#define TICK_BUSY  (1 * NS_PER_MS)
+#define TICK_WATCH (4 * NS_PER_MS)
+#define TICK_IDLE  (10 * NS_PER_MS)
+#define BUSY_FOR   (50 * NS_PER_MS)
 
 #define HEARTBEAT     (STATE_HEARTBEAT_MS * NS_PER_MS)
 #define LOCK_PATIENCE (100 * NS_PER_MS)
@@ -19,6 +23,7 @@ static struct roster {
 	struct lock lock; /* the process's lock */
 	struct list comms;
 	int64_t busy_until;
+	int64_t watch_until;
 	int64_t survey_at;
 } roster = {
 	.lock = LOCK_INITIALIZER,
@@ -110,7 +115,7 @@ static uint64_t unattended_hubs(struct comm *comm)
 
 	for_each_hub (hub, comm) {
 		if (atomic_exchange_explicit(&hub->attended, false, memory_order_relaxed))
-			roster.busy_until = clock_coarse() + BUSY_FOR;
+			roster.watch_until = clock_coarse() + BUSY_FOR;
 		else
 			unattended |= UINT64_C(1) << hub->station.device->index;
 	}
@@ -160,7 +165,9 @@ int64_t roster_tick(void)
 
 	bool empty = list_empty(&roster.comms);
 	int64_t now = clock_precise();
-	int64_t pause = now < roster.busy_until ? TICK_BUSY : TICK_IDLE;
+	int64_t pause = now < roster.busy_until	   ? TICK_BUSY
+			: now < roster.watch_until ? TICK_WATCH
+						   : TICK_IDLE;
 
 	if (!empty && now >= roster.survey_at)
 		take_survey();

@@ -191,9 +191,9 @@ unsigned lane_poll(struct lane *lane)
 	if (!list_empty(&lane->catchers))
 		post_catchers(lane);
 
-	/* 1.17 loses a socket that ends before its first request, if errno happens to say EAGAIN.
-	 */
-	errno = 0;
+	/* 1.17 loses a socket that ends before its first request, if errno still says EAGAIN. */
+	if (lane->nic->interface)
+		errno = 0;
 
 	ssize_t count = fi_cq_read(lane->completions, entries, COMPLETION_BATCH);
 

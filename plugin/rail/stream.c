@@ -96,6 +96,7 @@ void *stream_add(struct peer *peer, enum record_type type, uint32_t subject, siz
 	memset(room + padded - RECORD_ALIGNMENT, 0, RECORD_ALIGNMENT);
 	*(struct record *)room = (struct record){(uint8_t)type, 0, (uint16_t)size, subject};
 	packet->size += padded;
+	stream->wait_until = 0;
 	if (type == RECORD_EAGER) {
 		packet->payload_bytes += (uint32_t)(size - sizeof(struct eager_record));
 		packet->payload_messages++;
@@ -121,6 +122,7 @@ void stream_move(struct peer *peer, struct path *path)
 	struct stream *stream = &peer->stream;
 
 	stream->control = path;
+	stream->wait_until = 0;
 	stream->unsent = list_first(&stream->packets, struct packet, link);
 	stream->progress_at = peer->station->now;
 	stream->backoff = (struct backoff){0};
@@ -174,6 +176,9 @@ void stream_transmit(struct peer *peer)
 {
 	struct stream *stream = &peer->stream;
 
+	if (stream->wait_until && !stream->ack_now && clock_precise() < stream->wait_until)
+		return;
+	stream->wait_until = 0;
 	while (may_post(peer) && !backoff_holds(&stream->backoff) &&
 	       post_packet(stream, stream->unsent))
 		stream->unsent = list_next(&stream->packets, stream->unsent, struct packet, link);

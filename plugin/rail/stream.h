@@ -22,6 +22,7 @@ struct stream {
 	uint32_t precious_end; /* packets before this hold what a caller was told is done */
 	bool precious;
 	int64_t progress_at; /* when the oldest began its wait */
+	int64_t wait_until;  /* `unsent` is in no hurry before then; each new record clears it */
 	struct list sending;
 	struct backoff backoff;
 
@@ -52,6 +53,12 @@ static inline bool stream_delivered(const struct stream *stream, uint32_t mark)
 static inline bool stream_busy(const struct stream *stream)
 {
 	return !list_empty(&stream->packets);
+}
+
+/* Whether nothing urgent is queued, so that `wait_until` may be set after the next record. */
+static inline bool stream_can_wait(const struct stream *stream)
+{
+	return !stream->unsent || stream->wait_until;
 }
 
 /* Sends all that is unacknowledged again, on this path. */

@@ -1,5 +1,7 @@
 #include "plugin/transfer/advert.h"
 
+#include "plugin/transfer/receipt.h"
+
 /* Speaking up costs the next large message a round trip, which a run this long has paid for. */
 enum { QUIET_AFTER = 32, CREDITS_PER_RECORD = EAGER_CREDITS / 2 };
 
@@ -20,6 +22,7 @@ static void advertise(struct conn *conn, const struct slot *slot)
 {
 	const struct region *region = slot->registration ? slot->registration->region : NULL;
 	const struct nic *nic = conn->hub->station.rails[0].spec->nic;
+	int64_t wait_until = receipt_expected_by(conn);
 
 	if (region && region->number != conn->receiver.keys_known)
 		send_keys(conn, region);
@@ -33,6 +36,7 @@ static void advertise(struct conn *conn, const struct slot *slot)
 	advert->tag = slot->tag;
 	advert->ticket = pool_tag(slot)->index;
 	conn->receiver.told++;
+	conn_peer(conn)->stream.wait_until = wait_until;
 	TRACE_SLOT(slot, REQUEST_ADVERTISED, .bytes = slot->capacity);
 }
 

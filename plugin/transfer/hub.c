@@ -78,7 +78,7 @@ struct partner *partner_of(struct peer *peer)
 	return peer->partner = partner;
 }
 
-static void settle_and_post(struct hub *hub)
+void hub_post(struct hub *hub)
 {
 	do {
 		station_settle(&hub->station);
@@ -91,7 +91,7 @@ static void settle_and_post(struct hub *hub)
 
 void hub_flush(struct hub *hub)
 {
-	settle_and_post(hub);
+	hub_post(hub);
 	station_transmit(&hub->station);
 }
 
@@ -112,7 +112,7 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 		fence_reopen_missing(hub);
 	}
 	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->flushing))
-		settle_and_post(hub);
+		hub_post(hub);
 	return handled;
 }
 

@@ -43,6 +43,17 @@ struct outlet {
 	struct backoff backoff;
 };
 
+/* The reports of a partner's stripes, for receipt.c. */
+struct receipts {
+	int64_t landed_at;
+	int64_t gap;	  /* between landings, on average */
+	int64_t next_by;  /* when another is overdue; 0 where packets are cheap */
+	int64_t first_at; /* of the reports that wait */
+	uint32_t waiting;
+	uint32_t prompt; /* so many more leave at once */
+	uint32_t penalty;
+};
+
 /* A peer with which there have been connections. */
 struct partner {
 	struct hub *hub;
@@ -53,6 +64,7 @@ struct partner {
 	uint64_t backlog;    /* the bytes of all three */
 	int64_t progress_at; /* when the backlog began, or a stripe last landed */
 	struct list hungry;
+	struct receipts receipts;
 
 	struct list conns;
 	struct list handshakes; /* those of them that are not yet connected */
@@ -82,6 +94,8 @@ struct partner *partner_of(struct peer *peer);
 
 /* Carries out what was marked and queued. It must follow any failure before the caller hears. */
 void hub_flush(struct hub *hub);
+/* The same, but the records stay queued until the caller polls, so that more can join them. */
+void hub_post(struct hub *hub);
 /*
  * Reads the fabric, checks deadlines, and carries out all that follows except for transmitting the
  * records. Returns how many completions there were.

@@ -4,6 +4,7 @@
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/flush.h"
+#include "plugin/transfer/receipt.h"
 
 static void update_phase(struct conn *conn)
 {
@@ -300,7 +301,7 @@ bool receive_take_stripe(struct rail *rail, uint32_t data)
 	TRACE_SLOT(slot, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .stripe = id.index,
 		   .bytes = stripe_length(slot->size ? slot->size : slot->capacity, id.shift,
 					  id.index));
-	stream_add(conn_peer(conn), RECORD_LANDED, data, sizeof(struct record));
+	receipt_send(conn, rail, data);
 	conn->progress_at = conn_now(conn);
 	update_phase(conn);
 	finish_if_written(slot);

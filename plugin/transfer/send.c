@@ -97,7 +97,7 @@ static void send_by_rdma(struct request *request, const struct send *send, struc
 	request->registration->uses++;
 	conn->unfinished++;
 	stripes_queue(request);
-	hub_flush(conn->hub);
+	hub_post(conn->hub);
 }
 
 static void release(struct request *request)
