@@ -15,6 +15,7 @@
 #define TICK_IDLE  (10 * NS_PER_MS)
 #define BUSY_FOR   (50 * NS_PER_MS)
 
+#define STIRRED_FOR   (3 * NS_PER_S)
 #define HEARTBEAT     (STATE_HEARTBEAT_MS * NS_PER_MS)
 #define LOCK_PATIENCE (100 * NS_PER_MS)
 #define EXIT_PATIENCE (500 * NS_PER_MS)
@@ -32,11 +33,15 @@ static struct roster {
 
 static void take_survey(void)
 {
+	/* Routine probes open no sockets. */
+	bool stirred = clock_coarse() < MAX(roster.busy_until, roster.watch_until) + STIRRED_FOR;
+
 	survey_begin();
 	list_for_each (comm, &roster.comms, struct comm, link) {
 		if (lock_take_within(&comm->lock, LOCK_PATIENCE)) {
 			survey_add(comm);
-			comm_seal(comm);
+			if (stirred)
+				comm_seal(comm);
 			lock_release(&comm->lock);
 		}
 	}

@@ -3,11 +3,16 @@
 #include "plugin/base/settings.h"
 #include "plugin/rail/probe.h"
 
-/* Each pace slows down as the paths multiply: to 200 probes a second, or 20,000 in a hurry. */
-#define WATCH_INTERVAL NS_PER_S
-#define WATCH_SPACING  (5 * NS_PER_MS)
-#define HURRY_INTERVAL (10 * NS_PER_MS)
-#define HURRY_SPACING  (50 * NS_PER_US)
+/*
+ * Each pace slows down as the paths multiply: to 200 probes a second, to 20,000 in a hurry, and to
+ * 40 for peers that nothing waits for.
+ */
+#define IDLE_SPACING	      (25 * NS_PER_MS)
+#define IDLE_INTERVAL_LONGEST (60 * NS_PER_S)
+#define WATCH_INTERVAL	      NS_PER_S
+#define WATCH_SPACING	      (5 * NS_PER_MS)
+#define HURRY_INTERVAL	      (10 * NS_PER_MS)
+#define HURRY_SPACING	      (50 * NS_PER_US)
 
 #define PAUSE_LONGEST (30 * NS_PER_S)
 /* The head start of paths that the routing table favours. */
@@ -26,13 +31,38 @@ static int64_t watch_interval(const struct station *station)
 	return MAX(WATCH_INTERVAL, station->watched_paths * WATCH_SPACING);
 }
 
+int64_t cadence_idle_interval(const struct station *station)
+{
+	return MIN(station->watched_paths * IDLE_SPACING, IDLE_INTERVAL_LONGEST);
+}
+
+/* A station with many peers answers them all, so it has a say in their pace too. */
+static int64_t round_interval(const struct peer *peer)
+{
+	int64_t idle = MAX(cadence_idle_interval(peer->station),
+			   MIN(peer->wished_interval, IDLE_INTERVAL_LONGEST));
+
+	return MAX(watch_interval(peer->station), peer->relaxed ? idle : 0);
+}
+
 /* A peer's paths are probed together, so that one's silence can be set against another's answer. */
 static int64_t next_round(const struct peer *peer)
 {
-	int64_t interval = watch_interval(peer->station);
-	int64_t offset = (int64_t)(peer->id % (uint64_t)WATCH_INTERVAL);
+	int64_t interval = round_interval(peer);
+	int64_t offset = (int64_t)(peer->id % (uint64_t)interval);
 
 	return ((peer->station->now + offset) / interval + 1) * interval - offset;
+}
+
+void cadence_set_relaxed(struct peer *peer, bool relaxed)
+{
+	bool hastens = peer->relaxed && !relaxed;
+
+	peer->relaxed = relaxed;
+	for_each_path (path, peer) {
+		if (hastens && path_in_use(path))
+			path->probe_at = MIN(path->probe_at, next_round(peer));
+	}
 }
 
 static int64_t after_pause(struct path *path)

@@ -14,4 +14,10 @@ int64_t cadence_run(struct peer *peer, bool hurried);
 void cadence_after_answer(struct path *path);
 void cadence_after_failure(struct path *path);
 
+/* A peer is relaxed while nothing waits for it and all is well. */
+void cadence_set_relaxed(struct peer *peer, bool relaxed);
+/* How seldom this station would have the paths of relaxed peers probed. It may be under a second.
+ */
+int64_t cadence_idle_interval(const struct station *station);
+
 #endif

@@ -21,6 +21,7 @@
 #define SLOW_AFTER	    (2 * NS_PER_S)
 #define FLAP_MEMORY	    (30 * NS_PER_S)
 #define CHECK_INTERVAL	    (100 * NS_PER_MS)
+#define CHECK_RELAXED	    NS_PER_S
 
 enum { WITNESSES = 5, STALLS_TOLERATED = 2, FLAPS_TOLERATED = 2, HOLD_DOUBLINGS_MAX = 6 };
 enum { REJECTIONS_TOLERATED = 5 };
@@ -322,6 +323,16 @@ static bool has_tried_out_candidate(const struct peer *peer)
 	return false;
 }
 
+/* A probe that goes unanswered ends this, by its failure. */
+static bool is_at_rest(const struct peer *peer)
+{
+	for_each_path (path, peer) {
+		if (path->state == PATH_DOWN || (path_in_use(path) && path->failures))
+			return false;
+	}
+	return peer->users && !peer->waits && !peer->pathless_since;
+}
+
 /* Returns whether its probes are being hurried. */
 static bool check_peer(struct peer *peer)
 {
@@ -339,10 +350,14 @@ static bool check_peer(struct peer *peer)
 		knock(peer);
 
 	bool hurried = is_worrying(peer);
-	int64_t next_probe = cadence_run(peer, hurried);
 
-	if (now >= peer->check_at)
-		peer->check_at = now + (hurried ? WORRY_AFTER / 2 : CHECK_INTERVAL);
+	cadence_set_relaxed(peer, !hurried && is_at_rest(peer));
+
+	int64_t next_probe = cadence_run(peer, hurried);
+	int64_t pause = peer->relaxed ? CHECK_RELAXED : CHECK_INTERVAL;
+
+	if (now >= peer->check_at || now + pause < peer->check_at)
+		peer->check_at = now + (hurried ? WORRY_AFTER / 2 : pause);
 	peer->check_at = MIN(peer->check_at, next_probe);
 	return hurried;
 }
@@ -352,7 +367,8 @@ void health_check_all(struct station *station)
 	unsigned watched = 0, hurried = 0;
 
 	list_for_each (peer, &station->awake, struct peer, awake) {
-		bool expecting = peer->stripes || stream_busy(&peer->stream);
+		bool expecting = peer->stripes || stream_busy(&peer->stream) ||
+				 (peer->relaxed && (peer->waits || peer->pairing_due));
 
 		watched += peer->watched_paths;
 		if (!expecting && station->now < peer->check_at)

@@ -14,9 +14,12 @@ struct peer {
 	uint8_t rail_count;
 	uint16_t path_count;
 
-	unsigned users;	   /* connections */
-	enum failure fate; /* why it will not be heard from again, if that is known */
-	struct list awake; /* a peer that nobody needs sleeps, and is not probed */
+	unsigned users;		 /* connections */
+	unsigned waits;		 /* those of them with a handshake or a request pending */
+	bool relaxed;		 /* there were none, so it is probed and looked at less often */
+	int64_t wished_interval; /* between the probes that it gets while it is relaxed */
+	enum failure fate;	 /* why it will not be heard from again, if that is known */
+	struct list awake;	 /* a peer that nobody needs sleeps, and is not probed */
 	int64_t woke_at;
 	int64_t wanted_until;
 

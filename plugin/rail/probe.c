@@ -284,6 +284,7 @@ bool probe_take_reply(struct path *path, const struct probe *reply, size_t size)
 	if (!stream_take_ack(peer, reply->header.ack))
 		return false;
 	peer->answered = true;
+	peer->wished_interval = reply->idle_seconds * NS_PER_S;
 	if (answers_attempt(path, reply))
 		take_timely_reply(path, reply);
 	else

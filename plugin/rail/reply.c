@@ -1,6 +1,7 @@
 #include "plugin/rail/reply.h"
 
 #include "plugin/base/settings.h"
+#include "plugin/rail/cadence.h"
 #include "plugin/rail/probe.h"
 
 /* A scout that is older may still be waiting out a dial that it began while the rail was dead. */
@@ -161,6 +162,7 @@ int64_t reply_post(struct path *path)
 		.proof = wire_proof(station->self.token, owed->stamp, MESSAGE_REPLY),
 		.probed_rail = path->rail->index,
 		.endpoint = (uint8_t)owed->endpoint,
+		.idle_seconds = (uint8_t)(cadence_idle_interval(station) / NS_PER_S),
 	};
 	message.probe.header.flags = owed->flags;
 	if (owed->flags & FLAG_INTRODUCED)

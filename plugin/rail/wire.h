@@ -53,7 +53,8 @@ struct probe {
 	uint8_t probed_rail;
 	uint8_t endpoint; /* enum endpoint: the one that sent the probe, and that should reply */
 	uint8_t result;	  /* a rebuff's enum probe_result */
-	uint8_t reserved[5];
+	uint8_t idle_seconds; /* a reply's wish for the time between probes while nothing waits */
+	uint8_t reserved[4];
 };
 
 /* What a station tells of itself: in full in a probe or reply, and in part in a handle. */

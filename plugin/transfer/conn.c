@@ -87,6 +87,11 @@ void conn_hand_out(struct conn *conn)
 	conn->hub->handed_out++;
 }
 
+static bool is_handshake(enum stage stage)
+{
+	return stage != STAGE_NONE && stage < STAGE_CONNECTED;
+}
+
 void conn_enter(struct conn *conn, enum stage next)
 {
 	struct comm_counters *counters = conn->hub->counters;
@@ -111,6 +116,9 @@ void conn_enter(struct conn *conn, enum stage next)
 		counters->stage_ns[conn->stage] += (uint64_t)event.duration;
 	}
 	gauge[next] += next != STAGE_CLOSED;
+	if (conn->partner)
+		conn_peer(conn)->waits +=
+			(unsigned)(is_handshake(next) - is_handshake(conn->stage));
 	conn->stage = next;
 	conn->stage_since = now;
 	if (next != STAGE_FAILED)
@@ -129,6 +137,9 @@ void conn_change_phase(struct conn *conn, enum phase next)
 		counters->peer_wait_ns += spent;
 	else if (conn->phase == PHASE_WIRE)
 		counters->wire_wait_ns += spent;
+	if (conn->partner)
+		conn_peer(conn)->waits +=
+			(unsigned)((next != PHASE_IDLE) - (conn->phase != PHASE_IDLE));
 	conn->phase = next;
 	conn->phase_since = conn_now(conn);
 }

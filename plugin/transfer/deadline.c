@@ -87,7 +87,7 @@ void deadlines_check(struct partner *partner)
 {
 	struct peer *peer = partner->peer;
 
-	if (!peer->users)
+	if (!peer->users || !(peer->waits || peer->fate || partner->lost))
 		return;
 
 	int64_t silence = peer_silence(peer);
