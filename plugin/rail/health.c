@@ -21,6 +21,8 @@
 #define SLOW_AFTER	    (2 * NS_PER_S)
 #define FLAP_MEMORY	    (30 * NS_PER_S)
 #define CHECK_INTERVAL	    (100 * NS_PER_MS)
+#define SWEEP_INTERVAL	    (100 * NS_PER_MS)
+#define SWEEP_SPACING	    (50 * NS_PER_US)
 #define CHECK_RELAXED	    NS_PER_S
 
 enum { WITNESSES = 5, STALLS_TOLERATED = 2, FLAPS_TOLERATED = 2, HOLD_DOUBLINGS_MAX = 6 };
@@ -330,7 +332,7 @@ static bool is_at_rest(const struct peer *peer)
 		if (path->state == PATH_DOWN || (path_in_use(path) && path->failures))
 			return false;
 	}
-	return peer->users && !peer->waits && !peer->pathless_since;
+	return peer->users && !peer->waits && !peer->pathless_since && !peer->pairing_due;
 }
 
 /* Returns whether its probes are being hurried. */
@@ -362,22 +364,45 @@ static bool check_peer(struct peer *peer)
 	return hurried;
 }
 
+/* The one pass over all peers, which comes less often as their paths multiply. */
+static void sweep(struct station *station)
+{
+	station->watched_paths = 0;
+	list_for_each (peer, &station->awake, struct peer, awake) {
+		station->watched_paths += peer->watched_paths;
+		if (station->now >= peer->check_at || peer->pairing_due)
+			peer_alert(peer);
+	}
+	station->sweep_at =
+		station->now + MAX(SWEEP_INTERVAL, station->watched_paths * SWEEP_SPACING);
+}
+
+static bool is_expected(const struct peer *peer)
+{
+	return peer->stripes || stream_busy(&peer->stream);
+}
+
+static bool is_due(const struct peer *peer)
+{
+	return is_expected(peer) || peer->station->now >= peer->check_at ||
+	       (peer->relaxed && (peer->waits || peer->pairing_due));
+}
+
 void health_check_all(struct station *station)
 {
-	unsigned watched = 0, hurried = 0;
+	unsigned hurried = 0;
 
-	list_for_each (peer, &station->awake, struct peer, awake) {
-		bool expecting = peer->stripes || stream_busy(&peer->stream) ||
-				 (peer->relaxed && (peer->waits || peer->pairing_due));
-
-		watched += peer->watched_paths;
-		if (!expecting && station->now < peer->check_at)
-			continue;
-		if (!is_needed(peer))
-			list_remove(&peer->awake);
-		else if (check_peer(peer))
-			hurried += peer->watched_paths;
+	if (station->now >= station->sweep_at)
+		sweep(station);
+	list_for_each (peer, &station->alert, struct peer, alert) {
+		if (!list_empty(&peer->awake) && is_due(peer)) {
+			if (!is_needed(peer))
+				list_remove(&peer->awake);
+			else if (check_peer(peer))
+				hurried += peer->watched_paths;
+		}
+		if (list_empty(&peer->awake) || (peer->relaxed && !is_expected(peer)))
+			list_remove(&peer->alert);
 	}
-	station->watched_paths = watched;
 	station->hurried_paths = hurried;
 }

@@ -55,6 +55,7 @@ static struct peer *add_peer(struct station *station, const struct introduction 
 	peer->path_count = path_count;
 	stream_init(&peer->stream);
 	list_init(&peer->awake);
+	list_init(&peer->alert);
 	list_append(&station->peers, &peer->link);
 	init_paths(peer);
 	return peer;
@@ -101,6 +102,7 @@ void peer_want_check(struct peer *peer)
 {
 	peer->check_at = peer->station->upkeep_at = 0;
 	peer->station->lively = true;
+	peer_alert(peer);
 }
 
 void peer_wake(struct peer *peer)

@@ -20,6 +20,7 @@ struct peer {
 	int64_t wished_interval; /* between the probes that it gets while it is relaxed */
 	enum failure fate;	 /* why it will not be heard from again, if that is known */
 	struct list awake;	 /* a peer that nobody needs sleeps, and is not probed */
+	struct list alert;
 	int64_t woke_at;
 	int64_t wanted_until;
 
@@ -60,6 +61,19 @@ void peers_free(struct station *station);
 void peer_wake(struct peer *peer);
 void peer_hold(struct peer *peer);
 void peer_release(struct peer *peer);
+/* Has it looked at in the next upkeep. */
+static inline void peer_alert(struct peer *peer)
+{
+	list_join(&peer->station->alert, &peer->alert);
+}
+
+/* Counts a connection's wait for it in (1) or out (-1). */
+static inline void peer_count_wait(struct peer *peer, int change)
+{
+	peer->waits += (unsigned)change;
+	peer_alert(peer);
+}
+
 /* Has its paths looked at in the next poll. */
 void peer_want_check(struct peer *peer);
 

@@ -134,6 +134,7 @@ bool station_open(struct station *station, const struct device *device, uint64_t
 	list_init(&station->sending);
 	list_init(&station->owing);
 	list_init(&station->awake);
+	list_init(&station->alert);
 	list_init(&station->errands);
 	list_init(&station->peers);
 	stream_pool_init(&station->packets);
@@ -178,9 +179,8 @@ static uint32_t cold_rails_turn(struct station *station)
 {
 	uint32_t turn = station->polls++;
 
-	return turn % POLLS_PER_COLD_RAIL
-		       ? 0
-		       : 1U << turn / POLLS_PER_COLD_RAIL % station->rail_count;
+	return turn % POLLS_PER_COLD_RAIL ? 0
+					  : 1U << turn / POLLS_PER_COLD_RAIL % station->rail_count;
 }
 
 unsigned station_poll(struct station *station, bool all)

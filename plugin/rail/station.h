@@ -63,6 +63,7 @@ struct rebuff {
 struct station {
 	int64_t now; /* as of this call; never goes back */
 	int64_t upkeep_at;
+	int64_t sweep_at;
 	uint32_t polls;
 	uint32_t transmits;
 	bool renewals_due;
@@ -73,6 +74,7 @@ struct station {
 	struct list sending; /* peers with packets to post */
 	struct list owing;   /* peers that are owed an acknowledgement */
 	struct list awake;   /* peers that are being probed */
+	struct list alert;   /* those of them that each upkeep looks at: all but the relaxed */
 	struct list errands; /* paths with a probe or a reply to post */
 	int64_t errands_at;
 	struct peer *last_heard; /* spares most lookups */
@@ -82,7 +84,7 @@ struct station {
 
 	struct list peers; /* kept to the station's end, so that their streams never restart */
 	void *peers_by_id;
-	unsigned watched_paths; /* as of the last upkeep; these two bound the rate of probing */
+	unsigned watched_paths; /* as last counted; these two bound the rate of probing */
 	unsigned hurried_paths;
 	uint64_t comm;
 	const struct device *device;

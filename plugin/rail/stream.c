@@ -54,8 +54,10 @@ static struct packet *add_packet(struct peer *peer)
 	packet->payload_bytes = packet->payload_messages = 0;
 	packet->header = wire_header(MESSAGE_RECORDS, peer->station->self.station, peer->id);
 	packet->header.sequence = stream->next++;
-	if (!stream_busy(stream))
+	if (!stream_busy(stream)) {
 		stream->progress_at = peer->station->now;
+		peer_alert(peer);
+	}
 	list_append(&stream->packets, &packet->link);
 	if (!stream->unsent)
 		stream->unsent = packet;

@@ -117,8 +117,7 @@ void conn_enter(struct conn *conn, enum stage next)
 	}
 	gauge[next] += next != STAGE_CLOSED;
 	if (conn->partner)
-		conn_peer(conn)->waits +=
-			(unsigned)(is_handshake(next) - is_handshake(conn->stage));
+		peer_count_wait(conn_peer(conn), is_handshake(next) - is_handshake(conn->stage));
 	conn->stage = next;
 	conn->stage_since = now;
 	if (next != STAGE_FAILED)
@@ -138,8 +137,8 @@ void conn_change_phase(struct conn *conn, enum phase next)
 	else if (conn->phase == PHASE_WIRE)
 		counters->wire_wait_ns += spent;
 	if (conn->partner)
-		conn_peer(conn)->waits +=
-			(unsigned)((next != PHASE_IDLE) - (conn->phase != PHASE_IDLE));
+		peer_count_wait(conn_peer(conn),
+				(next != PHASE_IDLE) - (conn->phase != PHASE_IDLE));
 	conn->phase = next;
 	conn->phase_since = conn_now(conn);
 }
