@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "exporter/counters.h"
+#include "exporter/samples.h"
+#include "plugin/base/numbers.h"
 #include "version.h"
 
 /* Something with counters: a process, a rail or a communicator. */
@@ -13,31 +14,13 @@ struct subject {
 	const void *counters;
 };
 
-struct page {
-	FILE *out;
-	const struct model *model;
+struct subjects {
 	struct subject *processes; /* in the model's order */
 	struct subject *rails;
 	struct subject *comms;
 	size_t rail_count;
 	size_t comm_count;
-	const struct metric *metric; /* the one being written */
 };
-
-/* The model's text has no line breaks, which leaves two characters to escape. */
-static struct text escaped(const char *value)
-{
-	struct text text;
-	size_t length = 0;
-
-	for (; *value && length < sizeof(text.s) - 2; value++) {
-		if (*value == '"' || *value == '\\')
-			text.s[length++] = '\\';
-		text.s[length++] = *value;
-	}
-	text.s[length] = '\0';
-	return text;
-}
 
 static struct text rank_label(int32_t rank)
 {
@@ -55,103 +38,25 @@ static struct text comm_labels(const struct comm_view *comm)
 	return text_format(",comm=\"%s\"", comm->label);
 }
 
-/* Exact, with no detour through floating point. */
-static struct text number(uint64_t value, enum metric_unit unit)
-{
-	if (unit == UNIT_PLAIN)
-		return text_format("%" PRIu64, value);
-
-	struct text text =
-		text_format("%" PRIu64 ".%09" PRIu64, value / NS_PER_S, value % NS_PER_S);
-	size_t end = strlen(text.s);
-
-	while (text.s[end - 1] == '0')
-		end--;
-	text.s[text.s[end - 1] == '.' ? end - 1 : end] = '\0';
-	return text;
-}
-
-static void begin_metric(struct page *page, const struct metric *metric)
-{
-	static const char *const types[] = {
-		[METRIC_COUNTER] = "counter",
-		[METRIC_GAUGE] = "gauge",
-		[METRIC_PEAK] = "gauge",
-		[METRIC_HISTOGRAM] = "histogram",
-	};
-
-	page->metric = metric;
-	fprintf(page->out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
-		types[metric->type]);
-}
-
-static void write_line(struct page *page, const char *suffix, const char *labels, const char *more,
-		       struct text value)
-{
-	fprintf(page->out, "%s%s{%s%s} %s\n", page->metric->name, suffix, labels, more, value.s);
-}
-
-/* `more` is empty, or starts with a comma. */
-static void write_sample(struct page *page, const char *labels, const char *more, uint64_t value)
-{
-	write_line(page, "", labels, more, number(value, page->metric->unit));
-}
-
-static void write_histogram(struct page *page, const char *labels, const struct histogram *values)
-{
-	const struct metric *metric = page->metric;
-	uint64_t count = 0;
-
-	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
-		struct text bound = number(histogram_bound(metric->first_bound, i), metric->unit);
-		bool last = i == HISTOGRAM_BUCKETS - 1;
-
-		count += values->buckets[i];
-		write_line(page, "_bucket", labels,
-			   text_format(",le=\"%s\"", last ? "+Inf" : bound.s).s,
-			   number(count, UNIT_PLAIN));
-	}
-	write_line(page, "_sum", labels, "", number(values->sum, metric->unit));
-	write_line(page, "_count", labels, "", number(count, UNIT_PLAIN));
-}
-
-static void write_subject(struct page *page, const struct subject *subject)
-{
-	const struct metric *metric = page->metric;
-	const uint64_t *values = metric_values(metric, subject->counters);
-
-	if (metric->type == METRIC_HISTOGRAM) {
-		write_histogram(page, subject->labels.s, (const void *)values);
-		return;
-	}
-	for (unsigned i = 0; i < metric->values; i++) {
-		struct text more = metric->labels ? metric->labels(i) : (struct text){""};
-
-		if (!metric->labels || more.s[0])
-			write_sample(page, subject->labels.s, more.s, values[i]);
-	}
-}
-
 static void write_table(struct page *page, const struct metric *table,
 			const struct subject *subjects, size_t count)
 {
 	for (const struct metric *metric = table; metric->name; metric++) {
 		begin_metric(page, metric);
 		for (size_t i = 0; i < count; i++)
-			write_subject(page, &subjects[i]);
+			write_counters(page, subjects[i].labels.s, subjects[i].counters);
 	}
 }
 
 static void write_info(struct page *page, const char *labels, const struct process *process)
 {
 	const struct state_header *header = &process->header;
-	struct text more =
-		text_format(",version=\"%s\",provider=\"%s\",libfabric=\"%" PRIu32 ".%" PRIu32
-			    "\",abi=\"%" PRIu32 "\",host=\"%s\",pid=\"%" PRIu32 "\",user=\"%s\"",
-			    escaped(header->plugin_version).s, escaped(header->provider).s,
-			    header->libfabric_version >> 16, header->libfabric_version & 0xffff,
-			    header->abi_version, escaped(header->self.host).s, header->self.pid,
-			    escaped(header->user).s);
+	struct text more = text_format(
+		",version=\"%s\",provider=\"%s\",libfabric=\"%s\","
+		"abi=\"%" PRIu32 "\",host=\"%s\",pid=\"%" PRIu32 "\",user=\"%s\"",
+		escaped(header->plugin_version).s, escaped(header->provider).s,
+		text_libfabric(header->libfabric_version).s, header->abi_version,
+		escaped(header->self.host).s, header->self.pid, escaped(header->user).s);
 
 	write_sample(page, labels, more.s, 1);
 }
@@ -183,8 +88,7 @@ static void write_link_speeds(struct page *page, const char *labels, const struc
 	for (size_t i = 0; i < process->rail_count; i++) {
 		const struct state_rail *rail = &process->rails[i].rail;
 
-		write_sample(page, labels, rail_labels(rail).s,
-			     rail->speed_mbps * UINT64_C(125000));
+		write_sample(page, labels, rail_labels(rail).s, link_bytes_per_second(rail));
 	}
 }
 
@@ -225,7 +129,7 @@ static void write_stuck(struct page *page, const char *labels, const struct proc
 		const struct wait *wait = &process->waits[i];
 		struct text more =
 			text_format(",comm=\"%s\",peer=\"%s\",stage=\"%s\",reason=\"%s\"",
-				    comm_label(wait->comm).s, escaped(peer_label(&wait->peer).s).s,
+				    text_id(wait->comm).s, escaped(peer_label(&wait->peer).s).s,
 				    stage_name(wait->stage), wait_reason_name(wait->reason));
 
 		write_worst(page, &worst, labels, more, wait->age);
@@ -292,23 +196,18 @@ static const struct derived {
 	 write_comm_infos},
 };
 
-static void write_derived(struct page *page)
+static void write_derived(struct page *page, const struct model *model,
+			  const struct subject *processes)
 {
-	for (size_t i = 0; i < sizeof(derived_metrics) / sizeof(derived_metrics[0]); i++) {
+	for (size_t i = 0; i < COUNT_OF(derived_metrics); i++) {
 		begin_metric(page, &derived_metrics[i].metric);
-		for (size_t p = 0; p < page->model->process_count; p++)
-			derived_metrics[i].write(page, page->processes[p].labels.s,
-						 &page->model->processes[p]);
+		for (size_t p = 0; p < model->process_count; p++)
+			derived_metrics[i].write(page, processes[p].labels.s, &model->processes[p]);
 	}
 }
 
-static void write_single(struct page *page, const struct metric *metric, uint64_t value)
-{
-	begin_metric(page, metric);
-	fprintf(page->out, "%s %s\n", metric->name, number(value, metric->unit).s);
-}
-
-static void write_own(struct page *page, const struct exporter_stats *stats)
+static void write_own(struct page *page, const struct model *model,
+		      const struct exporter_stats *stats)
 {
 	static const struct metric build =
 		GAUGE("railscope_exporter_build_info", PLAIN,
@@ -328,7 +227,6 @@ static void write_own(struct page *page, const struct exporter_stats *stats)
 	static const struct metric dropped = {
 		.name = "railscope_exporter_connections_dropped_total",
 		.help = "HTTP connections closed for being idle or slow, or to make room."};
-	const struct model *model = page->model;
 
 	begin_metric(page, &build);
 	write_sample(page, "version=\"" RAILSCOPE_VERSION "\"",
@@ -344,20 +242,21 @@ static void write_own(struct page *page, const struct exporter_stats *stats)
 	write_single(page, &dropped, stats->connections_dropped);
 }
 
-static void list_subjects(struct page *page, const struct process *process, struct subject *own)
+static void list_subjects(struct subjects *lists, const struct process *process,
+			  struct subject *own)
 {
 	const struct state_header *header = &process->header;
 
 	own->counters = header;
 	own->labels =
 		text_format("job_id=\"%s\",rank=\"%s\",process=\"%s\"", escaped(header->job_id).s,
-			    rank_label(header->self.rank).s, process_label(header->self.process).s);
+			    rank_label(header->self.rank).s, text_process(header->self.process).s);
 	for (size_t i = 0; i < process->rail_count; i++)
-		page->rails[page->rail_count++] = (struct subject){
+		lists->rails[lists->rail_count++] = (struct subject){
 			text_format("%s%s", own->labels.s, rail_labels(&process->rails[i].rail).s),
 			&process->rails[i].counters};
 	for (size_t i = 0; i < process->comm_count; i++)
-		page->comms[page->comm_count++] = (struct subject){
+		lists->comms[lists->comm_count++] = (struct subject){
 			text_format("%s%s", own->labels.s, comm_labels(&process->comms[i]).s),
 			&process->comms[i].counters};
 }
@@ -376,21 +275,17 @@ bool exposition_write(FILE *out, const struct model *model, const struct exporte
 	if (!all)
 		return false;
 
-	struct page page = {
-		.out = out,
-		.model = model,
-		.rails = all,
-		.comms = all + rails,
-		.processes = all + rails + comms,
-	};
+	struct subjects lists = {
+		.rails = all, .comms = all + rails, .processes = all + rails + comms};
+	struct page page = {.out = out};
 
 	for (size_t i = 0; i < model->process_count; i++)
-		list_subjects(&page, &model->processes[i], &page.processes[i]);
-	write_derived(&page);
-	write_table(&page, header_metrics, page.processes, model->process_count);
-	write_table(&page, rail_metrics, page.rails, page.rail_count);
-	write_table(&page, comm_metrics, page.comms, page.comm_count);
-	write_own(&page, stats);
+		list_subjects(&lists, &model->processes[i], &lists.processes[i]);
+	write_derived(&page, model, lists.processes);
+	write_table(&page, header_metrics, lists.processes, model->process_count);
+	write_table(&page, rail_metrics, lists.rails, lists.rail_count);
+	write_table(&page, comm_metrics, lists.comms, lists.comm_count);
+	write_own(&page, model, stats);
 	free(all);
 	return true;
 }

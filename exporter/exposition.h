@@ -1,4 +1,4 @@
-/* Writes a model in Prometheus's text format. */
+/* The metrics that a model yields, with their labels. */
 #ifndef RAILSCOPE_EXPORTER_EXPOSITION_H
 #define RAILSCOPE_EXPORTER_EXPOSITION_H
 

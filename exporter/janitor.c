@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "exporter/order.h"
+#include "order.h"
 
 static int newest_first(const void *a, const void *b)
 {
@@ -20,7 +20,7 @@ static void remove_file(struct janitor *janitor, const char *state_dir, uint64_t
 {
 	char *path;
 
-	if (asprintf(&path, "%s/%s" STATE_FILE_SUFFIX, state_dir, process_label(process).s) < 0)
+	if (asprintf(&path, "%s/" STATE_FILE_NAME_FORMAT, state_dir, process) < 0)
 		return;
 	if (!unlink(path)) {
 		janitor->removed++;

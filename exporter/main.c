@@ -1,5 +1,4 @@
 #include "exporter/server.h"
-#include "tools/commands.h"
 #include "tools/options.h"
 #include "version.h"
 

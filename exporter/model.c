@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "exporter/order.h"
+#include "order.h"
 
 struct allowance {
 	uid_t owner;

@@ -7,21 +7,11 @@
 #include <sys/param.h>
 
 #include "exporter/counters.h"
-#include "exporter/order.h"
 #include "exporter/utf8.h"
+#include "order.h"
 
 /* Over less than this, a burst would pass for the rate. */
 #define THROUGHPUT_SPAN_MIN (400 * NS_PER_MS)
-
-struct text process_label(uint64_t process)
-{
-	return text_format("%016" PRIx64, process);
-}
-
-struct text comm_label(uint64_t id)
-{
-	return text_format("0x%" PRIx64, id);
-}
 
 struct text peer_label(const struct identity *peer)
 {
@@ -98,7 +88,7 @@ static void add_rails(struct process *process, const struct state_snapshot *snap
 
 static void add_comm_slot(struct process *process, const struct state_comm_slot *slot, bool named)
 {
-	struct text label = named ? comm_label(slot->id) : text_format("overflow");
+	struct text label = named ? text_id(slot->id) : text_format("overflow");
 	struct comm_view *view = find_comm(process, label.s);
 	struct comm_counters counters = slot->counters;
 

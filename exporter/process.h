@@ -67,8 +67,11 @@ bool process_build(struct process *process, const struct state_snapshot *snapsho
 void process_follow(struct process *process, const struct process *earlier);
 void process_release(struct process *process);
 
-struct text process_label(uint64_t process);
-struct text comm_label(uint64_t id);
+static inline uint64_t link_bytes_per_second(const struct state_rail *rail)
+{
+	return rail->speed_mbps * UINT64_C(125000);
+}
+
 /* "node7/rank3", "node7/pid4242" where ranks are not known, or "unknown". */
 struct text peer_label(const struct identity *peer);
 

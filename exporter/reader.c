@@ -14,12 +14,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "exporter/clock.h"
 #include "exporter/layout.h"
-#include "exporter/order.h"
+#include "nanoseconds.h"
+#include "order.h"
 #include "plugin/base/parse.h"
 
-#define TIME_MAX	((INT64_C(1) << 62) - 1)
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
 /* A writer spoils a read at most once a heartbeat, and a read takes microseconds. */
@@ -45,7 +44,7 @@ const char *state_dir_from_environment(void)
 
 static void clamp_time(int64_t *time)
 {
-	*time = *time < 0 ? 0 : *time > TIME_MAX ? TIME_MAX : *time;
+	*time = bounded_time(*time);
 }
 
 static void tame_note(struct path_note *note)
@@ -241,14 +240,6 @@ static bool read_events(const struct file *file, struct state_snapshot *snapshot
 	return true;
 }
 
-static bool is_locked(int fd)
-{
-	/* Asking about a read lock ignores the read locks that any other reader could take. */
-	struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
-
-	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
-}
-
 static enum liveness judge_liveness(const struct state_header *header, bool locked, int64_t now)
 {
 	if (header->exited)
@@ -265,7 +256,7 @@ static bool has_own_name(const char *path, uint64_t process)
 	const char *slash = strrchr(path, '/');
 	char own[32];
 
-	snprintf(own, sizeof(own), "%016" PRIx64 STATE_FILE_SUFFIX, process);
+	snprintf(own, sizeof(own), STATE_FILE_NAME_FORMAT, process);
 	return !strcmp(slash ? slash + 1 : path, own);
 }
 
@@ -282,7 +273,7 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 	 * Both come before the header. Otherwise a process that exits meanwhile would pass for
 	 * killed, and a delay of ours for a standstill of its heartbeat.
 	 */
-	bool locked = is_locked(fd);
+	bool locked = state_file_lock(fd) == STATE_LOCK_HELD;
 	struct file file = {.fd = fd, .bytes = (size_t)status.st_size};
 
 	snapshot->read_at = state_now();

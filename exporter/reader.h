@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "nanoseconds.h"
 #include "state_file.h"
 
 /* clang-format off */
@@ -41,7 +42,7 @@ VOCABULARY(skip_reason, SKIP_REASONS, SKIP_REASON_COUNT)
 /* clang-format on */
 
 /* Eight missed heartbeats: a loaded machine delays one or two. */
-#define STATE_STOPPED_AFTER_NS (INT64_C(8) * STATE_HEARTBEAT_MS * 1000000)
+#define STATE_STOPPED_AFTER_NS (INT64_C(8) * STATE_HEARTBEAT_MS * NS_PER_MS)
 
 /* The header's counts say how much of each table is filled in. */
 struct state_snapshot {

@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "exporter/clock.h"
 #include "exporter/listener.h"
+#include "nanoseconds.h"
 
 enum {
 	CLIENTS_MAX = 128,

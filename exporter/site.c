@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "exporter/clock.h"
 #include "exporter/gzip.h"
 #include "exporter/status.h"
+#include "nanoseconds.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 

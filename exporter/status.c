@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "exporter/order.h"
 #include "exporter/utf8.h"
+#include "order.h"
 #include "version.h"
 
 /* Rows in one process's grid. Peers with unhealthy paths get theirs first. */
@@ -18,7 +18,7 @@ static json_t *count(uint64_t value)
 
 static json_t *seconds(int64_t ns)
 {
-	return json_real((double)ns / NS_PER_S);
+	return json_real(to_seconds(ns));
 }
 
 static json_t *known(bool is_known, json_t *value)
@@ -59,7 +59,7 @@ static json_t *describe_rail(const struct rail_view *view)
 	json_t *rail = json_pack("{sI ss so so so so so s{so so so}}",
 		"device", (json_int_t)view->rail.device,
 		"rail", view->rail.name,
-		"link_bytes_per_second", count(view->rail.speed_mbps * UINT64_C(125000)),
+		"link_bytes_per_second", count(link_bytes_per_second(&view->rail)),
 		"measured_bytes_per_second", known(carries && counters->rate, count(counters->rate)),
 		"resent_bytes", count(counters->resent_bytes),
 		"failovers", count(counters->failovers),
@@ -117,7 +117,7 @@ static json_t *describe_wait(const struct wait *wait)
 	for (unsigned i = 0; i < wait->path_count; i++)
 		json_array_append_new(paths, describe_note(&wait->paths[i]));
 	return json_pack("{ss ss ss ss ss so so so so}",
-		"comm", comm_label(wait->comm).s,
+		"comm", text_id(wait->comm).s,
 		"peer", peer_label(&wait->peer).s,
 		"direction", direction_name(wait->direction),
 		"stage", stage_name(wait->stage),
@@ -222,7 +222,7 @@ static json_t *describe_process(const struct process *process)
 
 	/* clang-format off */
 	json_t *object = json_pack("{ss ss so ss so ss so so ss ss so so so so}",
-		"process", process_label(header->self.process).s,
+		"process", text_process(header->self.process).s,
 		"name", peer_label(&header->self).s,
 		"rank", known(header->self.rank >= 0, json_integer(header->self.rank)),
 		"host", header->self.host,

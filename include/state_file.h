@@ -3,7 +3,7 @@
  *
  * The writer maps it; readers use pread, so that a file cut short cannot fault them. It appears
  * under its name complete and at full size. While the process lives it holds an open-file-
- * description write lock on the whole file (test with F_OFD_GETLK), and it never removes the file.
+ * description write lock on the whole file, and it never removes the file.
  * Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
  *
  * Readers take every earlier version's files, so no field ever moves and no table changes its
@@ -13,14 +13,16 @@
 #ifndef RAILSCOPE_STATE_FILE_H
 #define RAILSCOPE_STATE_FILE_H
 
-#include <stdint.h>
+#include <fcntl.h>
+#include <inttypes.h>
 
 #include "events.h"
 #include "metrics.h"
 
-#define STATE_DIR_DEFAULT "/dev/shm/railscope"
-#define STATE_FILE_SUFFIX ".state"
-#define STATE_MAGIC	  UINT64_C(0x4554415453534c52) /* "RLSSTATE" */
+#define STATE_DIR_DEFAULT      "/dev/shm/railscope"
+#define STATE_FILE_SUFFIX      ".state"
+#define STATE_FILE_NAME_FORMAT "%016" PRIx64 STATE_FILE_SUFFIX
+#define STATE_MAGIC	       UINT64_C(0x4554415453534c52) /* "RLSSTATE" */
 
 enum {
 	STATE_VERSION = 1,
@@ -168,5 +170,17 @@ _Static_assert(STATE_LAYOUTS(STATE_IS_LAID_OUT) 0,
 	       "a record has grown: raise STATE_VERSION, and add its row to STATE_LAYOUTS");
 
 /* clang-format on */
+
+enum state_lock { STATE_LOCK_FREE, STATE_LOCK_HELD, STATE_LOCK_UNKNOWN };
+
+static inline enum state_lock state_file_lock(int fd)
+{
+	/* Asking about a read lock ignores the read locks that any other reader could take. */
+	struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
+
+	if (fcntl(fd, F_OFD_GETLK, &lock))
+		return STATE_LOCK_UNKNOWN;
+	return lock.l_type == F_UNLCK ? STATE_LOCK_FREE : STATE_LOCK_HELD;
+}
 
 #endif

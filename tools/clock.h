@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "exporter/clock.h"
+#include "nanoseconds.h"
 #include "tools/text.h"
 
 /* Nanoseconds on a clock that never jumps, and that all processes of a host share. */
@@ -17,11 +17,6 @@ static inline void nap(int64_t ns)
 {
 	if (ns > 0)
 		nanosleep(&(struct timespec){ns / NS_PER_S, ns % NS_PER_S}, NULL);
-}
-
-static inline double to_seconds(int64_t ns)
-{
-	return (double)ns / (double)NS_PER_S;
 }
 
 /* For poll(): rounded up, and 0 once the deadline has passed. */

@@ -6,14 +6,7 @@
 #ifndef RAILSCOPE_TOOLS_COMMANDS_H
 #define RAILSCOPE_TOOLS_COMMANDS_H
 
-enum exit_status {
-	EXIT_FINE = 0,
-	EXIT_PROBLEM = 1, /* it ran, and found something wrong */
-	EXIT_CANNOT_RUN = 2,
-};
-
-/* Prints the message, unless it is NULL, and points to --help. Returns EXIT_CANNOT_RUN. */
-int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#include "tools/options.h"
 
 int demo_main(int argc, char **argv);
 int bench_main(int argc, char **argv);

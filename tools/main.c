@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/base/numbers.h"
 #include "tools/commands.h"
 #include "tools/text.h"
 #include "version.h"
@@ -76,7 +77,7 @@ static void reclaim_signals(void)
 {
 	static const int signals[] = {SIGINT, SIGTERM, SIGABRT, SIGBUS, SIGILL, SIGSEGV};
 
-	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++)
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
 		signal(signals[i], SIG_DFL);
 }
 

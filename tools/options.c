@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "plugin/base/parse.h"
-#include "tools/commands.h"
 #include "tools/text.h"
 
 enum { ROWS_MAX = 32, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };

@@ -4,6 +4,15 @@
 
 #include <stdbool.h>
 
+enum exit_status {
+	EXIT_FINE = 0,
+	EXIT_PROBLEM = 1, /* it ran, and found something wrong */
+	EXIT_CANNOT_RUN = 2,
+};
+
+/* Prints the message, unless it is NULL, and points to --help. Returns EXIT_CANNOT_RUN. */
+int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 struct option_row;
 
 /* Stores `text` in row->value. Returns NULL, or the forms that it would have accepted. */

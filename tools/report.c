@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "order.h"
 #include "tools/text.h"
 
 void report_json(json_t *document)
@@ -25,10 +26,7 @@ json_t *report_text(const char *text)
 
 static int compare_numbers(const void *left, const void *right)
 {
-	double a = *(const double *)left;
-	double b = *(const double *)right;
-
-	return (a > b) - (a < b);
+	return ORDER(*(const double *)left, *(const double *)right);
 }
 
 double quantile(double *values, size_t count, double fraction)

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "printable.h"
+
 struct unit {
 	const char *name;
 	double size;
@@ -15,14 +17,8 @@ struct unit {
 struct text text_safe(const char *untrusted, size_t size)
 {
 	struct text text;
-	size_t length = 0;
 
-	for (; length < size && length < sizeof(text.s) - 1 && untrusted[length]; length++) {
-		text.s[length] = untrusted[length];
-		if (text.s[length] < ' ' || text.s[length] > '~')
-			text.s[length] = '?';
-	}
-	text.s[length] = '\0';
+	copy_printable(text.s, sizeof(text.s), untrusted, size);
 	return text;
 }
 
@@ -90,6 +86,16 @@ struct text text_duration(int64_t ns)
 struct text text_libfabric(uint32_t version)
 {
 	return text_format("%u.%u", version >> 16, version & 0xffff);
+}
+
+struct text text_id(uint64_t id)
+{
+	return text_format("0x%" PRIx64, id);
+}
+
+struct text text_process(uint64_t id)
+{
+	return text_format("%016" PRIx64, id);
 }
 
 bool parse_bytes(const char *text, uint64_t *bytes)

@@ -10,9 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NS_PER_US INT64_C(1000)
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_S  INT64_C(1000000000)
+#include "nanoseconds.h"
 
 struct text {
 	char s[512];
@@ -30,6 +28,8 @@ struct text text_bytes(uint64_t bytes);		    /* 512 B, 1.50 MiB */
 struct text text_bit_rate(double bytes_per_second); /* 500 Mbit/s, 12.5 Gbit/s */
 struct text text_duration(int64_t ns);		    /* 850 ns, 12.5 us, 3.20 s, 4m05s, 2h07m */
 struct text text_libfabric(uint32_t version);	    /* 1.17, from major << 16 | minor */
+struct text text_id(uint64_t id);		    /* 0x1f, as NCCL and babeltrace2 write ids */
+struct text text_process(uint64_t id);		    /* 16 hex digits, as in its state file's name */
 
 /* 8, 4K, 1.5 MiB, 1g: powers of 1024. Takes the whole text or nothing. */
 bool parse_bytes(const char *text, uint64_t *bytes);

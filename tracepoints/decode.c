@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "nanoseconds.h"
 #include "tracepoints/path_list.h"
 
 enum { FIELDS_MAX = 32 };

@@ -19,11 +19,4 @@ bool decode(struct decoder *decoder, const bt_event *event, struct trace_record 
 /* Whether such a stream can hold any event of ours but request_stage. */
 bool carries_control_events(const bt_stream_class *stream_class);
 
-static inline int64_t bounded_time(int64_t ns)
-{
-	const int64_t most = (INT64_C(1) << 62) - 1;
-
-	return ns < 0 ? 0 : ns > most ? most : ns;
-}
-
 #endif

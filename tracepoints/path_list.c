@@ -3,20 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "printable.h"
+
 _Static_assert(RAIL_NAME_BYTES == 24, "the widths in path_list_parse() follow RAIL_NAME_BYTES");
 
 /* A peer chooses its rails' names, so they are made into one word each. */
 static const char *one_word(const char name[RAIL_NAME_BYTES], char word[RAIL_NAME_BYTES])
 {
-	size_t length = strnlen(name, RAIL_NAME_BYTES - 1);
-
-	for (size_t i = 0; i < length; i++) {
-		word[i] = name[i];
-		if (word[i] <= ' ' || word[i] > '~')
-			word[i] = '?';
-	}
-	word[length] = '\0';
-	return length ? word : "?";
+	copy_printable(word, RAIL_NAME_BYTES, name, RAIL_NAME_BYTES);
+	for (char *space = word; (space = strchr(space, ' '));)
+		*space = '?';
+	return *word ? word : "?";
 }
 
 void path_list_format(const struct wait *wait, char text[PATH_LIST_BYTES])

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "nanoseconds.h"
 #include "tracepoints/decode.h"
 
 enum { EVENTS_PER_PROGRESS = 4096, METADATA_MAGIC = 0x75d11d57 };

@@ -115,6 +115,30 @@ struct rail_summary summarise_rail(const struct cluster *cluster, const struct m
 	return summary;
 }
 
+bool is_idle_bridge(const struct cluster *cluster, const struct member *member, unsigned rail)
+{
+	return member->profile.rails[rail].is_bridge &&
+	       !summarise_rail(cluster, member, rail).working;
+}
+
+int real_rails(const struct cluster *cluster, const struct member *member)
+{
+	int count = 0;
+
+	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
+		count += !is_idle_bridge(cluster, member, rail);
+	return count;
+}
+
+int live_rails(const struct cluster *cluster, const struct member *member)
+{
+	int count = 0;
+
+	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
+		count += summarise_rail(cluster, member, rail).working > 0;
+	return count;
+}
+
 static double usual_rate(const struct cluster *cluster, uint32_t link_mbps)
 {
 	double *rates = must_allocate((size_t)cluster->ring_size * NODE_RAILS_MAX, sizeof(double));

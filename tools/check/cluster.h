@@ -122,6 +122,10 @@ struct rail_summary {
 struct rail_summary summarise_rail(const struct cluster *cluster, const struct member *member,
 				   unsigned rail);
 
+bool is_idle_bridge(const struct cluster *cluster, const struct member *member, unsigned rail);
+int real_rails(const struct cluster *cluster, const struct member *member); /* all but those */
+int live_rails(const struct cluster *cluster, const struct member *member); /* that reach a node */
+
 /* Sets every member's usual_rates from what has been measured so far. */
 void cluster_find_usual_rates(struct cluster *cluster);
 bool route_is_slow(const struct cluster *cluster, int place, int hop, unsigned rail);

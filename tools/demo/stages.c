@@ -1,6 +1,5 @@
 #include "tools/demo/stages.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "tools/demo/ring.h"
@@ -55,8 +54,8 @@ void print_ring_stages(const struct scratch *scratch, int ranks)
 	for (int rank = 0; rank < ranks; rank++) {
 		int next = (rank + 1) % ranks;
 
-		printf("  rank %d to rank %d, connection 0x%" PRIx64 "\n", rank, next,
-		       histories[rank][DIRECTION_SEND].conn);
+		printf("  rank %d to rank %d, connection %s\n", rank, next,
+		       text_id(histories[rank][DIRECTION_SEND].conn).s);
 		print_history("connect", &histories[rank][DIRECTION_SEND]);
 		print_history("accept", &histories[next][DIRECTION_RECV]);
 	}

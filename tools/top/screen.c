@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "plugin/base/numbers.h"
 #include "tools/clock.h"
 
 #define ENTER_SCREEN "\033[?1049h\033[?25l" /* the alternate one, with no cursor */
@@ -40,7 +41,7 @@ bool screen_open(struct screen *screen)
 	sigset_t mask;
 
 	sigemptyset(&mask);
-	for (size_t i = 0; i < sizeof(handled) / sizeof(handled[0]); i++)
+	for (size_t i = 0; i < COUNT_OF(handled); i++)
 		sigaddset(&mask, handled[i]);
 	*screen = (struct screen){.signals = signalfd(-1, &mask, SFD_CLOEXEC)};
 	if (screen->signals < 0)
@@ -116,7 +117,7 @@ static bool obey_keys(struct screen *screen)
 	if (read(screen->keys, typed, sizeof(typed) - 1) <= 0 || strchr(typed, 'q'))
 		return false;
 	for (const char *at = typed; *at; at++) {
-		for (size_t i = 0; i < sizeof(moves) / sizeof(moves[0]); i++) {
+		for (size_t i = 0; i < COUNT_OF(moves); i++) {
 			if (!strncmp(at, moves[i].keys, strlen(moves[i].keys))) {
 				screen->first_line += moves[i].down;
 				screen->first_column += moves[i].right;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "plugin/base/numbers.h"
 #include "tools/text.h"
 
 /* A table is an array of rows, and a row an array of strings. The first row holds the headings. */
@@ -24,7 +25,7 @@ static void add_row(json_t *table, const struct text *cells, size_t count)
 #define ADD_ROW(table, ...) \
 	do { \
 		const struct text cells[] = {__VA_ARGS__}; \
-		add_row(table, cells, sizeof(cells) / sizeof(cells[0])); \
+		add_row(table, cells, COUNT_OF(cells)); \
 	} while (0)
 
 static json_t *new_table(const char *headings)
@@ -234,7 +235,7 @@ static void print_job(FILE *out, const json_t *job)
 			bytes(process, "registered_bytes"), word(process, "stuck_connections"));
 	}
 	finish_table(out, table);
-	for (i = 0; i < sizeof(sections) / sizeof(sections[0]); i++)
+	for (i = 0; i < COUNT_OF(sections); i++)
 		print_section(out, &sections[i], processes);
 }
 

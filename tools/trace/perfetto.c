@@ -188,7 +188,7 @@ static void write_stage(const struct perfetto *perfetto, const struct track *tra
 		return;
 	begin_line(&line, perfetto, track, "X", stage_name(track->stage), since);
 	put_time(&line, ",\"dur\":", until - since);
-	end_line(perfetto, &line, json_pack("{s:s}", "conn", id_text(track->key.conn).s));
+	end_line(perfetto, &line, json_pack("{s:s}", "conn", text_id(track->key.conn).s));
 }
 
 static void add_stage(struct perfetto *perfetto, struct process *process,
@@ -304,9 +304,9 @@ static struct text track_name(const struct track *track)
 	if (!track->key.conn)
 		return text_format("rail %s", TEXT_FIELD(track->key.rail).s);
 	if (track->listens)
-		return text_format("listener %s", id_text(track->key.conn).s);
+		return text_format("listener %s", text_id(track->key.conn).s);
 	return text_format("%s %s, %s", track->key.direction == DIRECTION_SEND ? "to" : "from",
-			   short_name(&track->peer).s, id_text(track->key.conn).s);
+			   short_name(&track->peer).s, text_id(track->key.conn).s);
 }
 
 static void write_name(const struct perfetto *perfetto, const struct track *track, const char *what,

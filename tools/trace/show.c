@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "order.h"
 #include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/report.h"
@@ -107,7 +108,7 @@ static void print_heading(const struct connection *connection, const struct time
 	bool listens = is_listener(connection);
 
 	printf("%s %s, communicator %s", listens ? "Listener" : "Connection",
-	       id_text(connection->id).s, id_text(connection->comm).s);
+	       text_id(connection->id).s, text_id(connection->comm).s);
 	if (timeline->entries->len)
 		printf(", from %s", utc_text(((struct entry *)timeline->entries->data)->time).s);
 	putchar('\n');
@@ -190,8 +191,8 @@ static json_t *timeline_json(const struct connection *connection, const struct t
 	for (unsigned i = 0; i < timeline->entries->len; i++)
 		json_array_append_new(
 			entries, entry_json(&g_array_index(timeline->entries, struct entry, i)));
-	return json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o}", "conn", id_text(connection->id).s,
-			 "comm", id_text(connection->comm).s, "listener", is_listener(connection),
+	return json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o}", "conn", text_id(connection->id).s,
+			 "comm", text_id(connection->comm).s, "listener", is_listener(connection),
 			 "send", end_json(connection, DIRECTION_SEND), "recv",
 			 end_json(connection, DIRECTION_RECV), "clock_correction_seconds",
 			 seconds_json(timeline->shift), "timeline", entries);
@@ -258,7 +259,7 @@ static int slowest_first(const void *a, const void *b)
 	int64_t first = ((const struct stage_times *)a)->longest;
 	int64_t second = ((const struct stage_times *)b)->longest;
 
-	return (first < second) - (first > second);
+	return ORDER(second, first);
 }
 
 static void show_summary(struct show *show)
@@ -283,12 +284,12 @@ static void show_summary(struct show *show)
 							(json_int_t)count, "median_seconds",
 							seconds_json(median), "longest_seconds",
 							seconds_json(times->longest), "conn",
-							id_text(times->longest_conn).s, "at",
+							text_id(times->longest_conn).s, "at",
 							identity_json(times->longest_at)));
 		else
 			printf("%-18s %7u %10s %10s  %s, %s\n", stage_name(times->stage), count,
 			       text_duration(median).s, text_duration(times->longest).s,
-			       short_name(times->longest_at).s, id_text(times->longest_conn).s);
+			       short_name(times->longest_at).s, text_id(times->longest_conn).s);
 	}
 	if (rows)
 		report_json(json_pack("{s:O, s:o}", "connections", show->connections,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "order.h"
 #include "tools/trace/words.h"
 
 /* When there are more changes than this, the first and the latest are kept. */
@@ -292,7 +293,7 @@ static int earlier_first(const void *a, const void *b)
 	int64_t first = ((const struct entry *)a)->time;
 	int64_t second = ((const struct entry *)b)->time;
 
-	return (first > second) - (first < second);
+	return ORDER(first, second);
 }
 
 struct timeline timeline_of(const struct timelines *timelines, const struct connection *connection)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "order.h"
 #include "tools/clock.h"
 
 struct text short_name(const struct identity *who)
@@ -15,8 +16,8 @@ struct text short_name(const struct identity *who)
 		return text_format("rank %d", who->rank);
 	if (who->pid)
 		return text_format("pid %u on %s", who->pid, TEXT_FIELD(who->host).s);
-	return text_format("process %016" PRIx64 "%s%s", who->process, who->host[0] ? " on " : "",
-			   TEXT_FIELD(who->host).s);
+	return text_format("process %s%s%s", text_process(who->process).s,
+			   who->host[0] ? " on " : "", TEXT_FIELD(who->host).s);
 }
 
 struct text full_name(const struct identity *who)
@@ -26,11 +27,6 @@ struct text full_name(const struct identity *who)
 	if (!who->pid)
 		return text_format("rank %d (%s)", who->rank, TEXT_FIELD(who->host).s);
 	return text_format("rank %d (%s, pid %u)", who->rank, TEXT_FIELD(who->host).s, who->pid);
-}
-
-struct text id_text(uint64_t id)
-{
-	return text_format("0x%" PRIx64, id);
 }
 
 struct text utc_text(int64_t time)
@@ -85,17 +81,17 @@ int compare_identities(const struct identity *a, const struct identity *b)
 
 	int order = strverscmp(a->host, b->host);
 
-	return order ? order : (a->process > b->process) - (a->process < b->process);
+	return order ?: ORDER(a->process, b->process);
 }
 
 json_t *identity_json(const struct identity *who)
 {
 	if (!who->process)
 		return json_null();
-	return json_pack(
-		"{s:s, s:o, s:s, s:o}", "process", text_format("%016" PRIx64, who->process).s,
-		"rank", who->rank >= 0 ? json_integer(who->rank) : json_null(), "host",
-		TEXT_FIELD(who->host).s, "pid", who->pid ? json_integer(who->pid) : json_null());
+	return json_pack("{s:s, s:o, s:s, s:o}", "process", text_process(who->process).s, "rank",
+			 who->rank >= 0 ? json_integer(who->rank) : json_null(), "host",
+			 TEXT_FIELD(who->host).s, "pid",
+			 who->pid ? json_integer(who->pid) : json_null());
 }
 
 json_t *path_json(const struct path_note *path)

@@ -9,7 +9,6 @@
 
 struct text short_name(const struct identity *who); /* rank 3; without a rank, pid 42 on node3 */
 struct text full_name(const struct identity *who);  /* rank 3 (node3, pid 42) */
-struct text id_text(uint64_t id);		    /* 0x1f, as NCCL and babeltrace2 write ids */
 struct text utc_text(int64_t time);		    /* 2025-03-01 14:05:09 UTC */
 struct text path_text(const char *path);
 struct text rails_text(const struct path_note *path);	  /* eth0, or eth0->ens5 */

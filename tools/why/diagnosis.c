@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "tools/why/judge.h"
+
 struct search {
 	struct diagnosis *diagnosis;
 	GHashTable *by_target;	 /* an index of the leads with no cause of their own */
@@ -354,6 +356,7 @@ void diagnose(const struct evidence *evidence, struct diagnosis *diagnosis)
 	diagnosis->evidence = evidence;
 	diagnosis->findings = g_ptr_array_new_with_free_func(free_finding);
 	leads_find(&diagnosis->leads, evidence);
+	leads_judge(&diagnosis->leads);
 	survey_leads(&search);
 	file_causes(&search);
 	list_for_each (finding, diagnosis->findings)

@@ -272,9 +272,32 @@ bool stall_stands(const struct stall *stall)
 	return !stall->moved_on && stall->waiter->last_seen - stall->seen < WAIT_REPEATS_WITHIN_NS;
 }
 
+bool stall_is_broken(const struct stall *stall)
+{
+	return stall_failed(stall) && stall->wait.failure != FAILURE_ABORTED;
+}
+
+bool wait_is_forsaken(const struct wait *wait)
+{
+	return (wait->reason == WAIT_PEER_NOT_SENDING || wait->reason == WAIT_PEER_NOT_RECEIVING) &&
+	       wait->caller_idle >= MAX(wait->age / 4 * 3, NS_PER_S);
+}
+
+bool stall_is_unpolled(const struct stall *stall)
+{
+	return !stall_is_broken(stall) &&
+	       (stall->wait.reason == WAIT_CALLER_NOT_POLLING || wait_is_forsaken(&stall->wait));
+}
+
+bool stall_is_unpolled_accept(const struct stall *stall)
+{
+	return stall_is_unpolled(stall) && stall->wait.direction == DIRECTION_RECV &&
+	       stall->wait.stage != STAGE_CONNECTED && !stall_failed(stall);
+}
+
 bool stall_is_cut_off(const struct stall *stall)
 {
-	if (stall_failed(stall) && stall->wait.failure != FAILURE_ABORTED)
+	if (stall_is_broken(stall))
 		return stall->wait.failure == FAILURE_CONNECT_TIMEOUT ||
 		       stall->wait.failure == FAILURE_PEER_TIMEOUT;
 	return stall->wait.reason == WAIT_NO_RAIL_ANSWERS || stall->wait.reason == WAIT_PEER_SILENT;

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 
 #include "events.h"
+#include "order.h"
 #include "tools/text.h"
 
 /* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */
@@ -113,6 +114,14 @@ void add_line(GPtrArray *lines, const char *format, ...) __attribute__((format(p
 bool stall_stands(const struct stall *stall);
 bool stall_failed(const struct stall *stall);
 
+/* Failed for a reason of its own, as opposed to being given up by NCCL. */
+bool stall_is_broken(const struct stall *stall);
+/* NCCL polls a pending request without pause. This one it has left alone almost from the start. */
+bool wait_is_forsaken(const struct wait *wait);
+bool stall_is_unpolled(const struct stall *stall);
+/* NCCL may have good reason not to call accept yet, such as its own connect. */
+bool stall_is_unpolled_accept(const struct stall *stall);
+
 /* Whether no usable path to its peer is left. */
 bool stall_is_cut_off(const struct stall *stall);
 const struct identity *stall_peer(const struct stall *stall);
@@ -133,7 +142,7 @@ int compare_processes(const void *a, const void *b);
 /* For comparison functions. */
 static inline int older_first(const struct stall *a, const struct stall *b)
 {
-	return (a->wait.age < b->wait.age) - (a->wait.age > b->wait.age);
+	return ORDER(b->wait.age, a->wait.age);
 }
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
+#include "tools/why/suspects.h"
 
 enum { LEADS_TOLD = 3, CULPRITS_TOLD = 2, CHAIN_ENDS = 4 };
 
@@ -36,7 +37,7 @@ static struct text place_text(const struct wait *wait)
 {
 	struct text text = text_format("%s %s, communicator %s",
 				       wait->stage == STAGE_LISTENING ? "listener" : "connection",
-				       id_text(wait->conn).s, id_text(wait->comm).s);
+				       text_id(wait->conn).s, text_id(wait->comm).s);
 
 	if (wait->connections > 1)
 		text = text_format("%s, and %u more like it", text.s, wait->connections - 1);
@@ -53,7 +54,7 @@ static void tell_wait(const struct stall *stall, GPtrArray *lines)
 	const struct wait *wait = &stall->wait;
 	struct text who = short_name(&stall->waiter->id);
 
-	if (stall_failed(stall) && wait->failure != FAILURE_ABORTED)
+	if (stall_is_broken(stall))
 		add_line(lines, "%s's connection %s %s failed%s%s with %s (%s).", who.s,
 			 wait->direction == DIRECTION_SEND ? "to" : "from",
 			 short_name(stall_peer(stall)).s, stall->failed_in ? " in stage " : "",
@@ -112,7 +113,7 @@ static void tell_other_end(const struct diagnosis *diagnosis, const struct findi
 		if (finding->cause == CAUSE_DEADLOCK &&
 		    other->wait.request_tag != stall->wait.request_tag)
 			add_line(lines, "Both ends of connection %s wait, with different tags.",
-				 id_text(stall->wait.conn).s);
+				 text_id(stall->wait.conn).s);
 	}
 }
 
@@ -129,7 +130,7 @@ static void tell_leads(const struct diagnosis *diagnosis, const struct finding *
 	tell_other_end(diagnosis, finding, lines);
 	if (finding->cause == CAUSE_NOT_POLLING)
 		add_line(lines, "NCCL's last call about connection %s was %s ago.",
-			 id_text(first->wait.conn).s, text_duration(first->wait.caller_idle).s);
+			 text_id(first->wait.conn).s, text_duration(first->wait.caller_idle).s);
 	else if (!stall_failed(first) || stall_is_cut_off(first))
 		tell_probes(first, lines);
 }

@@ -1,4 +1,4 @@
-/* What each stuck wait points to, taken by itself. */
+/* The waits that count as stuck. Each is a lead, which judge.h follows one step. */
 #ifndef RAILSCOPE_TOOLS_WHY_LEADS_H
 #define RAILSCOPE_TOOLS_WHY_LEADS_H
 
@@ -59,16 +59,13 @@ struct leads {
 void leads_find(struct leads *leads, const struct evidence *evidence);
 void leads_release(struct leads *leads);
 
+/* Whether it has a lead, other than an accept that NCCL has yet to call. */
+bool is_stuck(const struct leads *leads, const struct process *process);
+
 /* An index has an array of leads for every process. */
 GHashTable *new_lead_index(void);
 void index_lead(GHashTable *index, struct process *process, struct lead *lead);
 const GPtrArray *leads_in(GHashTable *index, const struct process *process);
-
-/* Who might owe this listener a connection: those of its job that wait for nothing. Free it. */
-GPtrArray *suspects_for(const struct leads *leads, const struct process *listener);
-
-/* Ranks that its job is known to have, and from which there is no evidence. Free it. */
-GArray *ranks_missing(const struct evidence *evidence, const struct process *member);
 
 static inline bool cause_lies_between(enum cause cause)
 {

@@ -175,7 +175,7 @@ static json_t *stall_json(const struct stall *stall)
 	return json_pack(
 		"{s:o, s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:o}", "waiter",
 		identity_json(&stall->waiter->id), "peer", identity_json(stall_peer(stall)), "comm",
-		id_text(wait->comm).s, "conn", id_text(wait->conn).s, "direction",
+		text_id(wait->comm).s, "conn", text_id(wait->conn).s, "direction",
 		direction_name(wait->direction), "stage", stage_name(wait->stage), "reason",
 		wait_reason_name(wait->reason), "failure", failure_name(wait->failure), "since",
 		json_integer(start_of(stall) / NS_PER_S), "age_seconds", seconds_json(wait->age),

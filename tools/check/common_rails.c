@@ -1,0 +1,55 @@
+/* The value for RAILSCOPE_RAILS that a check suggests. */
+#include <stdio.h>
+
+#include "tools/check/cluster.h"
+#include "tools/check/profile.h"
+
+/* A node that reaches nobody is left out of "everywhere": no choice of rails would help it. */
+static bool works_everywhere(const struct cluster *cluster, const char *name)
+{
+	for (int place = 0; place < cluster->ring_size; place++) {
+		const struct member *member = cluster->ring[place];
+		int rail = rail_named(member, name);
+
+		if (member->presence != NODE_PRESENT || !live_rails(cluster, member))
+			continue;
+		if (rail < 0 || !summarise_rail(cluster, member, (unsigned)rail).working)
+			return false;
+		for (int hop = 0; hop < cluster->hop_count; hop++)
+			if (route_fails(route_at(member, hop, (unsigned)rail)) &&
+			    neighbour(cluster, place, hop)->presence == NODE_PRESENT &&
+			    live_rails(cluster, neighbour(cluster, place, hop)))
+				return false;
+	}
+	return true;
+}
+
+json_t *cluster_common_rails(const struct cluster *cluster)
+{
+	enum { DEVICE_NAMES_MAX = 8 }; /* as many as RAILSCOPE_RAILS joins */
+	char line[NODE_RAILS_MAX * RAIL_NAME_BYTES + 1];
+	const struct rail_profile *last = NULL;
+	int length = 0;
+	int joined = 0;
+	int place = 0;
+
+	while (place < cluster->ring_size && !live_rails(cluster, cluster->ring[place]))
+		place++;
+	if (place == cluster->ring_size)
+		return json_null();
+
+	const struct profile *profile = &cluster->ring[place]->profile;
+
+	for (unsigned i = 0; i < profile->rail_count; i++) {
+		const struct rail_profile *rail = &profile->rails[i];
+
+		if (!works_everywhere(cluster, rail->name))
+			continue;
+		joined = last && last->device == rail->device ? joined % DEVICE_NAMES_MAX + 1 : 1;
+		if (last)
+			line[length++] = joined > 1 ? ',' : ';';
+		length += sprintf(line + length, "%s", rail_setting_name(rail->name).s);
+		last = rail;
+	}
+	return last ? json_string(line) : json_null();
+}

@@ -1,0 +1,220 @@
+#include "tools/why/judge.h"
+
+#include "tools/why/suspects.h"
+
+static bool has_failed(const struct leads *leads, const struct process *process)
+{
+	struct lead *lead;
+
+	list_for_each (lead, leads_in(leads->by_waiter, process))
+		if (stall_failed(lead->stall))
+			return true;
+	return false;
+}
+
+static void conclude(struct lead *lead, enum cause cause, enum confidence confidence)
+{
+	lead->cause = cause;
+	lead->confidence = lead->guessed ? MAX(confidence, CONFIDENCE_MEDIUM) : confidence;
+}
+
+static enum cause cause_in_probes(const struct wait *wait)
+{
+	static const enum cause causes[PROBE_RESULT_COUNT] = {
+		[PROBE_VERSION_MISMATCH] = CAUSE_VERSION_MISMATCH,
+		[PROBE_SIZE_LIMITED] = CAUSE_MTU_BLACK_HOLE,
+		[PROBE_WRONG_INTERFACE] = CAUSE_WRONG_INTERFACE,
+		[PROBE_WRONG_SERVICE] = CAUSE_WRONG_SERVICE,
+	};
+	enum cause best = CAUSE_NONE;
+
+	for (unsigned i = 0; i < wait->path_count; i++) {
+		uint8_t result = wait->paths[i].result;
+		enum cause cause = result < PROBE_RESULT_COUNT ? causes[result] : CAUSE_NONE;
+
+		if (cause && (!best || cause < best))
+			best = cause;
+	}
+	return best;
+}
+
+/* The plugin also says peer_silent when the peer does not acknowledge what it was sent. */
+static bool still_answers_probes(const struct wait *wait)
+{
+	bool passed = false;
+
+	for (unsigned i = 0; i < wait->path_count; i++)
+		passed |= wait->paths[i].result == PROBE_OK;
+	return passed && wait->reason == WAIT_PEER_SILENT && wait->peer_silence < wait->age / 4;
+}
+
+static bool calls_in_vain(const struct leads *leads, const struct process *process,
+			  const struct process *peer)
+{
+	struct lead *lead;
+
+	list_for_each (lead, leads_in(leads->by_waiter, process))
+		if (lead->stall->peer == peer && stall_is_cut_off(lead->stall))
+			return true;
+	return hearing(process, peer) == HEARING_NOTHING;
+}
+
+static bool answers_somebody(const struct leads *leads, const struct process *peer)
+{
+	struct process *process;
+
+	list_for_each (process, leads->evidence->processes)
+		if (process->presence == PRESENCE_RUNNING &&
+		    hearing(process, peer) == HEARING_ANSWERS &&
+		    !calls_in_vain(leads, process, peer))
+			return true;
+	return false;
+}
+
+/* The one comparison of two processes' clocks, and so the last resort. */
+static bool seems_to_outlive_silence(const struct process *peer, const struct stall *stall)
+{
+	int64_t silence = stall->wait.peer_silence ? stall->wait.peer_silence : stall->wait.age;
+
+	return peer->source && peer->last_seen > stall->seen - silence / 2;
+}
+
+/* No probe passes. Is it the peer, or the way there? */
+static void judge_silence(const struct leads *leads, struct lead *lead)
+{
+	const struct process *waiter = lead->stall->waiter;
+	const struct process *peer = lead->target;
+	enum cause in_probes = cause_in_probes(&lead->stall->wait);
+	bool ended_first =
+		process_has_ended(peer) && (waiter->presence == PRESENCE_RUNNING ||
+					    !seems_to_outlive_silence(peer, lead->stall));
+	/* Had it been running, it would have noticed the silence from its side too. */
+	bool view_is_frozen = hearing(peer, waiter) == HEARING_ANSWERS;
+	bool is_mute = peer->source
+			       ? peer->has_state_file && peer->presence == PRESENCE_QUIET
+			       : peer->host_traced && lead->stall->wait.reason == WAIT_PEER_SILENT;
+	bool is_running = peer->presence == PRESENCE_RUNNING && !view_is_frozen;
+
+	if (in_probes && (in_probes != CAUSE_WRONG_SERVICE || !ended_first))
+		conclude(lead, in_probes, CONFIDENCE_HIGH);
+	else if (still_answers_probes(&lead->stall->wait))
+		conclude(lead, CAUSE_DATA_STALLED, CONFIDENCE_MEDIUM);
+	else if (is_running || calls_in_vain(leads, peer, waiter))
+		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_HIGH);
+	else if (ended_first)
+		conclude(lead, CAUSE_GONE, CONFIDENCE_HIGH);
+	else if (answers_somebody(leads, peer) ||
+		 (!view_is_frozen && !is_mute && seems_to_outlive_silence(peer, lead->stall)))
+		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_MEDIUM);
+	else if (view_is_frozen || is_mute)
+		conclude(lead, CAUSE_STOPPED, CONFIDENCE_MEDIUM);
+	else
+		conclude(lead, CAUSE_SILENT, CONFIDENCE_LOW);
+}
+
+/* A process that ended because of a failure of its own only passed it on. */
+static void judge_departure(const struct leads *leads, struct lead *lead)
+{
+	const struct process *peer = lead->target;
+	bool is_gone = lead->stall->wait.failure == FAILURE_PEER_LOST || !stall_failed(lead->stall);
+
+	if (!has_failed(leads, peer))
+		conclude(lead, is_gone ? CAUSE_GONE : CAUSE_CLOSED,
+			 peer->source && !aborted_in(peer) ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
+}
+
+static bool has_young_wait(const struct leads *leads, const struct process *process)
+{
+	struct stall *stall;
+
+	list_for_each (stall, leads->young)
+		if (stall->waiter == process && !stall_is_unpolled(stall))
+			return true;
+	return false;
+}
+
+/* The peer answers probes and is not stuck, as far as can be told; so it is the one who is late. */
+static void judge_idleness(const struct leads *leads, struct lead *lead)
+{
+	static const enum cause causes[WAIT_REASON_COUNT] = {
+		[WAIT_PEER_NOT_ACCEPTING] = CAUSE_NOT_ACCEPTING,
+		[WAIT_PEER_NOT_CONNECTING] = CAUSE_NOT_CONNECTING,
+		[WAIT_PEER_NOT_RECEIVING] = CAUSE_NOT_RECEIVING,
+		[WAIT_PEER_NOT_SENDING] = CAUSE_NOT_SENDING,
+	};
+	const struct process *peer = lead->target;
+	uint8_t reason = lead->stall->wait.reason;
+
+	if (reason >= WAIT_REASON_COUNT || !causes[reason])
+		conclude(lead, CAUSE_UNKNOWN, CONFIDENCE_LOW);
+	else if (!peer->source)
+		conclude(lead, causes[reason],
+			 peer->host_traced ? CONFIDENCE_MEDIUM : CONFIDENCE_LOW);
+	else if (peer->waits_missed || has_young_wait(leads, peer))
+		conclude(lead, causes[reason], CONFIDENCE_MEDIUM);
+	else
+		conclude(lead, causes[reason], CONFIDENCE_HIGH);
+}
+
+/* Returns whether the wait is about its own process, whatever the peer does. */
+static bool judge_self(const struct leads *leads, struct lead *lead)
+{
+	struct stall *stall = lead->stall;
+
+	if (stall->wait.failure == FAILURE_SIZE_MISMATCH) {
+		/* Both ends may fail; the sender is the one to name. */
+		if (stall->wait.direction == DIRECTION_SEND || !stall->peer)
+			lead->target = stall->waiter;
+		conclude(lead, CAUSE_SIZE_MISMATCH, CONFIDENCE_HIGH);
+		return true;
+	}
+	if (stall->wait.failure == FAILURE_RESOURCES)
+		conclude(lead, CAUSE_RESOURCES, CONFIDENCE_HIGH);
+	else if (!stall_is_unpolled(stall))
+		return false;
+	else if (!stall_is_unpolled_accept(stall))
+		conclude(lead, CAUSE_NOT_POLLING,
+			 wait_is_forsaken(&stall->wait) ? CONFIDENCE_MEDIUM : CONFIDENCE_HIGH);
+	else if (!is_stuck(leads, stall->waiter))
+		conclude(lead, CAUSE_NOT_ACCEPTING, CONFIDENCE_HIGH);
+	lead->target = stall->waiter;
+	return true;
+}
+
+static bool peer_has_left(const struct lead *lead)
+{
+	uint8_t failure = lead->stall->wait.failure;
+
+	return failure == FAILURE_PEER_LOST || failure == FAILURE_PEER_CLOSED ||
+	       failure == FAILURE_REFUSED ||
+	       (process_has_ended(lead->target) &&
+		lead->stall->waiter->presence == PRESENCE_RUNNING);
+}
+
+static void judge(const struct leads *leads, struct lead *lead)
+{
+	if (judge_self(leads, lead))
+		return;
+	if (!lead->target && lead->stall->wait.reason == WAIT_PEER_NOT_CONNECTING)
+		guess_connector(leads, lead);
+
+	if (!lead->target)
+		conclude(lead, lead->guessed ? CAUSE_NOT_CONNECTING : CAUSE_UNKNOWN,
+			 CONFIDENCE_LOW);
+	else if (lead->target->presence == PRESENCE_STOPPED)
+		conclude(lead, CAUSE_STOPPED, CONFIDENCE_HIGH);
+	else if (stall_is_cut_off(lead->stall))
+		judge_silence(leads, lead);
+	else if (peer_has_left(lead))
+		judge_departure(leads, lead);
+	else if (!is_stuck(leads, lead->target))
+		judge_idleness(leads, lead);
+}
+
+void leads_judge(const struct leads *leads)
+{
+	struct lead *lead;
+
+	list_for_each (lead, leads->all)
+		judge(leads, lead);
+}
