@@ -29,3 +29,10 @@ test-build: $(PRODUCTS) $(TEST_PROGRAMS) $(TEST_HELPERS)
 
 test-run: test-build
 	@BUILD='$(BUILD)' SANITIZE='$(SANITIZE)' tests/run.sh $(TEST_PROGRAMS)
+
+.PHONY: lint-layers
+
+lint: lint-layers
+
+lint-layers:
+	@tests/layers.sh

@@ -1,0 +1,39 @@
+#!/bin/sh
+# Checks that includes point one way, and that only plugin/fabric/ and plugin/gpu/ know their
+# libraries; `make lint` calls it. The argument is the tree, if not this one.
+set -eu
+cd "${1:-$(dirname "$0")/..}"
+
+# A file may include from its own layer and from those after it. The longest match names its layer.
+# The exporter shares the command's options and text, so those two lie beneath it.
+layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
+	tools/info.c tools/run/ tools/ exporter/ tools/options. tools/text. tracepoints/
+	plugin/nccl/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/ plugin/fabric/
+	plugin/gpu/ plugin/observe/ plugin/base/ include/'
+
+grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints exporter tools |
+	LAYERS=$layers awk -F '[:"<>]' '
+	function layer(path,    i, best) {
+		for (i = 1; i <= count; i++)
+			if (index(path, layers[i]) == 1 && length(layers[i]) > length(layers[best]))
+				best = i
+		return best
+	}
+	function refuse(why) {
+		printf "%s:%d: %s %s\n", $1, $2, $4, why
+		failed = 1
+	}
+	BEGIN { count = split(ENVIRON["LAYERS"], layers, " ") }
+	/include "/ {
+		from = layer($1)
+		to = layer($4 ~ /\// ? $4 : "include/")
+		if (!from || !to)
+			refuse("or this file is in no layer of tests/layers.sh")
+		else if (to < from)
+			refuse("lies above " layers[from] "; report upward by return value or callback")
+	}
+	$1 ~ /^plugin/ && $1 !~ /^plugin.fabric/ && $4 ~ /^(rdma|infiniband)\// {
+		refuse("belongs in plugin/fabric/")
+	}
+	$1 !~ /^plugin.gpu/ && $4 ~ /^cuda/ { refuse("belongs in plugin/gpu/") }
+	END { exit failed }'
