@@ -1,30 +1,19 @@
-<<<<<<< Updated upstream
-#ifndef RAILSCOPE_EXPORTER_CLOCK_H
-#define RAILSCOPE_EXPORTER_CLOCK_H
-=======
 /* Every time, in every program and file, is an int64_t of nanoseconds. */
 #ifndef RAILSCOPE_NANOSECONDS_H
 #define RAILSCOPE_NANOSECONDS_H
->>>>>>> Stashed changes
 
 #include <stdint.h>
 #include <time.h>
 
-<<<<<<< Updated upstream
-=======
 #define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S  INT64_C(1000000000)
 
->>>>>>> Stashed changes
 static inline int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
 	clock_gettime(clock, &now);
-<<<<<<< Updated upstream
-	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-=======
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
@@ -39,7 +28,6 @@ static inline int64_t bounded_time(int64_t ns)
 	const int64_t most = (INT64_C(1) << 62) - 1;
 
 	return ns < 0 ? 0 : ns > most ? most : ns;
->>>>>>> Stashed changes
 }
 
 #endif
