@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "plugin/base/signals.h"
 #include "plugin/fabric/abilities.h"
 #include "plugin/fabric/descriptors.h"
 #include "plugin/fabric/lane_parts.h"
@@ -108,13 +109,17 @@ static int open_endpoint(struct lane *lane, enum endpoint role)
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
 {
-	int error = lane->endpoints[role].ep ? 0 : -FI_EBUSY;
+	if (lane->endpoints[role].ep)
+		return 0;
 
-	/* `shm` names endpoints by process id and count, and a killed process leaves its names
-	 * taken. */
+	/* A provider may start a thread for it. */
+	sigset_t mask = signals_hold();
+	int error = -FI_EBUSY;
+
+	/* `shm` names endpoints by process id and count, and a killed process keeps its names. */
 	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
 		error = open_endpoint(lane, role);
-
+	signals_resume(&mask);
 	lane->counters->errors += error != 0;
 	return error;
 }
