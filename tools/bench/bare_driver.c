@@ -4,10 +4,12 @@
  * with completion data. Nothing is advertised or acknowledged, and no receiver holds a sender back.
  */
 #include <err.h>
+#include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "plugin/base/settings.h"
 #include "plugin/rail/catalog.h"
@@ -256,6 +258,23 @@ static void *open_bare(const struct trial *trial, struct text *description)
 	return &bare;
 }
 
+static void *sleep_for_ever(void *unused)
+{
+	for (;;)
+		pause();
+	return unused;
+}
+
+/* With a second thread, as NCCL always has, system calls and libfabric's locks cost more. */
+static void *open_threaded(const struct trial *trial, struct text *description)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, sleep_for_ever, NULL))
+		errx(EXIT_CANNOT_RUN, "cannot start a thread");
+	return open_bare(trial, description);
+}
+
 static void close_bare(void *self)
 {
 	struct bare *bare = self;
@@ -270,3 +289,4 @@ static void close_bare(void *self)
 }
 
 const struct driver bare_driver = {open_bare, round_trip, echo, stream, close_bare};
+const struct driver bare_threaded_driver = {open_threaded, round_trip, echo, stream, close_bare};

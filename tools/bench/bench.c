@@ -97,12 +97,14 @@ static const char *read_versus(const struct option_row *row, const char *text)
 		return "at most 7 subjects";
 	if (!strcmp(text, "bare"))
 		subject.driver = &bare_driver;
+	else if (!strcmp(text, "bare-threaded"))
+		subject.driver = &bare_threaded_driver;
 	else if (*text != '=' && text[strcspn(text, "=/")] == '=')
 		subject.setting = text;
 	else if (strchr(text, '/') || strstr(text, ".so"))
 		subject.plugin = text;
 	else
-		return "'bare', a plugin's path, or NAME=VALUE";
+		return "'bare', 'bare-threaded', a plugin's path, or NAME=VALUE";
 	sweep.subjects[sweep.subject_count++] = subject;
 	return NULL;
 }
@@ -118,6 +120,9 @@ static const struct option_row rows[] = {
 	{"sizes", "LIST", read_sizes, NULL, "these sizes instead, as in 8,128K,1M",
 	 1, MESSAGE_BYTES_MAX, 0},
 	{"only", "WHAT", read_only, .help = "'latency' or 'bandwidth'"},
+	{"ring", NULL, option_flag, &sweep.as_in_ring,
+	 .help = "in the ping-pong, poll between posting a receive and\n"
+		 "sending, so that as in a ring nothing rides on the send"},
 	{"window", "N", option_integer, &sweep.window, "messages in flight (8)",
 	 1, NCCL_RECEIVES_IN_FLIGHT, 'w'},
 	{"time", "TIME", option_duration, &sweep.time, .help = "for each figure (100ms)"},
@@ -129,8 +134,9 @@ static const struct option_row rows[] = {
 	 .help = "any NCCL network plugin (Railscope)"},
 	{"versus", "SUBJECT", read_versus,
 	 .help = "alternate with this, and report ratios: 'bare' for\n"
-		 "libfabric alone, another plugin's path, or NAME=VALUE\n"
-		 "for the same plugin with that set; may be repeated"},
+		 "libfabric alone, 'bare-threaded' for that beside an idle\n"
+		 "thread, another plugin's path, or NAME=VALUE for the\n"
+		 "same plugin with that set; may be repeated"},
 	{"rails", "LIST", option_text, &options.rails,
 	 .help = "sets RAILSCOPE_RAILS (on one host lo, unless that,\n"
 		 "or a provider other than tcp or net, is set)"},

@@ -76,10 +76,20 @@ static void send_one(struct pair *pair, size_t size)
 	require(pair, link_post_now(out, 0, size, &request) && link_await(out, request, &size));
 }
 
+/* The peer has yet to be provoked, so the receive cannot be done. */
+static void *post_ahead(struct pair *pair, size_t size)
+{
+	void *request = post_receive(pair, size);
+
+	if (pair->trial->sweep->as_in_ring)
+		require(pair, link_test(&pair->links[DIRECTION_RECV], &request, &size));
+	return request;
+}
+
 /* Each side posts its receive before the send that provokes the answer, as NCCL would. */
 static void round_trip(void *self, size_t size)
 {
-	void *answer = post_receive(self, size);
+	void *answer = post_ahead(self, size);
 
 	send_one(self, size);
 	await_receive(self, answer, size);
@@ -92,7 +102,7 @@ static void echo(void *self, size_t size, uint64_t count)
 	while (count--) {
 		await_receive(self, next, size);
 		if (count)
-			next = post_receive(self, size);
+			next = post_ahead(self, size);
 		send_one(self, size);
 	}
 }

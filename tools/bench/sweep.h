@@ -24,6 +24,7 @@ struct driver {
 
 extern const struct driver plugin_driver;
 extern const struct driver bare_driver;
+extern const struct driver bare_threaded_driver;
 
 /* What is measured. The first is compared with each of the others. */
 struct subject {
@@ -40,6 +41,7 @@ struct sweep {
 	unsigned size_count;
 	bool skips_latency;
 	bool skips_stream;
+	bool as_in_ring;
 	int window;
 	int runs;
 	int iterations; /* or 0, for as many as fill `time` */
