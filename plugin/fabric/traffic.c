@@ -162,13 +162,21 @@ static void handle_completion(struct lane *lane, const struct fi_cq_data_entry *
 	lane_finish(lane, op, true);
 }
 
+/* A renewal must not take this for an empty queue: what is left there names operations that it
+ * ends. */
+static unsigned note_failed_read(struct lane *lane)
+{
+	lane->counters->errors++;
+	return lane->renewing;
+}
+
 /* An injected send, or a peer's write, fails with no context. */
 static unsigned handle_error(struct lane *lane)
 {
 	struct fi_cq_err_entry entry = {0};
 
 	if (fi_cq_readerr(lane->completions, &entry, 0) != 1)
-		return 0;
+		return note_failed_read(lane);
 	if (entry.err == FI_ETRUNC)
 		lane->counters->dropped_messages++;
 	else if (!lane->renewing)
@@ -199,6 +207,8 @@ unsigned lane_poll(struct lane *lane)
 
 	if (count == -FI_EAVAIL)
 		return handle_error(lane);
+	if (count < 0 && count != -FI_EAGAIN)
+		return note_failed_read(lane);
 	for (ssize_t i = 0; i < count; i++)
 		handle_completion(lane, &entries[i]);
 	return count > 0 ? (unsigned)count : 0;
