@@ -1,8 +1,10 @@
 #include "plugin/transfer/region.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "plugin/fabric/memlock.h"
@@ -57,6 +59,23 @@ static bool register_on_rails(struct hub *hub, struct region *region)
 	return true;
 }
 
+static struct region *lack_memory(void)
+{
+	log_warn("cannot register memory: out of memory");
+	return NULL;
+}
+
+/* NCCL closes its own at once, and a renewal may have to register the memory again. */
+static bool keep_dmabuf(struct memory_range *range)
+{
+	if (!range->by_dmabuf || (range->dmabuf = fcntl(range->dmabuf, F_DUPFD_CLOEXEC, 0)) >= 0)
+		return true;
+	log_warn("cannot register a dmabuf: its descriptor cannot be duplicated: %s. Check the "
+		 "limit on open files (ulimit -n).",
+		 strerror(errno));
+	return false;
+}
+
 static struct region *find_or_add_region(struct hub *hub, const struct region *wanted)
 {
 	struct region **found = tfind(wanted, &hub->regions, compare_regions);
@@ -67,18 +86,17 @@ static struct region *find_or_add_region(struct hub *hub, const struct region *w
 	struct region *region =
 		calloc(1, sizeof(*region) + hub->station.rail_count * sizeof(region->rails[0]));
 
-	if (!region) {
-		log_warn("cannot register memory: out of memory");
-		return NULL;
-	}
+	if (!region)
+		return lack_memory();
 	*region = *wanted;
 	region->number = ++hub->region_count;
-	/* NCCL closes its own at once, and a renewal may have to register the memory again. */
-	if (region->range.by_dmabuf)
-		region->range.dmabuf = fcntl(region->range.dmabuf, F_DUPFD_CLOEXEC, 0);
-	if (!register_on_rails(hub, region) || !tsearch(region, &hub->regions, compare_regions)) {
+	if (!keep_dmabuf(&region->range) || !register_on_rails(hub, region)) {
 		free_region(hub, region);
 		return NULL;
+	}
+	if (!tsearch(region, &hub->regions, compare_regions)) {
+		free_region(hub, region);
+		return lack_memory();
 	}
 	hub->counters->registered_bytes += region->range.size;
 	return region;
@@ -106,7 +124,8 @@ enum nccl_result registration_create(struct conn *conn, struct memory_range rang
 
 	struct region wanted = {.range = range};
 	struct registration *registration = malloc(sizeof(*registration));
-	struct region *region = registration ? find_or_add_region(conn->hub, &wanted) : NULL;
+	struct region *region =
+		registration ? find_or_add_region(conn->hub, &wanted) : lack_memory();
 
 	if (!region) {
 		free(registration);
