@@ -3,9 +3,15 @@
 TEST_PROGRAMS += $(BUILD)/tests/sim
 
 SIM_REPLACES := plugin/base/clock.c plugin/base/random.c plugin/core/timer.c plugin/rail/route.c
-SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc free dlopen dlsym)
+SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch mmap \
+	fcntl dlopen dlsym)
+SIM_LIBS = $(SIM_WRAPS) $(ORIGINS_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))
 
-$(BUILD)/tests/sim: $(call objects,$(wildcard tests/sim/*.c tests/sim/*/*.c)) $(PATTERN_OBJECTS) \
-		$(filter-out $(call objects,$(SIM_REPLACES)),$(PLUGIN_OBJECTS))
+# All but its main(), which the fuzzers replace.
+SIM_OBJECTS := $(PATTERN_OBJECTS) $(filter-out $(call objects,$(SIM_REPLACES)),$(PLUGIN_OBJECTS)) \
+	$(call objects,tests/origins/origins.c \
+		$(filter-out %/main.c,$(wildcard tests/sim/*.c tests/sim/*/*.c)))
+
+$(BUILD)/tests/sim: $(call objects,tests/sim/main.c) $(SIM_OBJECTS)
 	$(call say,LINK)
-	$(Q)$(LINK) -o $@ $^ $(SIM_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))
+	$(Q)$(LINK) -o $@ $^ $(SIM_LIBS)

@@ -9,6 +9,9 @@
 #define STRIKES_END    (10 * NS_PER_S)
 #define OUTAGE_LONGEST (8 * NS_PER_S)
 
+/* Long enough for a failover and its fence, and short enough for a failback to follow. */
+#define PLANNED_OUTAGE (1500 * NS_PER_MS)
+
 #define BIT(n) (1U << (n))
 
 enum { STRIKES_MOST = 8, FLAPS_MOST = 8 };
@@ -181,7 +184,8 @@ static void kill_host(const struct fault *fault, struct adapter *adapter)
 static void starve_host(const struct fault *fault, struct adapter *adapter)
 {
 	tell("h%u: %s", adapter->host, fault->name);
-	hosts[adapter->host].doomed = hosts[adapter->host].starved = true;
+	hosts[adapter->host].doomed = hosts[adapter->host].lacks_memory = true;
+	hosts[adapter->host].starved = true;
 	plan.harmed_rails = true;
 }
 
@@ -235,7 +239,9 @@ void faults_begin(void)
 	plan.armed = one_in(3);
 	plan.message_odds = (unsigned)draw_scale(8, 512);
 	plan.write_odds = (unsigned)draw_scale(2, 32);
-	plan.strikes_left = plan.kinds ? 1 + draw_below(STRIKES_MOST) : 0;
+	plan.strikes_left =
+		plan.kinds && scenario.form == FORM_RANDOM ? 1 + draw_below(STRIKES_MOST) : 0;
+	report->calls = 0;
 	plan.struck = plan.harmed_rails = false;
 	plan.settled_at = world.now;
 	tell("lifelines are %s", plan.spares_lifelines ? "spared" : "not spared, and all heals");
@@ -251,10 +257,44 @@ void faults_end(void)
 
 void faults_note_traffic(struct adapter *from, struct adapter *to, bool write)
 {
+	static const struct fault planned = {"the planned drop", .defects = DROP_BOTH};
+
+	/* The other rail has stripes on their way just then. */
+	if (scenario.form == FORM_SHORT_LIFE && write && !plan.outage_count) {
+		plan.struck = true;
+		add_outage(&planned, &network.adapters[to->host][!to->rail], PLANNED_OUTAGE, 1);
+	}
 	plan.armed |= write;
 	if (plan.armed && plan.strikes_left && world.now - world.began < STRIKES_END &&
 	    one_in(write ? plan.write_odds : plan.message_odds))
 		strike(one_in(4) ? any_adapter() : one_in(2) ? from : to);
+}
+
+static bool take(bool allocates)
+{
+	if (report->calls < CALLS_LISTED)
+		report->allocates[report->calls] = allocates;
+	if (++report->calls != report->failing_call)
+		return false;
+	plan.struck = plan.harmed_rails = true;
+	unsettle(0);
+	return true;
+}
+
+bool faults_take_call(void)
+{
+	return take(false);
+}
+
+bool faults_take_allocation(void)
+{
+	if (!take(true))
+		return false;
+	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
+		if (calling_host == host->index || calling_host == NO_HOST)
+			host->doomed = host->lacks_memory = true;
+	}
+	return true;
 }
 
 int64_t faults_settled_at(void)

@@ -8,6 +8,10 @@ void faults_begin(void);
 void faults_end(void);
 void faults_note_traffic(struct adapter *from, struct adapter *to, bool write);
 
+/* Each counts one more call that can fail, and returns whether it is the one that is to. */
+bool faults_take_call(void);
+bool faults_take_allocation(void);
+
 /* When the last fault so far began or is to heal. */
 int64_t faults_settled_at(void);
 bool faults_struck(void);

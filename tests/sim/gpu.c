@@ -1,10 +1,10 @@
 #include "tests/sim/gpu.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "tests/sim/faults.h"
+#include "tests/sim/heap.h"
 #include "tests/sim/report.h"
 
 /* As large as the ledger's arena, for which it stands. */
@@ -12,9 +12,7 @@ static char *window;
 
 __attribute__((constructor)) static void map_window(void)
 {
-	window = mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (window == MAP_FAILED)
-		abort();
+	window = heap_map(ARENA_BYTES, PROT_NONE, MAP_PRIVATE);
 }
 
 char *gpu_address(const struct buffer *buffer)

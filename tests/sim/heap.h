@@ -7,11 +7,15 @@
 
 /* The simulation's own among them. */
 extern long heap_blocks;
+/* All that the plugin has ever been given, whether or not it has freed it since. */
+extern size_t heap_bytes_granted;
 /* That one of the plugin's fails, for one_in(). */
 extern unsigned heap_failure_odds;
 
 /* For the simulation: not cleared, and never NULL. Ends with free(). */
 void *heap_take(size_t size);
+/* Likewise, anonymous memory that stays. */
+void *heap_map(size_t size, int protection, int sharing);
 
 #define NEW(type, ...) \
 	({ \

@@ -7,7 +7,7 @@
 #include "tests/sim/world.h"
 #include "tests/support/pattern.h"
 
-enum { BUFFERS_MAX = 8192, GAP = 8 };
+enum { BUFFERS_MAX = 16384, GAP = 8 };
 
 /* The provider's accesses are checked one by one. Poison need only cover an eager message. */
 enum { POISONED_BYTES = 4 * KIB + 64 };
@@ -57,15 +57,20 @@ void buffer_lend(struct buffer *buffer)
 		pattern_fill(buffer->bytes, buffer->size, pattern_of(buffer));
 }
 
+void buffer_verify_bounds(const struct buffer *buffer, size_t size)
+{
+	require(poison_intact(buffer->bytes + size, MAX(poisoned_bytes(buffer), size) - size),
+		INVARIANT_DELIVERY, "message %u was written past its %zu bytes", buffer->message,
+		size);
+}
+
 void buffer_verify(const struct buffer *buffer)
 {
 	size_t good = pattern_matching(buffer->bytes, buffer->size, pattern_of(buffer));
-	size_t beyond = MAX(poisoned_bytes(buffer), good) - good;
 
 	require(good == buffer->size, INVARIANT_DELIVERY, "message %u is wrong at byte %zu of %zu",
 		buffer->message, good, buffer->size);
-	require(poison_intact(buffer->bytes + good, beyond), INVARIANT_DELIVERY,
-		"message %u was written past its %zu bytes", buffer->message, buffer->size);
+	buffer_verify_bounds(buffer, buffer->size);
 	report->tallies[TALLY_RECEIVES]++;
 }
 

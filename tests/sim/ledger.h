@@ -9,7 +9,7 @@
 
 #include "tests/sim/scenario.h"
 
-enum { ARENA_BYTES = 256 * MIB };
+enum { ARENA_BYTES = 512 * MIB };
 
 extern char ledger_arena[ARENA_BYTES];
 
@@ -37,6 +37,8 @@ struct buffer *ledger_find(const void *at);
 void buffer_lend(struct buffer *buffer);
 /* Checks what a completed receive holds. */
 void buffer_verify(const struct buffer *buffer);
+/* Only that nothing was written beyond this size. */
+void buffer_verify_bounds(const struct buffer *buffer, size_t size);
 /* From now on nobody may touch it. */
 void buffer_take_back(struct buffer *buffer, enum buffer_state why);
 

@@ -11,6 +11,11 @@ enum { SMALL_MTU = 1000, SLOWEST_MBPS = 100, FASTEST_MBPS = 100000 };
 
 struct network network;
 
+static bool is_drawn(void)
+{
+	return scenario.form == FORM_RANDOM;
+}
+
 static void draw_adapters(unsigned host, unsigned lifeline, int64_t usual_mbps)
 {
 	for (unsigned rail = 0; rail < network.rails[host]; rail++) {
@@ -20,7 +25,8 @@ static void draw_adapters(unsigned host, unsigned lifeline, int64_t usual_mbps)
 			.host = host,
 			.rail = rail,
 			.lifeline = rail == lifeline,
-			.mbps = one_in(6) ? draw_scale(SLOWEST_MBPS, FASTEST_MBPS) : usual_mbps,
+			.mbps = is_drawn() && one_in(6) ? draw_scale(SLOWEST_MBPS, FASTEST_MBPS)
+							: usual_mbps,
 		};
 		snprintf(adapter->name, sizeof(adapter->name), "h%ur%u", host % 10, rail % 10);
 		tell("%s: %d Mbit/s%s", adapter->name, (int)adapter->mbps,
@@ -32,11 +38,12 @@ void network_draw(void)
 {
 	unsigned usual_rails = one_in(8) ? 1 : 2 + draw_below(RAILS_MAX - 1);
 	unsigned fewest = RAILS_MAX;
-	int64_t usual_mbps = draw_scale(SLOWEST_MBPS, FASTEST_MBPS);
+	int64_t usual_mbps = is_drawn() ? draw_scale(SLOWEST_MBPS, FASTEST_MBPS) : FASTEST_MBPS;
 
 	network = (struct network){0};
 	for (unsigned host = 0; host < scenario.hosts; host++) {
 		network.rails[host] = one_in(6) ? 1 + draw_below(RAILS_MAX) : usual_rails;
+		network.rails[host] = is_drawn() ? network.rails[host] : 2;
 		fewest = MIN(fewest, network.rails[host]);
 	}
 
@@ -70,9 +77,11 @@ struct adapter *adapter_at(const void *address)
 	uint32_t number = ntohl(ip.sin_addr.s_addr);
 	unsigned host = number & UINT8_MAX, rail = number >> 16 & UINT8_MAX;
 
-	require(ip.sin_family == AF_INET && host < scenario.hosts && rail < network.rails[host],
-		INVARIANT_API, "an address that no endpoint ever had");
-	return &network.adapters[host][rail];
+	if (ip.sin_family == AF_INET && host < scenario.hosts && rail < network.rails[host])
+		return &network.adapters[host][rail];
+	require(scenario.form == FORM_FORGED, INVARIANT_API,
+		"an address that no endpoint ever had");
+	return &network.adapters[scenario.hosts - 1][0];
 }
 
 unsigned adapter_index(const struct adapter *adapter)

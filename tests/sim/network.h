@@ -25,10 +25,11 @@ struct adapter {
 	unsigned defects[DEFECT_COUNT]; /* how many faults cause each */
 	bool in_service;		/* the plugin has opened it */
 	uint16_t ports_used;
+	uint64_t messages_sent;
 	int64_t mbps;
 	int64_t busy_until;
 	int64_t flushed_at;   /* the GPU sees what it wrote until then */
-	struct alarm *poller; /* hastened when there is a completion to read */
+	struct alarm *poller; /* hastened when there is a completion to read, unless NULL */
 };
 
 extern struct network {

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/sim/world.h"
@@ -19,6 +20,11 @@ void report_line(const char *format, ...)
 	putchar('\n');
 }
 
+void origins_note_crossing(enum origin_counter counter)
+{
+	report->crossed[counter] |= UINT64_C(1) << origins.bits;
+}
+
 void violate(enum invariant invariant, const char *format, ...)
 {
 	va_list arguments;
@@ -28,6 +34,11 @@ void violate(enum invariant invariant, const char *format, ...)
 	vsnprintf(report->detail, sizeof(report->detail), format, arguments);
 	va_end(arguments);
 	tell("%s: %s", invariant_name(invariant), report->detail);
+	/* So that libFuzzer keeps the input. */
+	if (report->form == FORM_FORGED) {
+		fprintf(stderr, "%s: %s\n", invariant_name(invariant), report->detail);
+		abort();
+	}
 	/* The plugin's destructor would wait for a lock that the interrupted call holds. */
 	_exit(1);
 }

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-#include "vocabulary.h"
+#include "tests/origins/origins.h"
+#include "tests/sim/scenario.h"
 
 /* clang-format off */
 #define INVARIANTS(X) \
@@ -30,17 +31,52 @@
 	X(TALLY_ABORTS,         "aborts under a request") \
 	X(TALLY_ERRORS,         "rightful errors")
 
+#define CROWD_PHASES(X) \
+	X(CROWD_CONNECT,  "connect") \
+	X(CROWD_EXCHANGE, "exchange") \
+	X(CROWD_REST,     "rest") \
+	X(CROWD_FAILOVER, "failover") \
+	X(CROWD_CLOSE,    "close")
+
+VOCABULARY(crowd_phase, CROWD_PHASES, CROWD_PHASE_COUNT)
 VOCABULARY(invariant, INVARIANTS, INVARIANT_COUNT)
 VOCABULARY(tally,     TALLIES,    TALLY_COUNT)
 /* clang-format on */
 
+/* What a crowd of peers costs the station at its centre. */
+enum cost {
+	COST_BYTES,
+	COST_MESSAGES,
+	COST_PROBES,
+	COST_CALLS,
+	COST_PROCESSOR_NS,
+	COST_FAILOVERS,
+	COST_FENCES,
+	COST_VIRTUAL_NS,
+	COST_COUNT,
+};
+
+enum { CALLS_LISTED = 1 << 16 };
+
 /* In memory that outlasts the process which runs the seeds. */
 extern struct report {
 	int verbosity;
-	uint64_t seed;	 /* the latest to begin */
+	uint64_t seed; /* the latest to begin */
+	enum form form;
+	uint64_t number; /* of that run in its series: a seed, a call or a crowd */
 	uint64_t digest; /* of the latest to end */
 	int64_t virtual_ms;
 	uint64_t tallies[TALLY_COUNT];
+	uint64_t crossed[ORIGIN_COUNTER_COUNT]; /* a bit for each power of two */
+
+	/* Allocations and libfabric calls are numbered together, from 1. */
+	unsigned failing_call;
+	unsigned calls;
+	bool allocates[CALLS_LISTED];
+
+	uint64_t costs[CROWD_PHASE_COUNT][COST_COUNT];
+	uint64_t total_costs[COST_COUNT];
+
 	enum invariant broken;
 	char detail[400];
 } * report;

@@ -29,34 +29,50 @@ static int lowest_free_descriptor(void)
 	return fd;
 }
 
-void run_seed(uint64_t seed)
+static int descriptor_before;
+
+void run_begin(uint64_t seed, enum form form)
 {
 	report->seed = seed;
+	report->form = form;
+	descriptor_before = lowest_free_descriptor();
 	world_begin(seed);
 	ledger_begin();
-	scenario_draw();
+	scenario_draw(form);
 	network_draw();
 	hosts_draw();
 	faults_begin();
-	hosts_init();
-	links_draw();
+	program_begin();
+}
 
-	/* The list of NICs is kept until the next first init, and all else has to go. */
-	long kept = heap_blocks - (long)scenario.hosts;
-	int descriptor = lowest_free_descriptor();
-
-	while (!hosts_finalized() && alarms_ring_next())
-		continue;
+static void settle_down(void)
+{
 	await_lingerers();
 	faults_end();
 	flows_clear();
 	while (alarms_ring_next())
 		continue;
+}
 
+void run_end(void)
+{
+	settle_down();
 	ledger_audit();
-	audit_counters();
-	require(heap_blocks == kept, INVARIANT_LEAK, "%ld blocks of memory", heap_blocks - kept);
-	require(lowest_free_descriptor() == descriptor, INVARIANT_LEAK, "a file descriptor");
+	program_end();
+	require(!heap_blocks, INVARIANT_LEAK, "%ld blocks of memory", heap_blocks);
+	require(lowest_free_descriptor() == descriptor_before, INVARIANT_LEAK, "a file descriptor");
 	report->digest = world.digest;
 	report->virtual_ms += (world.now - world.began) / NS_PER_MS;
+}
+
+void run_seed(uint64_t seed, enum form form)
+{
+	run_begin(seed, form);
+	hosts_init();
+	links_draw();
+	while (!hosts_finalized() && alarms_ring_next())
+		continue;
+	settle_down();
+	audit_counters();
+	run_end();
 }

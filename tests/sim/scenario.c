@@ -10,6 +10,7 @@
 struct scenario scenario;
 const struct personality *chosen_personality;
 bool fence_leaks;
+const unsigned boundary_bits[BOUNDARY_COUNT] = {16, 31, 32};
 
 static void draw_hardware(void)
 {
@@ -49,6 +50,39 @@ static void draw_habits(void)
 	scenario.wedged_for = !scenario.tcp && one_in(4) ? 60 * NS_PER_S : 0;
 }
 
+/* With every feature on, so that one run makes all the calls that its provider can. */
+static void equip_fully(void)
+{
+	scenario.hosts = 2;
+	scenario.library = FI_VERSION(2, 6);
+	scenario.hmem = !scenario.tcp;
+	scenario.gpudirect = scenario.dmabuf = scenario.needs_flush = true;
+	scenario.demands_receives = scenario.writes_in_order = true;
+	scenario.emulates_writes = scenario.allows_ll128 = false;
+	scenario.again_odds = 0;
+}
+
+/* So that costs can be compared, and a fuzzer's input does not drown in noise. */
+static void calm_down(void)
+{
+	scenario.topology = scenario.tcp ? TOPOLOGY_UNROUTED : TOPOLOGY_FLAT;
+	scenario.latency = scenario.completion_lag = 10 * NS_PER_US;
+	scenario.coarse_tick = scenario.timer_haste = scenario.timer_lateness = NS_PER_MS;
+	scenario.reorders_sends = !scenario.kind->orders_sends;
+	scenario.reorders_writes = !scenario.kind->orders_writes;
+	scenario.early_odds = 1;
+	scenario.straggler_odds = 0;
+	scenario.give_up_after = NEVER;
+}
+
+static void draw_origins(void)
+{
+	origins.bits = one_in(4) ? 0 : boundary_bits[draw_below(BOUNDARY_COUNT)];
+	origins.lead = (unsigned)draw_scale(1, 32);
+	if (origins.bits)
+		tell("counters start up to %u below 2^%u", origins.lead, origins.bits);
+}
+
 static void describe(void)
 {
 	static const char *const topologies[] = {"flat", "isolated", "unrouted", "detoured"};
@@ -68,9 +102,9 @@ static void describe(void)
 		tell("a stalled connection fails after %.3f s", seconds(scenario.give_up_after));
 }
 
-void scenario_draw(void)
+void scenario_draw(enum form form)
 {
-	scenario = (struct scenario){0};
+	scenario = (struct scenario){.form = form, .timer_haste = 20 * NS_PER_US};
 	scenario.hosts = ONE_OF(unsigned, 2, 2, 3, 3, HOSTS_MAX);
 	draw_hardware();
 	/* Only IP has routes. */
@@ -79,5 +113,10 @@ void scenario_draw(void)
 	scenario.coarse_tick = ONE_OF(int64_t, 1, 4, 4, 10) * NS_PER_MS;
 	scenario.timer_lateness = draw_scale(500 * NS_PER_US, 8 * NS_PER_MS);
 	draw_habits();
+	if (form != FORM_RANDOM)
+		equip_fully();
+	if (form == FORM_CROWD || form == FORM_FORGED)
+		calm_down();
 	describe();
+	draw_origins();
 }

@@ -19,13 +19,27 @@ enum topology {
 	TOPOLOGY_COUNT,
 };
 
+/* In all but the first, two hosts have two rails each, and only a planned fault strikes. */
+enum form {
+	FORM_RANDOM,
+	FORM_SHORT_LIFE, /* little of everything, to fail each of its calls in turn */
+	FORM_CROWD,	 /* one host has a communicator for each peer of the other's */
+	FORM_FORGED,	 /* a fuzzer speaks for one host */
+};
+
+/* The powers of two that counters start just below. */
+enum { BOUNDARY_COUNT = 3 };
+extern const unsigned boundary_bits[BOUNDARY_COUNT];
+
 /* An `unsigned` that ends in _odds is for one_in(). */
 extern struct scenario {
+	enum form form;
 	unsigned hosts;
 	enum topology topology;
 	int64_t latency;
 	int64_t coarse_tick;
 	int64_t timer_lateness;
+	int64_t timer_haste; /* its pause when it has asked for none */
 
 	/* The provider. */
 	const struct personality *kind;
@@ -62,6 +76,6 @@ extern const struct personality *chosen_personality;
 /* The switch that breaks the fence: writes on their way land although their endpoint is closed. */
 extern bool fence_leaks;
 
-void scenario_draw(void);
+void scenario_draw(enum form form);
 
 #endif

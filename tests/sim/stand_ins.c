@@ -4,18 +4,19 @@
 #include "plugin/core/timer.h"
 #include "plugin/rail/route.h"
 #include "tests/sim/caller/host.h"
-#include "tests/sim/network.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/report.h"
 
 /* Time passes within a call too, so that no two readings are alike. */
 #define READING_TAKES INT64_C(40)
-/* A call that reads the clock this often is waiting for something. */
+/* A call that reads the clock this often is waiting for something, unless it serves a crowd. */
 #define READINGS_MOST 50000
 
 int64_t clock_precise(void)
 {
-	require(world.now - world.rang_at < READINGS_MOST * READING_TAKES, INVARIANT_PROGRESS,
-		"a call spins instead of returning");
+	require(world.now - world.rang_at < READINGS_MOST * READING_TAKES ||
+			scenario.form == FORM_CROWD,
+		INVARIANT_PROGRESS, "a call spins instead of returning");
 	return world.now += READING_TAKES;
 }
 
@@ -44,13 +45,18 @@ static void ring_timer(struct alarm *alarm)
 
 	if (pause != NEVER)
 		alarm_set(alarm, pause ? pause + draw_between(0, scenario.timer_lateness)
-				       : 20 * NS_PER_US);
+				       : scenario.timer_haste);
 }
 
 static struct alarm timer = {.ring = ring_timer};
 
 bool timer_start(int64_t (*tick)(void))
 {
+	if (!plugin_tick && faults_take_allocation()) {
+		tell("the timer's thread does not start");
+		report->tallies[TALLY_FAILED_CALLS]++;
+		return false;
+	}
 	if (!plugin_tick)
 		alarm_set(&timer, 0);
 	plugin_tick = tick;

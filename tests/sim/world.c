@@ -91,6 +91,15 @@ bool alarms_ring_next(void)
 	return true;
 }
 
+void world_pass(int64_t duration)
+{
+	int64_t end = world.now + duration;
+
+	while (queued && queue[1]->at <= end)
+		alarms_ring_next();
+	world.rang_at = world.now = MAX(world.now, end);
+}
+
 uint64_t draw(void)
 {
 	return scramble(dice += UINT64_C(0x9e3779b97f4a7c15));

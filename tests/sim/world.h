@@ -30,6 +30,9 @@ void alarm_cancel(struct alarm *alarm);
 /* Moves the clock to the next alarm and rings it. Returns false if none is set. */
 bool alarms_ring_next(void);
 
+/* Rings all the alarms of the time to come, for a caller that has no alarm of its own. */
+void world_pass(int64_t duration);
+
 uint64_t draw(void);
 unsigned draw_below(size_t limit);
 /* Both ends are included. */

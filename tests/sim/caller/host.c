@@ -1,10 +1,6 @@
 #include "tests/sim/caller/host.h"
 
-#include <inttypes.h>
 #include <rdma/fabric.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "plugin/core/comm.h"
 #include "tests/sim/audit.h"
@@ -21,34 +17,6 @@
 enum { STARVATION_ODDS = 12 };
 
 struct host hosts[HOSTS_MAX];
-
-static const struct host *calling; /* NULL in the timer */
-
-bool excuse_failure(enum nccl_result result, uint64_t failed_calls_before, const char *call)
-{
-	require(!result || (result == NCCL_SYSTEM_ERROR &&
-			    report->tallies[TALLY_FAILED_CALLS] > failed_calls_before),
-		INVARIANT_ERROR, "%s gave error %d", call, result);
-	return result;
-}
-
-static void log_for_plugin(int level, unsigned long subsystems, const char *file, int line,
-			   const char *format, ...)
-{
-	char text[1024];
-	va_list arguments;
-
-	(void)subsystems, (void)file, (void)line;
-	if (!report->verbosity)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	if (calling)
-		tell("h%d %s %s", calling->index, level == NCCL_LOG_WARN ? "WARN" : "INFO", text);
-	else
-		tell("timer %s %s", level == NCCL_LOG_WARN ? "WARN" : "INFO", text);
-}
 
 static void finalize(struct host *host)
 {
@@ -78,7 +46,7 @@ static void take_turn(struct alarm *alarm)
 		alarm_set(alarm, away);
 		return;
 	}
-	calling = host;
+	calling_host = host->index;
 	heap_failure_odds = host->starved ? STARVATION_ODDS : 0;
 	if (links_step(host))
 		host->rest = REST_SHORTEST;
@@ -89,30 +57,7 @@ static void take_turn(struct alarm *alarm)
 	else
 		alarm_hasten(alarm, draw_between(host->rest / 4, host->rest));
 	heap_failure_odds = 0;
-	calling = NULL;
-}
-
-static void set_environment(void)
-{
-	struct line rails = {0}, job = {0}, timeout = {0};
-
-	for (unsigned host = 0; host < scenario.hosts; host++) {
-		for (unsigned rail = 0; rail < network.rails[host]; rail++)
-			line_add(&rails, "%s%c", network.adapters[host][rail].name,
-				 rail + 1 < network.rails[host] ? ',' : ';');
-	}
-	/* A new job gets new counters. */
-	line_add(&job, "%" PRId64, world.began / NS_PER_S);
-	line_add(&timeout, "%" PRId64, PLUGIN_TIMEOUT / NS_PER_S);
-	clearenv();
-	setenv("RAILSCOPE_RAILS", rails.s, 1);
-	setenv("RAILSCOPE_JOB_ID", job.s, 1);
-	setenv("RAILSCOPE_CONNECT_TIMEOUT", timeout.s, 1);
-	setenv("RAILSCOPE_PEER_TIMEOUT", timeout.s, 1);
-	setenv("RAILSCOPE_STATE_DIR", "off", 1);
-	setenv("RAILSCOPE_TRACE", "off", 1);
-	if (scenario.kind->direct)
-		setenv("RAILSCOPE_PROVIDER", scenario.kind->name, 1);
+	calling_host = NO_HOST;
 }
 
 void hosts_draw(void)
@@ -126,25 +71,7 @@ void hosts_draw(void)
 			.rest = REST_SHORTEST,
 			.stays_for = one_in(2) ? 0 : draw_scale(NS_PER_MS, 4 * NS_PER_S),
 		};
-		for (unsigned rail = 0; rail < network.rails[i]; rail++)
-			network.adapters[i][rail].poller = &host->turn;
-		alarm_set(&host->turn, draw_between(0, NS_PER_MS));
 	}
-}
-
-static enum nccl_result init(struct host *host)
-{
-	struct nccl_config config = {scenario.traffic_class};
-
-	return PLUGIN.init(&host->context, (uint64_t)host->index, &config, log_for_plugin, NULL);
-}
-
-/* Without it the provider would corrupt data or hang, so the plugin must refuse to start. */
-static void set_needed_variable(const char *name, const char *value)
-{
-	require(faults_struck() || !one_in(8) || init(hosts) == NCCL_INVALID_USAGE, INVARIANT_ERROR,
-		"init does not insist on %s", name);
-	setenv(name, value, 1);
 }
 
 /* Unless a call was made to fail, the plugin must offer just what the hardware can do. */
@@ -164,20 +91,38 @@ static void learn_memory_kinds(struct host *host)
 		host->memory_kinds, expected);
 }
 
+/* NCCL 2.24 "merges" a lone device too. These have no PCI path, so two must be refused. */
+static void check_devices(const struct host *host)
+{
+	struct nccl_merge_v9 alone = {1, {host->index}}, both = {2, {0, 1}};
+	int count = 0, merged = -1;
+
+	require(!PLUGIN.devices(&count) && count == (int)scenario.hosts &&
+			PLUGIN.merge_devices(&merged, &both) == NCCL_INVALID_ARGUMENT &&
+			!PLUGIN.merge_devices(&merged, &alone) && merged == host->index,
+		INVARIANT_ERROR, "h%d counts %d devices, and its own merges to %d", host->index,
+		count, merged);
+}
+
 void hosts_init(void)
 {
-	set_environment();
-	if (scenario.kind->family == FAMILY_CXI)
-		set_needed_variable("FI_CXI_ENABLE_WRITEDATA", "1");
 	/* With calls that fail, the plugin may not learn that EFA is fit for LL128. */
 	scenario.allows_ll128 &= !faults_struck();
-	if (!scenario.allows_ll128)
-		set_needed_variable("NCCL_PROTO", "^LL128");
+	program_set_needed_variables(scenario.form == FORM_RANDOM && !faults_struck() && one_in(8));
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
-		while (FAILED_BY_FAULT(init(host)))
-			continue;
+		struct host fresh = *host;
+
+		calling_host = host->index;
+		/* An init that has failed leaves no excuse for later errors. */
+		while (FAILED_BY_FAULT(program_init(&host->context, (uint64_t)host->index)))
+			*host = fresh;
 		learn_memory_kinds(host);
+		check_devices(host);
+		for (unsigned rail = 0; rail < network.rails[host->index]; rail++)
+			network.adapters[host->index][rail].poller = &host->turn;
+		alarm_set(&host->turn, draw_between(0, NS_PER_MS));
 	}
+	calling_host = NO_HOST;
 }
 
 bool hosts_finalized(void)

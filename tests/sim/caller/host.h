@@ -2,11 +2,8 @@
 #ifndef RAILSCOPE_SIM_HOST_H
 #define RAILSCOPE_SIM_HOST_H
 
-#include "nccl_abi.h"
+#include "tests/sim/caller/program.h"
 #include "tests/sim/scenario.h"
-
-extern const struct nccl_net_v11 ncclNetPlugin_v11;
-#define PLUGIN ncclNetPlugin_v11
 
 /* The least and the most that a byte counter may say. */
 struct bounds {
@@ -25,7 +22,8 @@ struct host {
 	int64_t idle_since;   /* when the last of its connections closed */
 	int64_t stays_for;    /* after that */
 	bool must_finalize;
-	bool starved; /* of memory, in its caller's calls */
+	bool lacks_memory; /* an allocation may have failed */
+	bool starved;	   /* many do, in its caller's calls */
 	bool killed;
 	bool doomed;   /* killed, starved, cut off for good, or finalized with work undone */
 	bool forsaken; /* one of its peers has quit with work undone */
@@ -36,18 +34,10 @@ struct host {
 extern struct host hosts[HOSTS_MAX];
 
 void hosts_draw(void);
-/* Sets the plugin's environment, and calls init for each. */
+/* Calls init for each, asks about its device, and has it take its turns from then on. */
 void hosts_init(void);
 bool hosts_finalized(void);
 /* Keeps the next tick of the timer, which all hosts share, from those that are paused. */
 void hosts_hide_paused(void);
-
-/* Whether the call was made to fail, and so may be repeated. Any other failure is a violation. */
-#define FAILED_BY_FAULT(call) \
-	({ \
-		uint64_t before = report->tallies[TALLY_FAILED_CALLS]; \
-		excuse_failure(call, before, #call); \
-	})
-bool excuse_failure(enum nccl_result result, uint64_t failed_calls_before, const char *call);
 
 #endif

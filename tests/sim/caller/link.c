@@ -28,10 +28,11 @@ void links_draw(void)
 {
 	unsigned count = 1 + draw_below(MIN(2 * scenario.hosts - 1, LINKS_MAX)), messages = 0;
 	bool fan_in = one_in(3);
+	bool both_ways = scenario.form == FORM_SHORT_LIFE;
 
 	end_count = 0;
-	for (struct link *link = links; link < links + count; link++) {
-		unsigned to = fan_in ? 0 : draw_below(scenario.hosts);
+	for (struct link *link = links; link < links + (both_ways ? 2 : count); link++) {
+		unsigned to = both_ways ? link == links : fan_in ? 0 : draw_below(scenario.hosts);
 		unsigned from = (to + 1 + draw_below(scenario.hosts - 1)) % scenario.hosts;
 
 		link_draw(link, &hosts[from], &hosts[to], messages);
@@ -86,9 +87,11 @@ static void take_error(struct end *end, enum nccl_result error)
 {
 	tell("%s gets error %d", end->name, error);
 	require((error == NCCL_REMOTE_ERROR && is_forsaken(end)) ||
-			(error == NCCL_SYSTEM_ERROR && end->host->starved),
+			(error == NCCL_SYSTEM_ERROR && end->host->lacks_memory),
 		INVARIANT_ERROR, "%s got error %d, although its peer is well and a path lives",
 		end->name, error);
+	require(error != NCCL_SYSTEM_ERROR || program_was_warned(), INVARIANT_ERROR,
+		"%s got a system error with no warning", end->name);
 	report->tallies[TALLY_ERRORS]++;
 	wind_up(end);
 }
@@ -115,7 +118,7 @@ static bool shake_hands(struct end *end, enum nccl_result *error)
 	*error = end->sends ? PLUGIN.connect(host->context, host->index, end->link->handle,
 					     &end->conn, &offload)
 			    : PLUGIN.accept(end->listener, &end->conn, &offload);
-	if (*error == NCCL_SYSTEM_ERROR && !host->starved &&
+	if (*error == NCCL_SYSTEM_ERROR && !host->lacks_memory &&
 	    excuse_failure(*error, failed_calls, "connect"))
 		*error = NCCL_OK;
 	if (!end->conn)

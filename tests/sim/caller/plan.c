@@ -18,6 +18,9 @@ static const struct mix {
 	{1, 48, 2, 128 * KIB},
 };
 
+/* Of each link in a short life: eager and empty ones ahead of their receives, and striped ones. */
+static const size_t short_life_sizes[] = {100, 0, 3 * STRIPE_BYTES, EAGER_BYTES, EAGER_BYTES + 1};
+
 static size_t draw_size(const struct mix *mix)
 {
 	if (!one_in(mix->written_odds))
@@ -77,11 +80,15 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 {
 	static const int tags[] = {0, 1, INT_MAX, -1, 7};
 	unsigned tag_count = one_in(2) ? 1 : 1 + draw_below(COUNT_OF(tags));
+	/* After a long run of one tag, a receiver stops advertising. */
+	unsigned run_length = mix->most_messages == MESSAGES_MAX && one_in(2) ? 50 : 1;
 
 	for (unsigned i = 0; i < link->message_count; i++) {
-		size_t size = draw_size(mix);
+		size_t size =
+			scenario.form == FORM_SHORT_LIFE ? short_life_sizes[i] : draw_size(mix);
 
-		link->tags[i] = tags[draw_below(tag_count)];
+		link->tags[i] =
+			i && !one_in(run_length) ? link->tags[i - 1] : tags[draw_below(tag_count)];
 		link->sender.buffers[i] = add_buffer(&link->sender, first_message + i, size, 0);
 	}
 	for (unsigned i = 0; i < link->message_count; i++) {
@@ -90,6 +97,24 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 
 		link->receiver.buffers[i] =
 			add_buffer(&link->receiver, first_message + i, size, spare);
+	}
+}
+
+/* One link uses all that its device offers, and waits for the failback. The other is plain. */
+static void shorten_life(struct link *link)
+{
+	struct end *ends[] = {&link->sender, &link->receiver};
+	bool first = link->sender.host->index == 0;
+
+	link->message_count = COUNT_OF(short_life_sizes);
+	link->sees_failback = first;
+	for (unsigned i = 0; i < COUNT_OF(ends); i++) {
+		ends[i]->on_gpu = first && ends[i]->host->memory_kinds & NCCL_MEMORY_CUDA;
+		ends[i]->by_dmabuf =
+			ends[i]->on_gpu && ends[i]->host->memory_kinds & NCCL_MEMORY_DMABUF;
+		ends[i]->registers_each = false;
+		ends[i]->depth = ends[i]->sends ? link->message_count : 1;
+		ends[i]->pace = ends[i]->sends ? 0 : 50 * NS_PER_MS;
 	}
 }
 
@@ -105,6 +130,8 @@ void link_draw(struct link *link, struct host *from, struct host *to, unsigned f
 	draw_habits(&link->receiver, link, to, 2 * NCCL_RECEIVES_IN_FLIGHT);
 	if (one_in(4))
 		(one_in(2) ? &link->sender : &link->receiver)->leaves_it_to_timer = true;
+	if (scenario.form == FORM_SHORT_LIFE)
+		shorten_life(link);
 	draw_jobs(link);
 	draw_messages(link, mix, first_message);
 }

@@ -1,7 +1,7 @@
 /* Fabrics, domains and address vectors. */
 #include "tests/sim/provider/parts.h"
 
-/* Each host has one communicator, and so one domain on each NIC. */
+/* Outside a crowd each host has one communicator, and so one domain on each NIC. */
 static struct domain *domains[HOSTS_MAX * RAILS_MAX];
 
 struct domain *domain_of(const struct adapter *adapter)
@@ -19,22 +19,31 @@ bool vector_holds(const struct vector *vector, struct place place)
 	return false;
 }
 
-static int insert_address(struct fid_av *fid, const void *address, size_t count,
-			  fi_addr_t *resolved, UNUSED uint64_t flags, UNUSED void *context)
+/* It is full whenever its count is a power of two. */
+static void make_room(struct vector *vector)
 {
-	struct vector *vector = (struct vector *)fid;
-	struct place *places = NULL;
+	if (vector->count & (vector->count - 1))
+		return;
 
-	require(count == 1, INVARIANT_API, "the simulation inserts one address at a time");
-	if (call_fails(vector->domain->adapter, "fi_av_insert"))
-		return 0;
-	places = heap_take((vector->count + 1) * sizeof(*places));
+	struct place *places = heap_take(MAX(2 * vector->count, 1) * sizeof(*places));
+
 	if (vector->count)
 		memcpy(places, vector->places, vector->count * sizeof(*places));
 	free(vector->places);
 	vector->places = places;
-	places[vector->count] = (struct place){adapter_at(address),
-					       ((const struct sockaddr_in *)address)->sin_port};
+}
+
+static int insert_address(struct fid_av *fid, const void *address, size_t count,
+			  fi_addr_t *resolved, UNUSED uint64_t flags, UNUSED void *context)
+{
+	struct vector *vector = (struct vector *)fid;
+
+	require(count == 1, INVARIANT_API, "the simulation inserts one address at a time");
+	if (call_fails(vector->domain->adapter, "fi_av_insert"))
+		return 0;
+	make_room(vector);
+	vector->places[vector->count] = (struct place){
+		adapter_at(address), ((const struct sockaddr_in *)address)->sin_port};
 	*resolved = vector->count++;
 	return 1;
 }
@@ -89,7 +98,8 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	const struct offer *offer = (const struct offer *)info;
 	struct adapter *adapter = offer->adapter;
 
-	require(!domain_of(adapter), INVARIANT_LEAK, "%s has a second domain", adapter->name);
+	require(!domain_of(adapter) || scenario.form == FORM_CROWD, INVARIANT_LEAK,
+		"%s has a second domain", adapter->name);
 	if (call_fails(adapter, "fi_domain"))
 		return -FI_ENODEV;
 

@@ -12,17 +12,16 @@ struct receive {
 	void *context;
 };
 
+static struct endpoint **port_at(struct place place)
+{
+	static struct endpoint *ports[HOSTS_MAX * RAILS_MAX][UINT16_MAX + 1];
+
+	return &ports[adapter_index(place.adapter)][place.port];
+}
+
 struct endpoint *endpoint_at(struct place place)
 {
-	struct domain *domain = place.adapter->dead ? NULL : domain_of(place.adapter);
-
-	if (!domain)
-		return NULL;
-	list_for_each (endpoint, &domain->endpoints, struct endpoint, link) {
-		if (endpoint->place.port == place.port)
-			return endpoint;
-	}
-	return NULL;
+	return place.adapter->dead ? NULL : *port_at(place);
 }
 
 static void announce_write(struct endpoint *endpoint, const struct transfer *write, void *context)
@@ -118,6 +117,7 @@ static ssize_t transmit(struct endpoint *endpoint, fi_addr_t to, struct transfer
 
 	struct transfer *transfer = memcpy(heap_take(sizeof(wanted)), &wanted, sizeof(wanted));
 
+	endpoint->place.adapter->messages_sent += wanted.kind == TRANSFER_MESSAGE;
 	transfer->reach = transfer->size;
 	transfer->posted_at = world.now;
 	if (context)
@@ -236,6 +236,7 @@ static int close_endpoint(struct fid *fid)
 		free(receive);
 	}
 	list_remove(&endpoint->link);
+	*port_at(endpoint->place) = NULL;
 	flows_note_close(endpoint);
 	free(endpoint);
 	return 0;
@@ -278,6 +279,8 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	list_init(&endpoint->unexpected);
 	list_init(&endpoint->posts);
 	list_init(&endpoint->flows);
+	list_init(&endpoint->callers);
+	*port_at(endpoint->place) = endpoint;
 	list_append(&domain->endpoints, &endpoint->link);
 	check_endpoint_count(domain);
 	*opened = &endpoint->fid;

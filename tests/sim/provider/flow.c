@@ -18,6 +18,7 @@ enum flow_state { FLOW_IDLE, FLOW_DIALLING, FLOW_OPEN };
 struct flow {
 	struct list link;
 	struct list sibling;
+	struct list caller;
 	struct alarm alarm;
 	bool orphaned; /* its endpoint is closed */
 	struct place from, to;
@@ -65,6 +66,7 @@ static void free_flow(struct flow *flow)
 	alarm_cancel(&flow->alarm);
 	list_remove(&flow->link);
 	list_remove(&flow->sibling);
+	list_remove(&flow->caller);
 	free(flow);
 }
 
@@ -126,7 +128,7 @@ static void finish_dialling(struct flow *flow)
 /* A registration is looked up once, so closing it does not stop a write that has begun. */
 static bool admits(struct flow *flow, struct transfer *transfer, const struct endpoint *target)
 {
-	const struct domain *domain = domain_of(flow->to.adapter);
+	const struct domain *domain = target ? target->domain : domain_of(flow->to.adapter);
 
 	if (target && scenario.kind->direct && !vector_holds(target->vector, flow->from)) {
 		reset(flow, "its target does not know it");
@@ -276,19 +278,47 @@ static void ring_flow(struct alarm *alarm)
 		free_flow(flow);
 }
 
-static struct flow *find_or_add_flow(struct endpoint *from, struct place to)
+static bool is_same(struct place a, struct place b)
 {
+	return a.adapter == b.adapter && a.port == b.port;
+}
+
+/* From whichever end has fewer, so that the centre of a crowd is not charged for the search. */
+static struct flow *find_flow(const struct endpoint *from, struct place to)
+{
+	const struct endpoint *target = endpoint_at(to);
+
+	if (scenario.form == FORM_CROWD && target && target->flows_seen < from->flows_seen) {
+		list_for_each (flow, &target->callers, struct flow, caller) {
+			if (is_same(flow->from, from->place))
+				return flow;
+		}
+		return NULL;
+	}
 	list_for_each (flow, &from->flows, struct flow, sibling) {
-		if (flow->to.adapter == to.adapter && flow->to.port == to.port)
+		if (is_same(flow->to, to))
 			return flow;
 	}
+	return NULL;
+}
 
-	struct flow *flow =
-		NEW(struct flow, .alarm.ring = ring_flow, .from = from->place, .to = to);
+static struct flow *find_or_add_flow(struct endpoint *from, struct place to)
+{
+	struct endpoint *target = endpoint_at(to);
+	struct flow *flow = find_flow(from, to);
 
+	if (flow)
+		return flow;
+	flow = NEW(struct flow, .alarm.ring = ring_flow, .from = from->place, .to = to);
 	list_init(&flow->transfers);
+	list_init(&flow->caller);
 	list_append(&flows, &flow->link);
 	list_append(&from->flows, &flow->sibling);
+	from->flows_seen++;
+	if (target) {
+		list_append(&target->callers, &flow->caller);
+		target->flows_seen++;
+	}
 	return flow;
 }
 
@@ -298,7 +328,8 @@ struct flow *flow_for_post(struct endpoint *from, struct place to)
 
 	if (world.now < flow->wedged_until)
 		return NULL;
-	if (flow->state == FLOW_IDLE && scenario.kind->dials) {
+	/* A fuzzer answers no dial, and its victim must get to post all the same. */
+	if (flow->state == FLOW_IDLE && scenario.kind->dials && scenario.form != FORM_FORGED) {
 		flow->state = FLOW_DIALLING;
 		alarm_set(&flow->alarm, 2 * network_delay());
 	} else if (flow->state == FLOW_IDLE) {
@@ -324,9 +355,9 @@ void flows_note_close(struct endpoint *endpoint)
 		if (list_empty(&flow->transfers))
 			free_flow(flow);
 	}
-	list_for_each (flow, &flows, struct flow, link) {
-		if (flow->to.adapter == endpoint->place.adapter &&
-		    flow->to.port == endpoint->place.port && !flow->alarm.place)
+	list_for_each (flow, &endpoint->callers, struct flow, caller) {
+		list_remove(&flow->caller);
+		if (!flow->alarm.place)
 			alarm_set(&flow->alarm, network_delay());
 	}
 }

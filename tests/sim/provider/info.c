@@ -1,4 +1,5 @@
 /* What the simulated libfabric has on offer, for the hints that it is given. */
+#include "tests/sim/faults.h"
 #include "tests/sim/provider/parts.h"
 
 #define CAPABILITIES \
@@ -7,9 +8,12 @@
 
 enum { FAILING_CALL_ODDS = 4 };
 
+bool provider_is_broken;
+
 bool call_fails(const struct adapter *adapter, const char *call)
 {
-	if (!adapter->defects[DEFECT_FAILING_CALLS] || !one_in(FAILING_CALL_ODDS))
+	if (!faults_take_call() &&
+	    (!adapter->defects[DEFECT_FAILING_CALLS] || !one_in(FAILING_CALL_ODDS)))
 		return false;
 	tell("%s: %s fails", adapter->name, call);
 	report->tallies[TALLY_FAILED_CALLS]++;
@@ -104,7 +108,9 @@ struct fi_info *fi_dupinfo(const struct fi_info *info)
 	const struct offer *offer = (const struct offer *)info;
 
 	if (!offer)
-		return copy_offer(&(struct offer){0});
+		return provider_is_broken || call_fails(&network.adapters[0][0], "fi_allocinfo")
+			       ? NULL
+			       : copy_offer(&(struct offer){0});
 	return call_fails(offer->adapter, "fi_dupinfo") ? NULL : copy_offer(offer);
 }
 

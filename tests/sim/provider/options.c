@@ -31,6 +31,8 @@ static int set_option(struct fid *fid, int level, int option, const void *value,
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
+	if (call_fails(endpoint->place.adapter, "fi_setopt"))
+		return -FI_EIO;
 	if (level != FI_OPT_ENDPOINT || endpoint->domain->kind->family != FAMILY_EFA)
 		return -FI_ENOPROTOOPT;
 	require(size == sizeof(bool) && !endpoint->enabled, INVARIANT_API,

@@ -88,6 +88,8 @@ struct endpoint {
 	struct list unexpected; /* messages that found no receive */
 	struct list posts;
 	struct list flows;
+	struct list callers; /* the flows that lead to it */
+	unsigned flows_seen; /* in either list, ever */
 	unsigned bound_regions;
 	uint32_t traffic_class;
 	bool enabled;

@@ -2,6 +2,9 @@
 #include "tests/sim/ledger.h"
 #include "tests/sim/provider/parts.h"
 
+/* What a context begins with, for as long as it is posted. */
+#define POSTED UINT64_C(0xc0c1c2c3c4c5c6c7)
+
 enum { FALSE_FAILURE_ODDS = 3 };
 
 void transfer_keep_copy(struct transfer *transfer)
@@ -22,6 +25,7 @@ static void release(struct post *post)
 		transfer_keep_copy(post->transfer);
 		post->transfer->post = NULL;
 	}
+	*(uint64_t *)post->context = ~POSTED;
 	alarm_cancel(&post->alarm);
 	list_remove(&post->link);
 	free(post);
@@ -79,10 +83,10 @@ void post_begin(struct endpoint *endpoint, struct adapter *target, struct transf
 		    .transfer = transfer, .context = context, .bytes = transfer->bytes,
 		    .size = transfer->size, .flags = flags[transfer->kind]);
 
-	list_for_each (other, &endpoint->posts, struct post, link)
-		require(other->context != context, INVARIANT_API, "a context is posted twice");
+	require(*(uint64_t *)context != POSTED, INVARIANT_API, "a context is posted twice");
 	ledger_check_read(post->bytes, post->size);
 	memset(context, 0xcc, sizeof(struct fi_context2));
+	*(uint64_t *)context = POSTED;
 	transfer->post = post;
 	list_append(&endpoint->posts, &post->link);
 	if (transfer->kind != TRANSFER_READ && one_in(scenario.early_odds))

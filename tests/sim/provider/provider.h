@@ -4,6 +4,9 @@
 
 #include "tests/sim/network.h"
 
+/* While this is set, libfabric fails at its first call. */
+extern bool provider_is_broken;
+
 /* Resets this NIC's connections, which loses what they have buffered. */
 void flows_reset(const struct adapter *adapter);
 /* Has some stalled connections try again now, and leaves the others to sit out their back-off. */

@@ -11,7 +11,9 @@ struct completion {
 void queue_add(struct queue *queue, struct fi_cq_err_entry entry)
 {
 	list_append(&queue->completions, &NEW(struct completion, .entry = entry)->link);
-	alarm_hasten(queue->domain->adapter->poller, draw_scale(NS_PER_US, 200 * NS_PER_US));
+	if (queue->domain->adapter->poller)
+		alarm_hasten(queue->domain->adapter->poller,
+			     draw_scale(NS_PER_US, 200 * NS_PER_US));
 }
 
 /* Takes the oldest, for as long as they are of the kind that is asked for. */
@@ -37,6 +39,9 @@ static ssize_t read_completions(struct fid_cq *fid, void *buffer, size_t room)
 
 	if (list_empty(&queue->completions) || !room)
 		return -FI_EAGAIN;
+	/* A read that fails with nothing to give is no different, so only these are counted. */
+	if (call_fails(queue->domain->adapter, "fi_cq_read"))
+		return -FI_EIO;
 	room = MIN(room, BATCH_MOST);
 
 	size_t count = take(queue, false, taken, one_in(4) ? 1 + draw_below(room) : room);
@@ -49,7 +54,11 @@ static ssize_t read_completions(struct fid_cq *fid, void *buffer, size_t room)
 
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, UNUSED uint64_t flags)
 {
-	return take((struct queue *)fid, true, entry, 1) ? 1 : -FI_EAGAIN;
+	struct queue *queue = (struct queue *)fid;
+
+	if (call_fails(queue->domain->adapter, "fi_cq_readerr"))
+		return -FI_EIO;
+	return take(queue, true, entry, 1) ? 1 : -FI_EAGAIN;
 }
 
 static int close_queue(struct fid *fid)
