@@ -24,10 +24,10 @@ struct lock {
 	}
 
 void lock_init(struct lock *lock);
-void lock_wait(struct lock *lock);
+__attribute__((cold)) void lock_wait(struct lock *lock);
 /* For threads that must not hang on a holder that does. */
 bool lock_take_within(struct lock *lock, int64_t ns);
-void lock_wake(struct lock *lock);
+__attribute__((cold)) void lock_wake(struct lock *lock);
 
 static inline bool lock_try(struct lock *lock)
 {

@@ -7,7 +7,7 @@
 /* Until there is a logger, messages are dropped. NULL keeps the present one. */
 void log_use(nccl_logger logger);
 
-void log_at(int level, const char *file, int line, const char *format, ...)
+__attribute__((cold)) void log_at(int level, const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 4, 5)));
 
 #define log_warn(...) log_at(NCCL_LOG_WARN, __FILE__, __LINE__, __VA_ARGS__)

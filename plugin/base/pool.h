@@ -27,7 +27,7 @@ struct pool {
 void pool_init(struct pool *pool, size_t object_size, uint32_t limit);
 /* Frees the objects in use too. */
 void pool_destroy(struct pool *pool);
-bool pool_grow(struct pool *pool);
+__attribute__((cold)) bool pool_grow(struct pool *pool);
 /* NULL unless that object is in use. */
 void *pool_at(const struct pool *pool, uint32_t index);
 

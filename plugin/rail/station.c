@@ -57,12 +57,14 @@ static void on_landed(void *owner, uint32_t data)
 {
 	struct rail *rail = owner;
 
+	rail_keep_hot(rail);
 	rail->station->lively = true;
 	rail->station->handlers->landed(rail, data);
 }
 
 static void on_written(void *owner, struct lane_op *op, bool ok)
 {
+	rail_keep_hot(owner);
 	((struct rail *)owner)->station->handlers->written(op, ok);
 }
 
@@ -158,11 +160,7 @@ void station_close(struct station *station)
 
 static unsigned poll_rail(struct rail *rail)
 {
-	unsigned handled = rail->lane ? lane_poll(rail->lane) : 0;
-
-	if (handled)
-		rail_keep_hot(rail);
-	return handled;
+	return rail->lane ? lane_poll(rail->lane) : 0;
 }
 
 static void upkeep(struct station *station)
@@ -244,7 +242,6 @@ bool rail_send(struct rail *rail, enum endpoint role, destination to, struct hea
 	if (!rail->used_since[role])
 		rail->used_since[role] = rail->station->now;
 	message->rail = rail->index;
-	rail_keep_hot(rail);
 	return lane_send(rail->lane, role, to, message, size);
 }
 

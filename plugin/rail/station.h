@@ -128,6 +128,7 @@ void rail_refresh(struct rail *rail, enum endpoint role, int64_t age);
 bool rail_send(struct rail *rail, enum endpoint role, destination to, struct header *message,
 	       size_t size);
 
+/* For records and stripes. A probe can wait for its rail's turn. */
 static inline void rail_keep_hot(struct rail *rail)
 {
 	rail->hot_until =

@@ -152,6 +152,7 @@ static bool post_packet(struct stream *stream, struct packet *packet)
 	struct path *path = stream->control;
 	bool posted = path_send(path, path->endpoint, &packet->header, packet->size);
 
+	rail_keep_hot(path->rail);
 	backoff_note(&stream->backoff, posted);
 	if (!posted)
 		return false;
@@ -293,6 +294,7 @@ bool stream_take_packet(struct path *path, const struct header *header, size_t s
 		deliver(peer, header, size, path->rail);
 		deliver_held(peer);
 	}
+	rail_keep_hot(path->rail);
 	stream->arrival = path;
 	stream->ack_now |= ahead < 0 || ++stream->unacknowledged >= PACKETS_PER_ACK;
 	list_join(&peer->station->owing, &stream->owing);

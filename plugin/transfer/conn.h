@@ -125,8 +125,8 @@ void conn_hand_out(struct conn *conn);
 void conn_enter(struct conn *conn, enum stage next);
 
 /* Ends its work, tells the peer, and logs once. The error is then all that the caller gets. */
-void conn_fail(struct conn *conn, enum failure failure, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+__attribute__((cold)) void conn_fail(struct conn *conn, enum failure failure, const char *format,
+				     ...) __attribute__((format(printf, 3, 4)));
 enum nccl_result conn_error(const struct conn *conn);
 
 /* Frees it. `told` is the reason that the peer gets. Follow with hub_flush(). */

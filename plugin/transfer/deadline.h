@@ -8,6 +8,6 @@ void deadlines_check(struct partner *partner);
 
 /* The other end is no more. That fails this one now, or as soon as it has work that needs it. */
 void conn_lose_peer(struct conn *conn, enum failure reason);
-void conn_fail_for_peer(struct conn *conn);
+__attribute__((cold)) void conn_fail_for_peer(struct conn *conn);
 
 #endif

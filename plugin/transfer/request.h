@@ -53,7 +53,8 @@ void request_free(struct request *request);
 enum nccl_result request_test(struct request *request, int *done, int *sizes);
 
 /* Completes `event`, which needs only what is particular to its stage, and traces it. */
-void conn_trace(const struct conn *conn, enum request_stage stage, struct request_event event);
+__attribute__((cold)) void conn_trace(const struct conn *conn, enum request_stage stage,
+				      struct request_event event);
 
 #define CONN_TRACE(conn, stage, ...) \
 	(observing_requests() ? conn_trace(conn, stage, (struct request_event){__VA_ARGS__}) \
