@@ -84,7 +84,6 @@ struct conn *conn_find(const struct hub *hub, uint32_t reference)
 void conn_hand_out(struct conn *conn)
 {
 	conn->handed_out = true;
-	conn->hub->handed_out++;
 }
 
 static bool is_handshake(enum stage stage)
@@ -243,6 +242,5 @@ void conn_close(struct conn *conn, enum failure told)
 	conn_enter(conn, STAGE_CLOSED);
 	if (conn->partner)
 		peer_release(conn_peer(conn));
-	hub->handed_out -= conn->handed_out;
 	pool_put(&hub->conns, conn);
 }

@@ -33,6 +33,9 @@ void conn_lose_peer(struct conn *conn, enum failure reason)
 {
 	if (!conn->peer_gone || conn->peer_gone == FAILURE_PEER_LOST)
 		conn->peer_gone = reason;
+	/* The connector may have finished and left, with only its last acknowledgement lost. */
+	if (conn->stage == STAGE_RESP_PENDING && reason != FAILURE_RESOURCES)
+		conn_enter(conn, STAGE_CONNECTED);
 	if (needs_peer(conn))
 		conn_fail_for_peer(conn);
 }

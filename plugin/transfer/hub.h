@@ -23,7 +23,6 @@ struct hub {
 
 	struct list conn_list;
 	struct list partners;
-	unsigned handed_out; /* listeners and connections that the caller has yet to close */
 	void *regions;
 	uint64_t region_count;
 	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
