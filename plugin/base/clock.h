@@ -1,13 +1,10 @@
-/* All times are nanoseconds. */
+/* The clocks that the plugin reads. The simulation puts its own in their place. */
 #ifndef RAILSCOPE_BASE_CLOCK_H
 #define RAILSCOPE_BASE_CLOCK_H
 
-#include <stdint.h>
+#include "nanoseconds.h"
 
-#define NS_PER_US INT64_C(1000)
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_S  INT64_C(1000000000)
-#define NEVER	  INT64_MAX
+#define NEVER INT64_MAX
 
 /* Monotonic, and never 0. */
 int64_t clock_precise(void);

@@ -7,9 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "order.h"
 #include "plugin/fabric/memlock.h"
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_regions(const void *left, const void *right)
 {
@@ -17,10 +16,10 @@ static int compare_regions(const void *left, const void *right)
 	const struct memory_range *b = &((const struct region *)right)->range;
 
 	if (a->base != b->base)
-		return COMPARE((uintptr_t)a->base, (uintptr_t)b->base);
+		return ORDER((uintptr_t)a->base, (uintptr_t)b->base);
 	if (a->size != b->size)
-		return COMPARE(a->size, b->size);
-	return a->use != b->use ? COMPARE(a->use, b->use) : COMPARE(a->on_gpu, b->on_gpu);
+		return ORDER(a->size, b->size);
+	return a->use != b->use ? ORDER(a->use, b->use) : ORDER(a->on_gpu, b->on_gpu);
 }
 
 static void free_region(struct hub *hub, struct region *region)
