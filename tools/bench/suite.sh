@@ -47,6 +47,8 @@ unset RAILSCOPE_PROVIDER RAILSCOPE_RAILS RAILSCOPE_STATE_DIR RAILSCOPE_TRACE
 
 # shellcheck disable=SC2046 # a list of words
 sweep --sizes 8,128K,512K,1M,8M --versus bare $(for peer; do echo "--versus $peer"; done)
+sweep --sizes 8 --only latency --versus bare --versus bare-threaded
+sweep --sizes 8 --only latency --versus bare --ring
 sweep --sizes 8,1M --versus bare --rails lo,lo,lo,lo
 sweep --sizes 8,1M --versus RAILSCOPE_STATE_DIR=off
 measure env RAILSCOPE_PROVIDER=shm "$railscope" bench --runs "$runs" --sizes 8 --versus bare \
