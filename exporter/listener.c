@@ -3,11 +3,9 @@
 #include <err.h>
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/in.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "exporter/listen_at.h"
 #include "plugin/base/parse.h"
 
 static bool split_address(char *address, const char **host, const char **port)
@@ -29,26 +27,6 @@ static bool split_address(char *address, const char **host, const char **port)
 	return true;
 }
 
-static int listen_on(const struct addrinfo *where)
-{
-	const int yes = 1, no = 0;
-	int fd = socket(where->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return -1;
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-	if (where->ai_family == AF_INET6)
-		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no));
-	if (!bind(fd, where->ai_addr, where->ai_addrlen) && !listen(fd, SOMAXCONN))
-		return fd;
-
-	int error = errno;
-
-	close(fd);
-	errno = error;
-	return -1;
-}
-
 /* Takes the first of the host's addresses that works. A failure is explained in *why. */
 static int listen_by_name(const char *host, const char *port, const char **why)
 {
@@ -62,7 +40,7 @@ static int listen_by_name(const char *host, const char *port, const char **why)
 		return -1;
 	}
 	for (const struct addrinfo *where = found; where && fd < 0; where = where->ai_next)
-		fd = listen_on(where);
+		fd = listen_at(where->ai_addr, where->ai_addrlen);
 	*why = strerror(errno);
 	freeaddrinfo(found);
 	return fd;
