@@ -102,7 +102,7 @@ def test_a_later_version_with_larger_records_reads_them_too(tmp_path, monkeypatc
     settings = [f"BUILD={tmp_path}/later", "CFLAGS=-O0", f"CPPFLAGS=-iquote {tmp_path}/include"]
     subprocess.run(
         ["make", "-s", f"-j{os.cpu_count()}", "-C", ROOT, *settings, *programs],
-        env=environment({"MAKEFLAGS": None}),
+        env=environment({"MAKEFLAGS": None, "WERROR": None}),
         timeout=10 * PATIENCE,
         check=True,
     )

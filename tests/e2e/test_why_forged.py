@@ -58,6 +58,14 @@ def test_waits_that_a_full_table_left_out_are_owned_up_to(process, tmp_path):
     assert "The state file of rank 0 (a, pid 1) had no room for 70 younger" in why(tmp_path).text
 
 
+def test_a_skipped_file_comes_with_its_remedy(process, tmp_path):
+    process(0, "a")
+    process(1, "a").path.rename(tmp_path / "rank1.state")
+    process(2, "a", version=constant("STATE_VERSION") + 1)
+    told = why(tmp_path).text
+    assert "duplicate; a copy must keep" in told and "other_version; use a railscope" in told
+
+
 def random_wait(chance, ranks, hosts):
     other = chance.choice(ranks)
     results = [chance.choice([1, 2, chance.randrange(constant("PROBE_RESULT_COUNT"))])]

@@ -173,6 +173,12 @@ static void doubt_kills(struct evidence *evidence)
 
 static void take_state_files(void *context, const char *path)
 {
+	static const char *const remedies[SKIP_REASON_COUNT] = {
+		[SKIP_NOT_A_FILE] = "; links are not followed",
+		[SKIP_UNREADABLE] = "; try as root",
+		[SKIP_OTHER_VERSION] = "; use a railscope command as recent as the job's plugin",
+		[SKIP_DUPLICATE] = "; a copy must keep the file's name",
+	};
 	struct gathering *gathering = context;
 	struct evidence *evidence = gathering->evidence;
 
@@ -192,7 +198,7 @@ static void take_state_files(void *context, const char *path)
 			add_line(evidence->notes, "Skipped %s in %s: %s%s.",
 				 count_text(gathering->skipped[reason], "state file").s,
 				 path_text(path).s, skip_reason_name(reason),
-				 reason == SKIP_UNREADABLE ? "; try as root" : "");
+				 remedies[reason] ?: "");
 	if (!gathering->saw_lock && !is_same_directory(path, gathering->options->live_directory))
 		doubt_kills(evidence);
 	evidence->sources++;
