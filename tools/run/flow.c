@@ -4,38 +4,6 @@
  */
 #include "tools/run/flow.h"
 
-#include <string.h>
-
-static uint64_t pattern_word(uint64_t message, size_t offset)
-{
-	return (message + 1) * UINT64_C(0x9e3779b97f4a7c15) + offset;
-}
-
-void pattern_fill(char *data, size_t size, uint64_t message)
-{
-	size_t whole = size - size % sizeof(uint64_t);
-	uint64_t last = pattern_word(message, whole);
-
-	for (size_t offset = 0; offset < whole; offset += sizeof(uint64_t))
-		memcpy(data + offset, &(uint64_t){pattern_word(message, offset)}, sizeof(uint64_t));
-	memcpy(data + whole, &last, size - whole);
-}
-
-bool pattern_holds(const char *data, size_t size, uint64_t message)
-{
-	size_t whole = size - size % sizeof(uint64_t);
-	uint64_t last = pattern_word(message, whole);
-	uint64_t differences = 0;
-
-	for (size_t offset = 0; offset < whole; offset += sizeof(uint64_t)) {
-		uint64_t word;
-
-		memcpy(&word, data + offset, sizeof(word));
-		differences |= word ^ pattern_word(message, offset);
-	}
-	return !differences && !memcmp(data + whole, &last, size - whole);
-}
-
 static void end_after(struct flow *flow, uint64_t messages)
 {
 	if (flow->count == FLOW_ENDLESS) {

@@ -2,6 +2,7 @@
 #ifndef RAILSCOPE_TOOLS_RUN_FLOW_H
 #define RAILSCOPE_TOOLS_RUN_FLOW_H
 
+#include "tools/run/pattern.h"
 #include "tools/run/rank.h"
 
 #define FLOW_ENDLESS UINT64_MAX
@@ -44,9 +45,5 @@ bool flow_run(struct flow *flow);
 
 /* Ends an endless flow at the sender, which then steps on until it is done. */
 void flow_end(struct flow *flow);
-
-/* Content that differs from word to word and from message to message. */
-void pattern_fill(char *data, size_t size, uint64_t message);
-bool pattern_holds(const char *data, size_t size, uint64_t message);
 
 #endif
