@@ -138,7 +138,8 @@ static int64_t probe_due(const struct path *path, const struct outlook *outlook,
 	if (path->state == PATH_UNUSED && !path->load.stripes)
 		return candidate_due(path, outlook);
 	if (hurried && !path->failures)
-		return MIN(path->probe_at, path->attempt.began + hurry);
+		return MIN(path->probe_at,
+			   path->attempt.began + station_patience(path->peer->station, hurry));
 	return path->probe_at;
 }
 

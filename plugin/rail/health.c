@@ -161,7 +161,8 @@ static int64_t stripe_time(const struct path *path)
 
 static bool stripes_unanswered(const struct path *path)
 {
-	int64_t patience = path->load.rate > 0 ? PATIENCE : PATIENCE_UNMEASURED;
+	int64_t patience = station_patience(path->peer->station,
+					    path->load.rate > 0 ? PATIENCE : PATIENCE_UNMEASURED);
 
 	return path->load.stripes && path->witnessed >= WITNESSES &&
 	       path->peer->station->now - path->load.progress_at >
@@ -174,7 +175,8 @@ static bool accusation_confirmed(const struct path *path)
 	int64_t now = path->peer->station->now;
 
 	return now < path->accused_until && !path->load.stripes && path->witnessed >= WITNESSES &&
-	       now - path->unanswered_since > ACCUSED_FOR / 2 + 2 * path->rtt;
+	       now - path->unanswered_since >
+		       station_patience(path->peer->station, ACCUSED_FOR / 2) + 2 * path->rtt;
 }
 
 static bool probes_unanswered(const struct path *path)
@@ -189,7 +191,8 @@ static bool probes_unanswered(const struct path *path)
 /* Probes pass and stripes do not: their connection is backing off, or the MTU has shrunk. */
 static bool stripes_stalled(const struct path *path)
 {
-	int64_t limit = (STALL_AFTER + 4 * stripe_time(path)) << MIN(path->stalls, 4);
+	int64_t usual = station_patience(path->peer->station, STALL_AFTER);
+	int64_t limit = (usual + 4 * stripe_time(path)) << MIN(path->stalls, 4);
 
 	return path->load.stripes && path->answered_stamp - path->load.progress_at > limit;
 }
@@ -291,14 +294,15 @@ static void knock(struct peer *peer)
 static bool is_worrying(const struct peer *peer)
 {
 	int64_t now = peer->station->now;
+	int64_t patience = station_patience(peer->station, WORRY_AFTER);
 
-	if (stream_busy(&peer->stream) && now - peer->stream.progress_at > WORRY_AFTER)
+	if (stream_busy(&peer->stream) && now - peer->stream.progress_at > patience)
 		return true;
 	for_each_path (path, peer) {
 		if (now < path->accused_until && path_in_use(path))
 			return true;
 		if (path->load.stripes &&
-		    now - path->load.progress_at > WORRY_AFTER + 2 * stripe_time(path))
+		    now - path->load.progress_at > patience + 2 * stripe_time(path))
 			return true;
 	}
 	return false;

@@ -79,8 +79,10 @@ void probe_begin(struct path *path)
 void probe_expire(struct path *path)
 {
 	const struct attempt *attempt = &path->attempt;
+	const struct station *station = path->peer->station;
 
-	if (!attempt->open || path->peer->station->now - attempt->began < settings.probe_timeout)
+	if (!attempt->open ||
+	    station->now - attempt->began < station_patience(station, settings.probe_timeout))
 		return;
 	if (attempt->step == STEP_PROVE && attempt->stamp)
 		fail_attempt(path, PROBE_SIZE_LIMITED);

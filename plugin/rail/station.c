@@ -9,7 +9,10 @@
 #include "plugin/rail/reply.h"
 
 #define UPKEEP_INTERVAL (2 * NS_PER_MS)
-#define SCOUT_KEPT	(60 * NS_PER_S)
+/* The timer polls an idle station more often than this. */
+#define LAG_USUAL   (25 * NS_PER_MS)
+#define LAG_LONGEST (16 * LAG_USUAL)
+#define SCOUT_KEPT  (60 * NS_PER_S)
 
 /* An idle read costs a system call on TCP, so of the cold rails one is read every so many polls. */
 enum { POLLS_PER_COLD_RAIL = 8 };
@@ -163,8 +166,17 @@ static unsigned poll_rail(struct rail *rail)
 	return rail->lane ? lane_poll(rail->lane) : 0;
 }
 
+int64_t station_patience(const struct station *station, int64_t usual)
+{
+	return usual * MAX(station->lag / LAG_USUAL, 1);
+}
+
 static void upkeep(struct station *station)
 {
+	int64_t gap = station->upkept_at ? station->now - station->upkept_at : 0;
+
+	station->lag = MAX(MIN(gap, LAG_LONGEST), station->lag - station->lag / 16);
+	station->upkept_at = station->now;
 	station->upkeep_at = station->now + UPKEEP_INTERVAL;
 	streams_release_acks(station);
 	health_check_all(station);

@@ -64,6 +64,8 @@ struct station {
 	int64_t now; /* as of this call; never goes back */
 	int64_t upkeep_at;
 	int64_t sweep_at;
+	int64_t upkept_at;
+	int64_t lag; /* the longest recent time from one upkeep to the next */
 	uint32_t polls;
 	uint32_t transmits;
 	bool renewals_due;
@@ -120,6 +122,13 @@ static inline int64_t station_clock_precise(struct station *station)
 {
 	return station->now = clock_precise();
 }
+
+/*
+ * How long to wait for what takes a healthy host at most `usual`. A dial or a probe takes several
+ * polls at both ends, so it is longer on a host that is short of CPU. To give up there would only
+ * add the work of dialling again, for every peer at once, and the job would never catch up.
+ */
+int64_t station_patience(const struct station *station, int64_t usual);
 
 /* Marks an endpoint for the next station_settle(). */
 void rail_renew(struct rail *rail, enum endpoint role);

@@ -111,7 +111,8 @@ static bool post_stripe(struct stripe *stripe, struct path *path)
 	partner->hub->station.lively = true;
 	backoff_note(&outlet->backoff, posted);
 	if (!posted) {
-		int64_t patience = DIAL_PATIENCE << MIN(path->rejections, DIAL_DOUBLINGS_MAX);
+		int64_t patience = station_patience(&partner->hub->station, DIAL_PATIENCE)
+				   << MIN(path->rejections, DIAL_DOUBLINGS_MAX);
 
 		if (!path->load.stripes && now - outlet->backoff.since > patience)
 			path->rejections += fence_request(partner, path->remote);
