@@ -36,8 +36,38 @@ static void announce(struct partner *partner, struct rail *rail)
 	add_address_record(partner, RECORD_EPOCH, hub->epochs[rail->index], rail, &address);
 }
 
+static void rekey(struct partner *partner, const struct rail *rail)
+{
+	list_for_each (conn, &partner->conns, struct conn, partner_link) {
+		if (conn->direction == DIRECTION_RECV)
+			adverts_rekey(conn, rail);
+	}
+}
+
+static void announce_to_all(struct hub *hub, struct rail *rail)
+{
+	list_for_each (partner, &hub->partners, struct partner, link) {
+		/* One with no connections is told when it next has one. */
+		partner->announced = partner->announced && !list_empty(&partner->conns);
+		if (partner->announced && nic_keys_end_with_target(rail->spec->nic))
+			rekey(partner, rail);
+		if (partner->announced)
+			announce(partner, rail);
+	}
+}
+
+void fence_announce_epochs(struct hub *hub)
+{
+	for_each_rail (rail, &hub->station) {
+		if (hub->targets_untold >> rail->index & 1)
+			announce_to_all(hub, rail);
+	}
+	hub->targets_untold = 0;
+}
+
 void fence_announce_targets(struct partner *partner)
 {
+	fence_announce_epochs(partner->hub);
 	if (partner->announced)
 		return;
 	partner->announced = true;
@@ -47,8 +77,10 @@ void fence_announce_targets(struct partner *partner)
 
 void fence_all_rails(struct hub *hub)
 {
-	for_each_rail (rail, &hub->station)
-		rail_renew(rail, ENDPOINT_TARGET);
+	for_each_rail (rail, &hub->station) {
+		if (!(hub->targets_untold >> rail->index & 1))
+			rail_renew(rail, ENDPOINT_TARGET);
+	}
 }
 
 bool fence_take_request(struct partner *partner, const struct record *record)
@@ -63,28 +95,13 @@ bool fence_take_request(struct partner *partner, const struct record *record)
 	return true;
 }
 
-static void rekey(struct partner *partner, const struct rail *rail)
-{
-	list_for_each (conn, &partner->conns, struct conn, partner_link) {
-		if (conn->direction == DIRECTION_RECV)
-			adverts_rekey(conn, rail);
-	}
-}
-
 static void begin_epoch(struct rail *rail)
 {
 	struct hub *hub = hub_of(rail->station);
 
 	hub->epochs[rail->index]++;
+	hub->targets_untold |= 1U << rail->index;
 	rail->counters->fences++;
-	list_for_each (partner, &hub->partners, struct partner, link) {
-		/* One with no connections is told when it next has one. */
-		partner->announced = partner->announced && !list_empty(&partner->conns);
-		if (partner->announced && nic_keys_end_with_target(rail->spec->nic))
-			rekey(partner, rail);
-		if (partner->announced)
-			announce(partner, rail);
-	}
 }
 
 void fence_note_renewal(struct rail *rail, enum endpoint role)

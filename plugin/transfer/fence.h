@@ -10,6 +10,11 @@
 
 /* The receiver's side. */
 void fence_announce_targets(struct partner *partner);
+/*
+ * Tells all partners of the targets that are new. That waits for a poll, so that an abort, which
+ * abandons one receive after another, needs one fence and not one for each.
+ */
+void fence_announce_epochs(struct hub *hub);
 void fence_all_rails(struct hub *hub);
 bool fence_take_request(struct partner *partner, const struct record *record);
 bool fence_take_writer(struct partner *partner, const struct record *record);

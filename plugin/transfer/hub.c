@@ -113,6 +113,8 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 	}
 	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->flushing))
 		hub_post(hub);
+	if (hub->targets_untold)
+		fence_announce_epochs(hub);
 	return handled;
 }
 

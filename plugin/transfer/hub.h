@@ -26,6 +26,7 @@ struct hub {
 	void *regions;
 	uint64_t region_count;
 	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
+	uint32_t targets_untold;	   /* a bit for each rail whose new one no peer knows yet */
 	uint32_t targets_missing;	   /* a bit for each rail on which it would not open */
 };
 
