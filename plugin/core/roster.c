@@ -31,20 +31,26 @@ static struct roster {
 	.comms = {&roster.comms, &roster.comms},
 };
 
+static void survey_comm(struct comm *comm, bool stirred)
+{
+	struct survey_place place = {0};
+
+	for (bool more = true; more && lock_take_within(&comm->lock, LOCK_PATIENCE);) {
+		more = survey_add(comm, &place);
+		if (!more && stirred)
+			comm_seal(comm);
+		lock_release(&comm->lock);
+	}
+}
+
 static void take_survey(void)
 {
 	/* Routine probes open no sockets. */
 	bool stirred = clock_coarse() < MAX(roster.busy_until, roster.watch_until) + STIRRED_FOR;
 
 	survey_begin();
-	list_for_each (comm, &roster.comms, struct comm, link) {
-		if (lock_take_within(&comm->lock, LOCK_PATIENCE)) {
-			survey_add(comm);
-			if (stirred)
-				comm_seal(comm);
-			lock_release(&comm->lock);
-		}
-	}
+	list_for_each (comm, &roster.comms, struct comm, link)
+		survey_comm(comm, stirred);
 	survey_publish();
 	state->header.heartbeat = clock_wall();
 	roster.survey_at = clock_precise() + HEARTBEAT;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "plugin/base/settings.h"
+#include "plugin/fabric/shortage.h"
 #include "plugin/observe/observe.h"
 #include "plugin/observe/state.h"
 #include "plugin/transfer/wait.h"
@@ -11,12 +12,21 @@
 #define TRACE_INTERVAL	(NS_PER_S - STATE_HEARTBEAT_MS * NS_PER_MS / 2)
 #define WARNING_LONGEST (600 * NS_PER_S)
 
-enum { WARNINGS_PER_SURVEY = 2 };
+enum { WARNINGS_PER_SURVEY = 2, CONNS_PER_TURN = 256 };
+
+/* The connection that a record describes, which may be closed before the survey is over. */
+struct listed {
+	const struct comm *comm;
+	const struct hub *hub;
+	const struct partner *partner;
+	uint32_t reference;
+};
 
 static struct {
 	struct state_survey *survey;
-	struct conn *conns[STATE_WAITS]; /* that each record describes, within survey_add() */
+	struct listed listed[STATE_WAITS];
 	unsigned warnings;
+	uint64_t errors, errors_before; /* from libfabric, on all rails that are open */
 	int64_t traced_at;
 } taking;
 
@@ -24,15 +34,19 @@ void survey_begin(void)
 {
 	taking.survey = &state->surveys[(state->header.survey_count + 1) % 2];
 	taking.warnings = 0;
+	taking.errors_before = taking.errors;
+	taking.errors = 0;
 	memset(taking.survey, 0, offsetof(struct state_survey, waits));
 }
 
 static bool is_alike(const struct conn *conn, enum wait_reason reason, uint32_t index)
 {
-	const struct conn *listed = taking.conns[index];
+	const struct listed *listed = &taking.listed[index];
+	const struct wait *record = &taking.survey->waits[index];
 
-	return listed && listed->partner == conn->partner && listed->direction == conn->direction &&
-	       listed->stage == conn->stage && taking.survey->waits[index].reason == reason;
+	return listed->partner == conn->partner && listed->comm == conn->hub->owner &&
+	       record->direction == conn->direction && record->stage == conn->stage &&
+	       record->reason == reason;
 }
 
 /* The record of its like, or a free one, or else that of the youngest wait. */
@@ -64,7 +78,8 @@ static void list_wait(struct conn *conn, enum wait_reason reason, int64_t age)
 		survey->waits_omitted += fresh || alike ? 0 : record->connections;
 		conn_describe_wait(conn, reason, record);
 		record->connections += others;
-		taking.conns[index] = conn;
+		taking.listed[index] = (struct listed){conn->hub->owner, conn->hub, conn->partner,
+						       conn_reference(conn)};
 	} else if (alike) {
 		record->connections++;
 	} else {
@@ -154,22 +169,54 @@ static void warn_if_due(struct conn *conn, const struct wait *wait)
 	warn_of(conn, wait);
 }
 
-void survey_add(struct comm *comm)
+static void warn_of_listed(const struct comm *comm)
 {
-	for_each_hub (hub, comm) {
-		station_clock(&hub->station);
-		list_for_each (conn, &hub->conn_list, struct conn, hub_link)
-			add_conn(conn);
-		list_for_each (partner, &hub->partners, struct partner, link) {
-			if (partner->peer->users)
-				add_paths(partner->peer);
-		}
-	}
 	for (uint32_t i = 0; i < taking.survey->wait_count; i++) {
-		if (taking.conns[i])
-			warn_if_due(taking.conns[i], &taking.survey->waits[i]);
-		taking.conns[i] = NULL;
+		const struct listed *listed = &taking.listed[i];
+		struct conn *conn =
+			listed->comm == comm ? conn_find(listed->hub, listed->reference) : NULL;
+
+		if (conn)
+			warn_if_due(conn, &taking.survey->waits[i]);
 	}
+}
+
+/* Goes by index, which unlike a place in a list stays good while the lock is released. */
+static bool add_some_conns(struct hub *hub, uint32_t *next)
+{
+	uint32_t end = MIN(*next + CONNS_PER_TURN, hub->conns.count);
+
+	for (; *next < end; ++*next) {
+		struct conn *conn = pool_at(&hub->conns, *next);
+
+		if (conn)
+			add_conn(conn);
+	}
+	return end < hub->conns.count;
+}
+
+static void add_rails(struct hub *hub)
+{
+	list_for_each (partner, &hub->partners, struct partner, link) {
+		if (partner->peer->users)
+			add_paths(partner->peer);
+	}
+	for_each_rail (rail, &hub->station)
+		taking.errors += rail->counters->errors;
+}
+
+bool survey_add(struct comm *comm, struct survey_place *place)
+{
+	for (struct hub *hub; (hub = comm_next_hub(comm, place->device));) {
+		place->device = hub->station.device->index;
+		station_clock(&hub->station);
+		if (add_some_conns(hub, &place->conn))
+			return true;
+		add_rails(hub);
+		*place = (struct survey_place){.device = place->device + 1};
+	}
+	warn_of_listed(comm);
+	return false;
 }
 
 static void trace_stuck(const struct state_survey *survey)
@@ -191,4 +238,5 @@ void survey_publish(void)
 	__atomic_store_n(&state->header.survey_count, state->header.survey_count + 1,
 			 __ATOMIC_RELEASE);
 	trace_stuck(taking.survey);
+	shortage_watch(taking.errors > taking.errors_before);
 }

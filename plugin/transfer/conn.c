@@ -42,6 +42,20 @@ static void init_role(struct conn *conn)
 	}
 }
 
+static void warn_of_no_room(const struct hub *hub)
+{
+	const char *device = hub->station.device->name;
+
+	if (hub->conns.free || hub->conns.count < CONNS_MAX)
+		log_warn("cannot make a connection on device %s: out of memory", device);
+	else
+		log_warn("cannot make a connection on device %s: communicator 0x%" PRIx64
+			 " is at the limit of %d connections and listeners on a device. Use fewer "
+			 "channels (NCCL_MAX_NCHANNELS, NCCL_MAX_P2P_NCHANNELS), or smaller "
+			 "communicators.",
+			 device, hub->station.comm, CONNS_MAX);
+}
+
 struct conn *conn_create(struct hub *hub, struct peer *peer, enum direction direction, uint64_t id)
 {
 	struct partner *partner = peer ? partner_of(peer) : NULL;
@@ -49,9 +63,7 @@ struct conn *conn_create(struct hub *hub, struct peer *peer, enum direction dire
 	int64_t now = station_clock_precise(&hub->station);
 
 	if (!conn) {
-		log_warn("cannot make a connection on device %s: out of memory, or past the limit "
-			 "of %d for a communicator and device",
-			 hub->station.device->name, CONNS_MAX);
+		warn_of_no_room(hub);
 		return NULL;
 	}
 	memset(conn, 0, sizeof(*conn));

@@ -1,6 +1,7 @@
 #include "plugin/transfer/deadline.h"
 
 #include "plugin/base/settings.h"
+#include "plugin/fabric/shortage.h"
 #include "plugin/transfer/stripe.h"
 
 /* A request that nobody has accepted costs the listener's caller nothing. */
@@ -43,14 +44,15 @@ void conn_lose_peer(struct conn *conn, enum failure reason)
 static void time_out(struct conn *conn, enum failure failure, const char *what, int64_t waited)
 {
 	struct path_note paths[DEVICE_RAILS_MAX];
-	struct line evidence = {0};
+	struct line evidence = {0}, advice = {0};
 
 	line_add_paths(&evidence, paths, peer_describe_paths(conn_peer(conn), paths));
-	conn_fail(conn, failure,
-		  "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s. Check that the "
-		  "peer is running, and the network between the hosts with `railscope check`.",
-		  what, seconds(waited), failure == FAILURE_CONNECT_TIMEOUT ? "CONNECT" : "PEER",
-		  evidence.s);
+	if (!shortage_explain(&advice))
+		line_add(&advice, " Check that the peer is running, and the network between the "
+				  "hosts with `railscope check`.");
+	conn_fail(conn, failure, "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s.%s", what,
+		  seconds(waited), failure == FAILURE_CONNECT_TIMEOUT ? "CONNECT" : "PEER",
+		  evidence.s, advice.s);
 }
 
 /* Once the peer has our half of the handshake, it has the patience that a connected one gets. */
