@@ -127,11 +127,69 @@ def test_failover_shapes_the_rails(shell, network, arguments, capacities):
     assert 0 < report["phases"][-1]["of_capacity"] < 1.3
 
 
+def scale(shell, only, *arguments, **options):
+    words = ["--only", only, "--runs", "1", "--time", "200ms", *arguments, "--json"]
+    return shell.run("bench", "scale", *words, **options).json
+
+
 def test_scale_reports_each_figure(shell):
-    small = ["--connections", "50", "--peers", "2", "--busy", "2", "--time", "200ms", "--runs", "1"]
-    report = shell.run("bench", "scale", *small, "--rails", "lo,lo", "--json").json
+    small = ["--connections", "50", "--peers", "2", "--busy", "2", "--rails", "lo,lo"]
+    report = scale(shell, "test,connect,pattern,idle", *small)
     figures = {name: figure["median"] for name, figure in report.items()}
     assert len(figures) == 6
     assert all(value > 0 for value in figures.values())
     ratio = figures["crowded_empty_test_ns"] / figures["empty_test_ns"]
     assert figures["empty_test_ratio"] == pytest.approx(ratio, rel=1e-3)
+
+
+def both_sizes(figure):
+    return figure["median"], figure["tenth"]["median"]
+
+
+@pytest.mark.no_sanitizer
+def test_a_connection_takes_little_memory_and_no_descriptor_or_thread(shell):
+    report = scale(shell, "connections", "--connections", "1000")
+    assert both_sizes(report["connections_count"]) == (1000, 100)
+    assert both_sizes(report["connections_threads"]) == (2, 2)
+    # On a loaded machine, some of the 16 paths may still be dialling.
+    assert report["connections_descriptors_each"]["median"] < 0.1
+    assert 0 < report["connections_used_kib_each"]["median"] <= 16
+    full, tenth = both_sizes(report["connections_open_us_each"])
+    assert report["connections_open_us_each"]["ratio"]["median"] == pytest.approx(
+        full / tenth, 1e-3
+    )
+    for call in "listen", "connect", "accept", "regMr", "isend", "test", "deregMr", "finalize":
+        assert report[f"connections_longest_{call}_cpu_ms"]["median"] > 0
+
+
+@pytest.mark.no_sanitizer
+def test_a_hundred_communicators_share_one_thread(shell):
+    report = scale(shell, "communicators", "--rails", "lo")
+    assert both_sizes(report["communicators_count"]) == (200, 20)
+    assert both_sizes(report["communicators_threads"]) == (2, 2)
+    # docs/limits.md has 9 for a communicator on one rail with one peer, and 4 more after trouble.
+    assert 9 <= 2 * report["communicators_descriptors_each"]["median"] <= 13
+
+
+def test_all_to_all_and_many_peers_at_once(shell):
+    report = scale(shell, "all-to-all,peers", "--ranks", "4", "--peers", "3", "--rails", "lo,lo")
+    assert both_sizes(report["all_to_all_count"]) == both_sizes(report["peers_count"]) == (6, 2)
+
+
+@pytest.mark.no_sanitizer
+def test_scale_verifies_its_traffic(shell):
+    words = ["--only", "all-to-all", "--ranks", "2", "--plugin", TAMPER]
+    bench = shell.run("bench", "scale", *words, env={"TAMPER_PLUGIN": PLUGIN}, expect=1)
+    assert "arrived wrong" in bench.err
+    assert bench.out == ""
+
+
+@pytest.mark.no_sanitizer
+def test_scale_times_a_dead_rail_and_a_killed_peer(shell, network):
+    report = scale(shell, "dead-rail,killed-peer")
+    assert list(report) == [
+        "dead_rail_connect_ms",
+        "killed_peer_send_seconds",
+        "killed_peer_recv_seconds",
+    ]
+    assert all(figure["median"] > 0 for figure in report.values())
