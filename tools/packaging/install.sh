@@ -151,7 +151,7 @@ install)
 	;;
 uninstall)
 	uninstall_all
-	[ -n "$DESTDIR" ] || ! loader_searches_libdir || ldconfig
+	[ -n "$DESTDIR" ] || ! loader_searches_libdir || ldconfig || true
 	;;
 *) die "there is no action '$1'" ;;
 esac
