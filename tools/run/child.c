@@ -135,6 +135,11 @@ int children_wait(struct child *children, size_t count)
 		}
 		nap(REAP_INTERVAL);
 	}
+	/* All at once, or each would have to die while the rest keep the CPUs busy. */
+	for (size_t i = 0; i < count; i++) {
+		if (children[i].pid)
+			kill(children[i].pid, SIGKILL);
+	}
 	for (size_t i = 0; i < count; i++)
 		child_stop(&children[i], SIGKILL);
 	return worst;

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "exporter/listen_at.h"
 #include "plugin/base/parse.h"
 
 bool tcp_parse(const char *text, struct tcp_address *address)
@@ -50,15 +51,6 @@ static int without_delay(int socket)
 	return socket;
 }
 
-static int close_keeping_errno(int socket)
-{
-	int error = errno;
-
-	close(socket);
-	errno = error;
-	return -1;
-}
-
 static int dial_one(const struct addrinfo *target, int64_t timeout)
 {
 	int dialer = socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -89,20 +81,6 @@ int tcp_dial(const struct tcp_address *address, int64_t timeout, struct text *er
 		*error = text_format("%s", strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
 	freeaddrinfo(targets);
 	return dialer;
-}
-
-static int listen_at(const struct sockaddr *address, socklen_t size)
-{
-	int listener = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-	if (listener < 0)
-		return -1;
-	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-	if (address->sa_family == AF_INET6)
-		setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-	if (bind(listener, address, size) || listen(listener, SOMAXCONN))
-		return close_keeping_errno(listener);
-	return listener;
 }
 
 int tcp_listen(int port)
