@@ -1,4 +1,5 @@
-FRESH_ROOT ?= $(BUILD)/fresh-root
+# Not under build/, which a first run by sudo would leave to root.
+FRESH_ROOT ?= /var/cache/railscope-fresh
 
 .PHONY: test-fresh
 
