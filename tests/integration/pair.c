@@ -47,7 +47,8 @@ void end_map(struct end *end, size_t size)
 	if (!size)
 		return;
 
-	end->arena = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	end->arena = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	REQUIRE(end->arena != MAP_FAILED, "no memory for an arena of %zu bytes", size);
 	OK(client_register(end->comm, end->conn, end->arena, size, NCCL_MEMORY_HOST, &end->memory));
 }

@@ -138,3 +138,25 @@ TEST_FABRICS(a_finished_send_is_never_read_again)
 	}
 	pair_close(&link);
 }
+
+/* Only the pages that are touched come to exist. An offset cut to 32 bits would touch others. */
+TEST_FABRICS(a_registration_may_be_larger_than_4_gib)
+{
+	enum { SIZE = MiB + 1 };
+	const size_t limit = 4 * (size_t)GiB, whole = 9 * (size_t)GiB;
+	const size_t offsets[] = {limit - SIZE / 2, limit, 2 * limit + 128, whole - SIZE};
+	struct link link = pair_open(0);
+
+	end_map(&link.tx, whole);
+	end_map(&link.rx, whole);
+	ck_assert_uint_eq(COMM_TOTAL(registered_bytes), 2 * whole);
+	for (size_t i = 0; i < 4; i++) {
+		for (size_t size = 100; size <= SIZE; size += SIZE - 100) {
+			void *receive = post_recv(&link.rx, offsets[i], SIZE);
+
+			await_both(&link, post_send(&link.tx, offsets[3 - i], size, 0, i), receive);
+			expect_message(&link.rx, offsets[i], size, SIZE, i);
+		}
+	}
+	pair_close(&link);
+}

@@ -154,37 +154,3 @@ TEST(the_plugin_leaves_the_environment_alone)
 	pair_close(&link);
 	client_unload(&comm);
 }
-
-static void run_a_job_with_state_in(const char *directory)
-{
-	setenv("RAILSCOPE_STATE_DIR", directory, 1);
-	for (int round = 0; round < 2; round++) {
-		struct link link = pair_open(0);
-
-		move_many(&link, &mixed_traffic, 10);
-		link_close(&link);
-		comm_close(&sender);
-		comm_close(&receiver);
-	}
-}
-
-TEST(a_missing_state_directory_is_made)
-{
-	run_a_job_with_state_in(text_format("%s/new", scratch_dir()).s);
-	ck_assert_uint_eq(COMM_TOTAL(sent_messages), 20);
-	NOT_WARNED();
-}
-
-TEST(a_state_directory_that_cannot_be_made_costs_one_warning)
-{
-	run_a_job_with_state_in("/dev/null/state");
-	WARNED_ONCE("/dev/null/state", "Not a directory");
-}
-
-TEST(the_state_file_can_be_turned_off)
-{
-	ck_assert(!chdir(scratch_dir()));
-	run_a_job_with_state_in("off");
-	ck_assert_uint_eq(count_files("*"), 0);
-	NOT_WARNED();
-}

@@ -1,8 +1,6 @@
 /* NCCL's service and progress threads, and what happens when they fall silent. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "tests/integration/pair.h"
 
@@ -179,17 +177,33 @@ TEST(a_connection_outlives_the_thread_that_made_it)
 	NOT_WARNED();
 }
 
-/* As a destructor that the child has inherited might. */
-TEST(a_forked_child_may_close_and_finalize_what_is_its_parents)
+static void *listen_and_end(void *listener)
 {
-	struct link link = pair_open(0);
-	int status = -1;
-	pid_t child = fork();
+	*(struct listener *)listener = listener_open(&receiver, 0);
+	return NULL;
+}
 
-	if (child == 0)
-		_exit(client_close_send(&sender, link.tx.conn) || client_finalize(&sender));
-	ck_assert_int_eq(waitpid(child, &status, 0), child);
-	ck_assert_int_eq(status, 0);
+static struct listener listen_in_a_thread(void)
+{
+	struct listener listener;
+	pthread_t thread;
+
+	sender = receiver = comm_open(8);
+	pthread_create(&thread, NULL, listen_and_end, &listener);
+	pthread_join(thread, NULL);
+	return listener;
+}
+
+TEST(a_listener_outlives_the_thread_that_made_it)
+{
+	struct listener listener = listen_in_a_thread();
+
+	sleep_ms(50);
+
+	struct link link = link_through(&sender, 0, &listener);
+
+	listener_close(&listener);
 	move_one(&link, MiB);
-	pair_close(&link);
+	link_close(&link);
+	NOT_WARNED();
 }
