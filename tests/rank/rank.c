@@ -10,10 +10,12 @@
 #include <jansson.h>
 #include <malloc.h>
 #include <poll.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/stream.h"
@@ -350,6 +352,27 @@ static json_t *do_heap(const json_t *command)
 	return json_pack("{sI}", "bytes", (json_int_t)heap.uordblks + (json_int_t)heap.hblkhd);
 }
 
+/* The child sleeps for so many seconds, and exits. A spawned one runs no fork handler. */
+static json_t *do_child(const json_t *command)
+{
+	unsigned seconds = (unsigned)number(command, "seconds");
+	char text[16];
+	pid_t child = 0;
+	int status = 0;
+
+	snprintf(text, sizeof(text), "%u", seconds);
+	if (number(command, "spawned")) {
+		char *arguments[] = {(char[]){"sleep"}, text, NULL};
+
+		status = posix_spawnp(&child, *arguments, NULL, NULL, arguments, environ);
+	} else if (!(child = fork())) {
+		exit((int)sleep(seconds));
+	}
+	if (status || child < 0 || (!seconds && waitpid(child, &status, 0) < 0))
+		errx(2, "cannot run a child");
+	return json_pack("{si si}", "pid", child, "status", status);
+}
+
 static json_t *dispatch(const json_t *command)
 {
 	static const struct {
@@ -365,6 +388,7 @@ static json_t *dispatch(const json_t *command)
 		{"pause", do_pause},	   {"polling", do_polling},
 		{"close", do_close},	   {"deregister", do_deregister},
 		{"forget", do_forget},	   {"heap", do_heap},
+		{"child", do_child},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

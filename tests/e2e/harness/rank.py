@@ -181,6 +181,19 @@ class Rank:
         """What malloc has handed out, to anybody. It knows nothing under a sanitizer."""
         return self.ask("heap").bytes
 
+    def run_child(self):
+        """Forks a child that calls exit() at once, and waits for it."""
+        assert self.ask("child", seconds=0, spawned=0).status == 0
+
+    @contextlib.contextmanager
+    def child(self, *, spawned=False):
+        """A child that sleeps meanwhile: forked, or else started by posix_spawn."""
+        pid = self.ask("child", seconds=10 * PATIENCE, spawned=int(spawned)).pid
+        try:
+            yield pid
+        finally:
+            os.kill(pid, signal.SIGKILL)
+
     def stop_polling(self):
         """The process lives and the plugin's own thread runs, but the plugin gets no calls."""
         self.ask("polling", on=0)
