@@ -127,9 +127,13 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role)
 static int find_message_limit(struct lane *lane)
 {
 	size_t limit = 0, size = sizeof(limit);
+	int error = fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].ep->fid, FI_OPT_ENDPOINT,
+			      OPTION_MAX_MESSAGE_SIZE, &limit, &size);
 
-	if (fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].ep->fid, FI_OPT_ENDPOINT,
-		      OPTION_MAX_MESSAGE_SIZE, &limit, &size))
+	/* One that knows the option may take less in a message than in a write. */
+	if (error && error != -FI_ENOPROTOOPT && error != -FI_ENOSYS)
+		return error;
+	if (error)
 		limit = lane->info->ep_attr->max_msg_size;
 	lane->message_limit = MIN(limit, MESSAGE_BYTES_MAX);
 	return limit < MESSAGE_BYTES_ASSURED ? -FI_EMSGSIZE : 0;
