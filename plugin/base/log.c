@@ -46,13 +46,3 @@ void log_at(int level, const char *file, int line, const char *format, ...)
 	logger(level, NCCL_SUBSYSTEM_INIT | NCCL_SUBSYSTEM_NET, file, line, "NET/Railscope: %s",
 	       message.s);
 }
-
-void copy_printable(char *to, size_t room, const char *from, size_t size)
-{
-	size_t i = 0;
-
-	for (; i + 1 < room && i < size && from[i]; i++)
-		to[i] = (char)(from[i] >= ' ' && from[i] <= '~' ? from[i] : '?');
-	for (; i < room; i++)
-		to[i] = '\0';
-}

@@ -3,6 +3,7 @@
 #define RAILSCOPE_BASE_LOG_H
 
 #include "nccl_abi.h"
+#include "printable.h"
 
 /* Until there is a logger, messages are dropped. NULL keeps the present one. */
 void log_use(nccl_logger logger);
@@ -21,8 +22,6 @@ struct line {
 
 void line_add(struct line *line, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Copies at most `size` bytes of text, cut to fit, with '?' for all but printable ASCII. */
-void copy_printable(char *to, size_t room, const char *from, size_t size);
 #define COPY_TEXT(array, from) copy_printable(array, sizeof(array), from, SIZE_MAX)
 
 #endif

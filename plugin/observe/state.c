@@ -136,7 +136,7 @@ static int publish(int directory, const struct state_header *header)
 	sweep_ended_files(directory);
 
 	snprintf(draft, sizeof(draft), ".%016" PRIx64 ".new", header->self.process);
-	snprintf(name, sizeof(name), "%016" PRIx64 STATE_FILE_SUFFIX, header->self.process);
+	snprintf(name, sizeof(name), STATE_FILE_NAME_FORMAT, header->self.process);
 
 	int fd = openat(directory, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 

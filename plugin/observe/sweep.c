@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "order.h"
 #include "plugin/base/clock.h"
 #include "state_file.h"
 
@@ -26,7 +27,6 @@ static int is_state_file(const struct dirent *entry)
 /* When it was last written, or 0 unless it is ours and its process has ended. */
 static int64_t ended_at(int directory, const char *name)
 {
-	struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
 	struct stat status;
 	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
@@ -34,8 +34,7 @@ static int64_t ended_at(int directory, const char *name)
 		return 0;
 
 	bool ended = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-		     status.st_uid == geteuid() && fcntl(fd, F_OFD_GETLK, &lock) == 0 &&
-		     lock.l_type == F_UNLCK;
+		     status.st_uid == geteuid() && state_file_lock(fd) == STATE_LOCK_FREE;
 
 	close(fd);
 	return ended ? status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec : 0;
@@ -45,7 +44,7 @@ static int newest_first(const void *left, const void *right)
 {
 	const struct ended *a = left, *b = right;
 
-	return (a->changed < b->changed) - (a->changed > b->changed);
+	return ORDER(b->changed, a->changed);
 }
 
 static void sweep(int directory, struct dirent **entries, size_t count)
