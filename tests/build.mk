@@ -6,7 +6,7 @@ TEST_HELPERS :=
 # Recursive, so that only a build of the tests needs Check.
 CHECK_LIBS = $(call libraries,check)
 CHECK_MAIN := $(call objects,tests/support/suite.c)
-PATTERN_OBJECTS := $(call objects,tests/support/pattern.c)
+PATTERN_OBJECTS := $(call objects,tests/support/pattern.c tools/run/pattern.c)
 STREAM_OBJECTS := $(call objects,tests/support/stream.c) $(PATTERN_OBJECTS) $(CLIENT_OBJECTS)
 
 UNIT_SOURCES := $(wildcard tests/unit/*.c)

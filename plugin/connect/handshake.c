@@ -70,6 +70,9 @@ static void advance(struct conn *conn)
 {
 	while (steps[conn->stage].run && steps[conn->stage].run(conn))
 		conn_enter(conn, steps[conn->stage].next);
+	/* Only its own RESPONSE moves it on, and thousands may wait so while packets come. */
+	if (conn->stage == STAGE_CONN_RESP_PENDING)
+		list_remove(&conn->handshake.link);
 }
 
 void handshake_begin(struct conn *conn, enum stage first)
@@ -132,6 +135,11 @@ bool handshake_take_close(struct partner *partner, const struct record *record)
 	/* A caller that never had it need not hear that the connector has given up. */
 	if (conn->direction == DIRECTION_RECV && conn->stage < STAGE_CONNECTED)
 		conn_close(conn, FAILURE_NONE);
+	else if (record->detail == FAILURE_RESOURCES && conn->stage < STAGE_CONNECTED)
+		conn_fail(conn, FAILURE_REFUSED,
+			  "it is at the limit of %d connections and listeners for a communicator "
+			  "and device, or out of memory. Look at its log.",
+			  CONNS_MAX);
 	else
 		conn_lose_peer(conn, record->detail == FAILURE_REFUSED ? FAILURE_REFUSED
 								       : FAILURE_PEER_CLOSED);

@@ -4,6 +4,7 @@
 #include "plugin/base/signals.h"
 #include "plugin/core/roster.h"
 #include "plugin/core/timer.h"
+#include "plugin/fabric/shortage.h"
 #include "plugin/fabric/sockets.h"
 #include "plugin/observe/observe.h"
 #include "plugin/observe/slots.h"
@@ -151,6 +152,9 @@ static enum nccl_result configure(int abi)
 	merges_restore(&merges);
 	state->header.libfabric_version = catalog.found.libfabric_version;
 	if (!loaded) {
+		/* Without descriptors libfabric finds no NIC, and does not say why. */
+		if (shortage_explain(&catalog.error))
+			catalog.failure = INIT_RESOURCES;
 		observe_init_failure(catalog.failure, catalog.error.s);
 		return catalog.failure == INIT_RESOURCES ? NCCL_SYSTEM_ERROR : NCCL_INVALID_USAGE;
 	}
