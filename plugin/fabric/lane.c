@@ -10,6 +10,7 @@
 #include "plugin/fabric/lane_parts.h"
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/memlock.h"
+#include "plugin/fabric/shortage.h"
 #include "plugin/fabric/verbs.h"
 
 enum {
@@ -43,6 +44,8 @@ void lane_explain_error(struct line *line, const struct nic *nic, int error)
 	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(nic);
 
 	line_add(line, "%s.", lane_error_text(error));
+	if (shortage_explain_error(line, error))
+		return;
 	if (error == -FI_ENOMEM && needed)
 		line_add(line, " A rail needs %zu bytes of locked memory in each communicator.",
 			 needed);
@@ -107,6 +110,30 @@ static int open_endpoint(struct lane *lane, enum endpoint role)
 	return error;
 }
 
+static void close_endpoint(struct lane *lane, struct fid_ep *ep);
+
+/*
+ * A target that had to close before the next could open, for want of descriptors or ports, may
+ * hand that one its address. Writes of the old epoch would then land, so it only holds the place.
+ */
+static int avoid_old_target(struct lane *lane)
+{
+	struct fid_ep *ep = lane->endpoints[ENDPOINT_TARGET].ep;
+	struct address name;
+	int error = 0;
+
+	if (!name_endpoint(ep, &name) && name.size == lane->old_target.size &&
+	    !memcmp(name.bytes, lane->old_target.bytes, name.size)) {
+		lane->endpoints[ENDPOINT_TARGET].ep = NULL;
+		lane_unbind_memory(lane, ENDPOINT_TARGET);
+		error = open_endpoint(lane, ENDPOINT_TARGET);
+		close_endpoint(lane, ep);
+	}
+	if (!error)
+		lane->old_target.size = 0;
+	return error;
+}
+
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
 {
 	if (lane->endpoints[role].ep)
@@ -119,7 +146,10 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role)
 	/* `shm` names endpoints by process id and count, and a killed process keeps its names. */
 	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
 		error = open_endpoint(lane, role);
+	if (!error && role == ENDPOINT_TARGET && lane->old_target.size)
+		error = avoid_old_target(lane);
 	signals_resume(&mask);
+
 	lane->counters->errors += error != 0;
 	return error;
 }
@@ -353,8 +383,8 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	lane->own_target = 0;
 	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
-	if (role == ENDPOINT_TARGET)
-		lane_need_endpoint(lane, role);
+	if (role == ENDPOINT_TARGET && lane_need_endpoint(lane, role))
+		name_endpoint(old, &lane->old_target);
 	close_endpoint(lane, old);
 	drain(lane);
 

@@ -46,6 +46,7 @@ struct lane {
 	struct lane_op *catcher_memory;
 	struct buffer *scrap; /* where reads end up */
 	destination own_target;
+	struct address old_target; /* while no other has taken its place */
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *addresses;

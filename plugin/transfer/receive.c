@@ -102,7 +102,8 @@ static void post_slot(struct request *request, const struct receive *receive, ui
 	if (!slot) {
 		conn_fail(conn, FAILURE_RESOURCES,
 			  "out of memory, or past the limit of %d posted receive buffers for a "
-			  "communicator and device",
+			  "communicator and device. Use fewer channels (NCCL_MAX_P2P_NCHANNELS), "
+			  "or smaller communicators.",
 			  TICKETS_MAX);
 		return;
 	}
