@@ -12,9 +12,4 @@ int64_t clock_precise(void);
 int64_t clock_coarse(void);
 int64_t clock_wall(void);
 
-static inline double seconds(int64_t ns)
-{
-	return (double)ns / (double)NS_PER_S;
-}
-
 #endif

@@ -141,7 +141,7 @@ static void warn_of(const struct conn *conn, const struct wait *wait)
 
 	line_add_conn(&line, conn);
 	line_add(&line, " is stuck in stage %s for %.1f s: %s.", stage_name(wait->stage),
-		 seconds(wait->age), wait_reason_name(wait->reason));
+		 to_seconds(wait->age), wait_reason_name(wait->reason));
 	if (wait->connections > 1)
 		line_add(&line, " So are %u more like it.", wait->connections - 1);
 	if (wait->requests || wait->request_bytes)

@@ -1,10 +1,10 @@
 #include "plugin/core/timer.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <time.h>
 
 #include "plugin/base/clock.h"
+#include "plugin/base/signals.h"
 
 static struct timer {
 	pthread_mutex_t mutex;
@@ -44,18 +44,15 @@ static void *run(void *unused)
 
 bool timer_start(int64_t (*tick)(void))
 {
-	sigset_t all, before;
-
 	if (timer.running)
 		return true;
 	timer.tick = tick;
 	timer.stopping = false;
 
-	/* Signals are the host program's. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	sigset_t mask = signals_hold();
+
 	timer.running = pthread_create(&timer.thread, NULL, run, NULL) == 0;
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	signals_resume(&mask);
 	return timer.running;
 }
 

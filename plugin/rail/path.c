@@ -58,7 +58,7 @@ static void log_change(const struct path *path, const struct event *event)
 	log_at(routine || !path->peer->users ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
 	       "path %s -> %s to %s is %s (was %s for %.1f s)%s", event->path.rail,
 	       event->path.peer_rail, who.s, path_state_name(event->to),
-	       path_state_name(event->from), seconds(event->duration), explain_state(path));
+	       path_state_name(event->from), to_seconds(event->duration), explain_state(path));
 }
 
 void path_enter(struct path *path, enum path_state next)

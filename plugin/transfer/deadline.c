@@ -51,7 +51,7 @@ static void time_out(struct conn *conn, enum failure failure, const char *what, 
 		line_add(&advice, " Check that the peer is running, and the network between the "
 				  "hosts with `railscope check`.");
 	conn_fail(conn, failure, "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s.%s", what,
-		  seconds(waited), failure == FAILURE_CONNECT_TIMEOUT ? "CONNECT" : "PEER",
+		  to_seconds(waited), failure == FAILURE_CONNECT_TIMEOUT ? "CONNECT" : "PEER",
 		  evidence.s, advice.s);
 }
 

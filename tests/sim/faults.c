@@ -144,7 +144,7 @@ static void keep_away(const struct fault *fault, unsigned host, int64_t *until)
 {
 	int64_t lasts = draw_outage() / 2;
 
-	tell("h%u: %s for %.6f s", host, fault->name, seconds(lasts));
+	tell("h%u: %s for %.6f s", host, fault->name, to_seconds(lasts));
 	*until = MAX(*until, world.now + lasts);
 	unsettle(lasts);
 }

@@ -13,7 +13,7 @@ void report_line(const char *format, ...)
 {
 	va_list arguments;
 
-	printf("%10.6f  ", seconds(world.now - world.began));
+	printf("%10.6f  ", to_seconds(world.now - world.began));
 	va_start(arguments, format);
 	vprintf(format, arguments);
 	va_end(arguments);

@@ -88,7 +88,7 @@ static void describe(void)
 	static const char *const topologies[] = {"flat", "isolated", "unrouted", "detoured"};
 
 	tell("%u hosts, %s network, latency %.6f s", scenario.hosts, topologies[scenario.topology],
-	     seconds(scenario.latency));
+	     to_seconds(scenario.latency));
 	tell("provider %s of libfabric %u.%u%s%s%s%s%s", scenario.kind->name,
 	     FI_MAJOR(scenario.library), FI_MINOR(scenario.library),
 	     scenario.hmem && scenario.gpudirect ? ", GPUs" : "",
@@ -99,7 +99,7 @@ static void describe(void)
 	tell("odds of an early completion %u, of EAGAIN %u, of a straggler %u (0 is never)",
 	     scenario.early_odds, scenario.again_odds, scenario.straggler_odds);
 	if (scenario.give_up_after != NEVER)
-		tell("a stalled connection fails after %.3f s", seconds(scenario.give_up_after));
+		tell("a stalled connection fails after %.3f s", to_seconds(scenario.give_up_after));
 }
 
 void scenario_draw(enum form form)

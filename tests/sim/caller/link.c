@@ -218,7 +218,7 @@ static void check_progress(const struct end *end)
 
 	require(world.now - since < longest_standstill(end), INVARIANT_PROGRESS,
 		"%s has stood still for %.1f s, with %u of %u requests done", end->name,
-		seconds(world.now - since), end->done, end->job_count);
+		to_seconds(world.now - since), end->done, end->job_count);
 }
 
 bool links_step(struct host *host)
