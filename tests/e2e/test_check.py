@@ -78,7 +78,8 @@ def test_mpirun_on_eight_hosts_finds_the_odd_ones(shell, network):
 def test_a_healthy_cluster_by_hand(shell, network):
     hosts = network.hosts(3, rails=2, mbit=100)
     name_hosts(shell, hosts)
-    nodes = [shell.start("check", "--hosts", "node[0-2]", *HEALTHY, on=h) for h in hosts[::-1]]
+    lists = ["node[0-2]", " node0, node[1-2] ", "node0\r\nnode1\r\n\r\nnode2\r\n"]
+    nodes = [shell.start("check", "--hosts", lists.pop(), *HEALTHY, on=h) for h in hosts[::-1]]
     text = finish(nodes[::-1], 0).out
     assert "3 of 3 nodes took part, in all pairs" in text
     assert re.search(r"node1 \(rank 1\) +2/2 0\.\d\d +- +2/2 0\.\d\d\n", text)

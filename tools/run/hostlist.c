@@ -7,6 +7,9 @@
 
 #include "tools/text.h"
 
+/* White space too, so that a file of names, or what `scontrol show hostnames` prints, will do. */
+#define SEPARATORS ", \t\r\n"
+
 enum { NAME_BYTES_MAX = 255 };
 
 /* The part of one entry that is still to be read, and the name so far. */
@@ -42,7 +45,7 @@ static bool read_range(const char **text, long *first, long *last, int *width)
 /* NOLINTNEXTLINE(misc-no-recursion): each level lengthens the name, which is limited */
 static bool expand(struct hostlist *list, struct expansion part)
 {
-	size_t plain = strcspn(part.next, "[],");
+	size_t plain = strcspn(part.next, "[]" SEPARATORS);
 	struct text name = text_format("%s%s", part.name.s, text_safe(part.next, plain).s);
 	const char *at = part.next + plain;
 	const char *close = memchr(at, ']', (size_t)(part.end - at));
@@ -72,7 +75,7 @@ static bool expand(struct hostlist *list, struct expansion part)
 
 static const char *end_of_entry(const char *text)
 {
-	for (bool bracketed = false; *text && (bracketed || *text != ','); text++)
+	for (bool bracketed = false; *text && (bracketed || !strchr(SEPARATORS, *text)); text++)
 		if (*text == '[' || *text == ']')
 			bracketed = *text == '[';
 	return text;
@@ -81,12 +84,13 @@ static const char *end_of_entry(const char *text)
 bool hostlist_parse(struct hostlist *list, const char *text)
 {
 	*list = (struct hostlist){.names = calloc(HOSTS_MAX, sizeof(char *))};
-	for (; list->names; text++) {
+	text += strspn(text, SEPARATORS);
+	while (list->names) {
 		const char *end = end_of_entry(text);
 
 		if (!expand(list, (struct expansion){.next = text, .end = end}))
 			break;
-		text = end;
+		text = end + strspn(end, SEPARATORS);
 		if (!*text)
 			return true;
 	}
