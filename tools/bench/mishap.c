@@ -50,10 +50,9 @@ static int64_t join(struct duo *duo)
 	char handle[NCCL_HANDLE_BYTES] = {0};
 
 	close(duo->channel[!duo->direction]);
-	if (!duo->testbed)
-		setenv("RAILSCOPE_RAILS", duo->rails, 1);
-	else if (!testbed_enter(duo->testbed, (int)duo->direction))
+	if (duo->testbed && !testbed_enter(duo->testbed, (int)duo->direction))
 		exit(EXIT_CANNOT_RUN);
+	setenv("RAILSCOPE_RAILS", duo->rails, 1);
 	rank_label("bench", (int)duo->direction);
 	duo->rank.patience = (struct patience){60 * NS_PER_S, .naps = true};
 	if (!rank_start(&duo->rank, duo->plugin, 0, 0x5ca1e))
@@ -137,8 +136,12 @@ static int run_on_testbed(void *context)
 	static const struct speeds speeds = {4, {RAIL_MBPS, RAIL_MBPS, RAIL_MBPS, RAIL_MBPS}};
 	struct testbed testbed;
 	struct duo duo = *(struct duo *)context;
+	struct text rails =
+		text_format("%s,%s,%s,%s", testbed_rail_name(0).s, testbed_rail_name(1).s,
+			    testbed_rail_name(2).s, testbed_rail_name(3).s);
 
 	duo.testbed = &testbed;
+	duo.rails = rails.s;
 	if (!testbed_create(&testbed, &speeds) || !testbed_cut(&testbed, 0, FAULT_DROP))
 		return EXIT_CANNOT_RUN;
 	return run_duo(&duo, time_connect);
