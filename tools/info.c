@@ -151,7 +151,7 @@ static void print_provider(const json_t *provider)
 	       in_use			  ? "in use "
 	       : json_array_size(domains) ? "present"
 					  : "absent");
-	json_array_foreach(domains, index, domain)
+	json_array_foreach (domains, index, domain)
 		printf("%s%s", index ? ", " : "  ", json_string_value(domain));
 	if (in_use && string_of(provider, "caution"))
 		printf(" (a last resort: %s)", string_of(provider, "caution"));
@@ -202,8 +202,7 @@ static void print_device(const json_t *device)
 	       json_is_true(json_object_get(device, "probes_decide"))
 		       ? " (found automatically; probes decide which rails work)"
 		       : "");
-	json_array_foreach(rails, index, rail)
-	{
+	json_array_foreach (rails, index, rail) {
 		const char *pci_path = string_of(rail, "pci_path");
 
 		printf("    %-12s %-20s %11s%s%s\n", string_of(rail, "name"),
@@ -246,7 +245,8 @@ static void print_section(const json_t *info, const char *key, const char *headi
 
 	if (json_array_size(list))
 		printf("\n%s\n", heading);
-	json_array_foreach(list, index, item) print(item);
+	json_array_foreach (list, index, item)
+		print(item);
 }
 
 static void print_info(const json_t *info)

@@ -161,8 +161,8 @@ static size_t count_findings(const json_t *findings, bool problems)
 	size_t count = 0;
 	size_t index;
 
-	json_array_foreach(findings, index, finding) count +=
-		json_is_true(json_object_get(finding, "problem")) == problems;
+	json_array_foreach (findings, index, finding)
+		count += json_is_true(json_object_get(finding, "problem")) == problems;
 	return count;
 }
 
@@ -175,9 +175,9 @@ static void print_findings(const struct cluster *cluster, const json_t *findings
 		printf("\n%s\n", problems ? "Odd nodes out" : "Harmless");
 	else if (problems)
 		printf("\nNo problem was found.\n");
-	json_array_foreach(findings, index,
-			   finding) if (json_is_true(json_object_get(finding, "problem")) ==
-					problems) print_finding(cluster, finding);
+	json_array_foreach (findings, index, finding)
+		if (json_is_true(json_object_get(finding, "problem")) == problems)
+			print_finding(cluster, finding);
 }
 
 static void print_report(const struct cluster *cluster, const json_t *findings, const char *rails)

@@ -133,7 +133,8 @@ json_t *cluster_findings(const struct cluster *cluster)
 		for (unsigned rail = 0; rail < cluster->ring[place]->profile.rail_count; rail++)
 			find_slow(&inquiry, place, rail);
 	}
-	json_object_foreach(inquiry.findings, key, finding) json_array_append(list, finding);
+	json_object_foreach (inquiry.findings, key, finding)
+		json_array_append(list, finding);
 	json_decref(inquiry.findings);
 	return list;
 }

@@ -92,8 +92,7 @@ void find_odd_nodes(const struct inquiry *inquiry)
 
 	find_odd(inquiry, "version", version_of, NULL);
 	find_odd(inquiry, "rail_count", rail_count_of, NULL);
-	json_object_foreach(names, name, unused)
-	{
+	json_object_foreach (names, name, unused) {
 		find_odd(inquiry, "mtu", mtu_of, name);
 		find_odd(inquiry, "speed", link_of, name);
 	}

@@ -48,14 +48,13 @@ static void finish_table(FILE *out, json_t *table)
 
 	if (json_array_size(table) < 2)
 		json_array_clear(table);
-	json_array_foreach(table, r, row) json_array_foreach(
-		row, c, cell) if (c < COLUMNS_MAX && (int)json_string_length(cell) > widths[c])
-		widths[c] = (int)json_string_length(cell);
-	json_array_foreach(table, r, row)
-	{
+	json_array_foreach (table, r, row)
+		json_array_foreach (row, c, cell)
+			if (c < COLUMNS_MAX && (int)json_string_length(cell) > widths[c])
+				widths[c] = (int)json_string_length(cell);
+	json_array_foreach (table, r, row) {
 		fputs(r ? "" : "\n", out);
-		json_array_foreach(row, c, cell)
-		{
+		json_array_foreach (row, c, cell) {
 			bool padded = c + 1 < json_array_size(row) && c < COLUMNS_MAX;
 
 			fprintf(out, "  %-*s", padded ? widths[c] : 0, json_string_value(cell));
@@ -116,9 +115,10 @@ static struct text counts(json_t *object)
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(object, key, value) if (json_integer_value(value)) text =
-		text_format("%s%s%" JSON_INTEGER_FORMAT " %s", text.s, text.s[0] ? ", " : "",
-			    json_integer_value(value), key);
+	json_object_foreach (object, key, value)
+		if (json_integer_value(value))
+			text = text_format("%s%s%" JSON_INTEGER_FORMAT " %s", text.s,
+					   text.s[0] ? ", " : "", json_integer_value(value), key);
 	return text.s[0] ? text : text_format("-");
 }
 
@@ -183,9 +183,10 @@ static void add_peer(json_t *table, const json_t *process, const json_t *peer)
 	size_t i;
 
 	ADD_ROW(table, word(process, "name"), word(peer, "peer"));
-	json_array_foreach(json_object_get(peer, "paths"), i, path) if (!json_is_null(path))
-		add_cell(table, text_format("%s: %s", rail_name(json_array_get(rails, i)).s,
-					    path_cell(path).s));
+	json_array_foreach (json_object_get(peer, "paths"), i, path)
+		if (!json_is_null(path))
+			add_cell(table, text_format("%s: %s", rail_name(json_array_get(rails, i)).s,
+						    path_cell(path).s));
 }
 
 /* Each is a table of the entries of one list, of all the processes of a job. */
@@ -207,8 +208,8 @@ static void print_section(FILE *out, const struct section *section, const json_t
 	json_t *process, *entry;
 	size_t p, e;
 
-	json_array_foreach(processes, p, process)
-		json_array_foreach(json_object_get(process, section->list), e, entry)
+	json_array_foreach (processes, p, process)
+		json_array_foreach (json_object_get(process, section->list), e, entry)
 			section->add(table, process, entry);
 	finish_table(out, table);
 }
@@ -222,8 +223,7 @@ static void print_job(FILE *out, const json_t *job)
 
 	fprintf(out, "\nJob %s, user %s\n", has(job, "job_id") ? word(job, "job_id").s : "(no id)",
 		word(job, "user").s);
-	json_array_foreach(processes, i, process)
-	{
+	json_array_foreach (processes, i, process) {
 		if (number(process, "init_failures"))
 			fprintf(out, "  The plugin FAILED TO START in %s: %s\n",
 				word(process, "name").s, word(process, "init_error").s);
@@ -260,5 +260,6 @@ void top_view(FILE *out, const json_t *status)
 	else if (!json_array_size(jobs))
 		fprintf(out, "No running or lately ended process has a state file in %s.\n",
 			word(status, "state_dir").s);
-	json_array_foreach(jobs, i, job) print_job(out, job);
+	json_array_foreach (jobs, i, job)
+		print_job(out, job);
 }
