@@ -85,7 +85,9 @@ static const struct wording wordings[CAUSE_COUNT] = {
 		"Its NCCL log says of what. On {host}, check locked memory and open files in "
 		"/proc/{pid}/limits."}},
 	[CAUSE_CLOSED] = {"{who} closed {its|their} end while others still needed it", {
-		"Read its output for an exception, an abort or an early finish."}},
+		"Read its output for an exception, an abort or an early finish.",
+		"If it refused a connection, it may instead be at its limit of connections; its "
+		"NCCL log then says so."}},
 	[CAUSE_NOT_POLLING] = {"NCCL in {who} has stopped calling the plugin", {
 		"Its proxy thread is blocked or has ended. Look for an earlier NCCL or CUDA "
 		"error in its log.",

@@ -8,7 +8,7 @@
 #include "tools/trace/input.h"
 #include "tools/trace/words.h"
 
-/* A running process with a peer traces a probe about every second. */
+/* A running process traces a probe each second, unless all its peers are idle and crowded. */
 #define TRACE_QUIET_AFTER_NS (2500 * NS_PER_MS)
 
 /* A trace must be this long to be sure of holding a conn_waiting of every stuck process. */
