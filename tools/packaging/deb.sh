@@ -4,6 +4,8 @@
 #   [DEB_MAINTAINER='Name <address>'] [DEB_VERSION=version] [DEB_DIR=dir] deb.sh BUILD
 set -eu
 umask 022
+# Dependencies are to come from the libraries of Debian's packages.
+unset LD_LIBRARY_PATH
 
 here=tools/packaging
 tools/packages.sh install deb
