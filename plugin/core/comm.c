@@ -8,7 +8,12 @@
 #include "plugin/core/dispatch.h"
 #include "plugin/observe/slots.h"
 
-#define SEAL_INTERVAL NS_PER_S
+#define SEAL_SOONEST NS_PER_S
+#define SEAL_LATEST  (10 * NS_PER_S)
+
+/* With thousands of sockets sealing pauses traffic for milliseconds, and is then done less often.
+ */
+enum { SEAL_ONE_PART_IN = 500 };
 
 struct comm *comm_create(uint64_t id)
 {
@@ -137,8 +142,11 @@ void comm_seal(struct comm *comm)
 
 	if (now < comm->seal_at)
 		return;
-	comm->seal_at = now + SEAL_INTERVAL;
 	for_each_lane(comm, lane_seal);
+
+	int64_t spent = clock_coarse() - now;
+
+	comm->seal_at = now + MIN(MAX(spent * SEAL_ONE_PART_IN, SEAL_SOONEST), SEAL_LATEST);
 }
 
 void comm_at_exit(const struct comm *comm)
