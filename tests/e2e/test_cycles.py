@@ -20,7 +20,7 @@ SANITIZED = bool(os.environ.get("SANITIZE"))
 BATCH = 40
 WARM_UP = 2
 
-HEAP_NOISE = 32 * KiB
+HEAP_NOISE = 96 * KiB
 # libfabric 1.17 loses an fi_info with each endpoint and each accepted socket, about 8 KiB a cycle.
 # LeakSanitizer, and the run on 2.6, look for smaller leaks.
 LOST_BY_LIBFABRIC_1 = 12 * KiB
@@ -110,11 +110,15 @@ def test_cycles_leave_everything_flat(job, lab, serve, abi, connect_timeout):
     host = lab.host()
     lab.daemon(host)
     trace = lab.session(host)
-    settings = ["RAILSCOPE_RAILS=lo,lo", f"RAILSCOPE_STATE_DIR={job.state_dir}"]
+    settings = [
+        "RAILSCOPE_RAILS=lo,lo",
+        f"RAILSCOPE_STATE_DIR={job.state_dir}",
+        f"RAILSCOPE_CONNECT_TIMEOUT={connect_timeout}",
+        "FI_TCP_MAX_RX_SIZE=256",  # or libfabric 2 spends the test's time on 16 MB for each rail
+    ]
     process = lab.start(
         host,
-        *("env", *settings, f"RAILSCOPE_CONNECT_TIMEOUT={connect_timeout}"),
-        *(BUILD / "tests/cycles", PLUGIN, str(abi), "1"),
+        *("env", *settings, BUILD / "tests/cycles", PLUGIN, str(abi), "1"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

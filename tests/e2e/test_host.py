@@ -73,7 +73,7 @@ def test_a_childs_exit_leaves_its_parent_running_and_traced(job, lab):
     assert len([event for event in events(trace, "conn_stage") if event["to"] == "closed"]) == 3
 
 
-# RxM, told so, has a thread for each endpoint, and those open in the middle of traffic.
+# Told so, libfabric 1's RxM has a thread for each endpoint, and some open in mid-traffic.
 WITH_THREADS = {"provider": "tcp;ofi_rxm", "env": {"FI_OFI_RXM_DATA_AUTO_PROGRESS": "1"}}
 
 
@@ -84,7 +84,8 @@ def test_no_thread_that_the_plugin_brings_takes_signals(job, lab, settings):
     link(rank, rank).transfer(1, 64 * KiB)
     main = Path(f"/proc/{rank.pid}/task/{rank.pid}")
     others = [task for task in main.parent.iterdir() if task != main]
-    assert len(others) >= 3
+    only_the_timer = settings is WITH_THREADS and rank.state().libfabric_version >> 16 > 1
+    assert len(others) >= (1 if only_the_timer else 3)
     unblockable = {signal.SIGKILL, signal.SIGSTOP}
     for task in others:
         assert signal_set(task, "SigBlk") >= signal.valid_signals() - FAULTS - unblockable
@@ -127,6 +128,7 @@ def test_what_arrives_late_misses_the_connection_that_took_its_place(job, networ
     new.finish()
     old.rx.audit()
     assert not receiver.warnings()
+    assert receiver.state().total("dropped_messages") == 0  # late ones are expected, not strays
 
 
 def test_an_accept_succeeds_although_the_connectors_last_word_is_lost(job, network):

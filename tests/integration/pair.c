@@ -95,11 +95,16 @@ struct link pair_open(int abi)
 	return link_open(&sender, &receiver);
 }
 
-void pair_close(struct link *link)
+void pair_end(struct link *link)
 {
 	link_close(link);
 	comm_close(&sender);
 	comm_close(&receiver);
+}
+
+void pair_close(struct link *link)
+{
+	pair_end(link);
 	NOT_WARNED();
 }
 

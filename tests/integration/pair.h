@@ -44,6 +44,7 @@ void link_close(struct link *link);
 extern struct client sender, receiver;
 
 struct link pair_open(int abi);
+void pair_end(struct link *link);
 /* Also fails the test if there was a warning that it did not expect. */
 void pair_close(struct link *link);
 

@@ -147,7 +147,5 @@ TEST_EACH(a_send_larger_than_its_receive_fails_it_and_writes_nothing_beyond, mis
 	GIVES(NCCL_INVALID_USAGE, await_error(&link.rx, receive));
 	ck_assert(poison_intact(link.rx.arena + room, sent + KiB - room));
 	WARNED(text_format("%zu", sent).s, text_format("%zu", room).s, "rank 31");
-	link_close(&link);
-	comm_close(&sender);
-	comm_close(&receiver);
+	pair_end(&link);
 }

@@ -27,9 +27,7 @@ static void drain_sender(const struct link *link, void *send)
 
 static void close_after_an_abort(struct link *link)
 {
-	link_close(link);
-	comm_close(&sender);
-	comm_close(&receiver);
+	pair_end(link);
 	ck_assert_uint_eq(COMM_TOTAL(requests_in_flight), 0);
 	ck_assert_uint_eq(COMM_TOTAL(registered_bytes), 0);
 }

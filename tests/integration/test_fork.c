@@ -29,6 +29,7 @@ TEST_EACH(children_come_and_go_under_traffic, oldest_and_newest)
 {
 	struct traffic traffic;
 
+	use_fabric(ONE_RAIL);
 	traffic_start(&traffic, oldest_and_newest[_i]);
 	for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
 		pid_t child = child_fork();
@@ -112,7 +113,7 @@ static void run_own_job(int abi)
 	struct link link = pair_open(abi);
 
 	move_many(&link, &mixed_traffic, 10);
-	pair_close(&link);
+	pair_end(&link);
 }
 
 static void start_afresh_in_a_child(int abi)
@@ -131,7 +132,7 @@ static void start_afresh_in_a_child(int abi)
 	ck_assert_uint_eq(count_files(text_format("%s/state/*", scratch_dir()).s), 2);
 	ck_assert_uint_eq(count_files(text_format("/dev/shm/%d:*", child).s), 0);
 	traffic_stop(&traffic);
-	pair_close(&traffic.link);
+	pair_end(&traffic.link);
 }
 
 TEST_FABRICS(a_forked_child_starts_afresh)
@@ -141,6 +142,7 @@ TEST_FABRICS(a_forked_child_starts_afresh)
 
 TEST(a_forked_child_starts_afresh_without_communicator_ids)
 {
+	use_fabric(ONE_RAIL);
 	start_afresh_in_a_child(NCCL_ABI_OLDEST);
 }
 

@@ -55,9 +55,7 @@ TEST(aborts_at_every_stage_fail_nothing_in_another_communicator)
 		for (size_t failure = 0; failure < FAILURE_COUNT; failure++)
 			ck_assert_uint_eq(file->comm_slots[i].counters.failures[failure], 0);
 	}
-	link_close(&traffic.link);
-	comm_close(&sender);
-	comm_close(&receiver);
+	pair_end(&traffic.link);
 }
 
 /* A closed connection's place is the first to be used again. */

@@ -21,9 +21,7 @@ static void run_a_job_with_state_in(const char *directory)
 		struct link link = pair_open(0);
 
 		move_many(&link, &mixed_traffic, 10);
-		link_close(&link);
-		comm_close(&sender);
-		comm_close(&receiver);
+		pair_end(&link);
 	}
 }
 
@@ -72,14 +70,13 @@ TEST(a_state_directory_that_is_removed_under_way_costs_one_warning)
 {
 	struct traffic traffic;
 
+	use_fabric(ONE_RAIL);
 	traffic_start(&traffic, 0);
 	remove_state_directory();
 	UNTIL (warning_count())
 		sleep_ms(5);
 	traffic_stop(&traffic);
-	link_close(&traffic.link);
-	comm_close(&sender);
-	comm_close(&receiver);
+	pair_end(&traffic.link);
 
 	/* It is made again once no communicator is left. */
 	UNTIL (count_files("state/*"))

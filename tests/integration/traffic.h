@@ -14,7 +14,10 @@ struct traffic {
 	atomic_bool stop;
 };
 
-/* Opens the pair, and returns once messages are moving. */
+/*
+ * Opens the pair, and returns once messages are moving. On a busy machine one of several rails may
+ * be found slow, so a test that allows no warning takes one rail.
+ */
 void traffic_start(struct traffic *traffic, int abi);
 /* Waits until messages have moved that began after this call. */
 void traffic_await(const struct traffic *traffic);
