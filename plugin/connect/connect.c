@@ -60,7 +60,7 @@ enum nccl_result connect_step(struct hub *hub, void *handle, enum stage enough, 
 	hub_attend(hub, true);
 	conn->called_at = conn_now(conn);
 	if (!conn->failure && conn->stage >= enough) {
-		conn_hand_out(conn);
+		conn->handed_out = true;
 		*made = conn;
 	}
 	return conn_error(conn);

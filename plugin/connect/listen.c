@@ -16,7 +16,7 @@ enum nccl_result listener_open(struct hub *hub, void *handle, struct conn **open
 				&(struct invitation){hub->station.self, conn_reference(listener),
 						     listener->listener.nonce});
 	conn_enter(listener, STAGE_LISTENING);
-	conn_hand_out(listener);
+	listener->handed_out = true;
 	*opened = listener;
 	return NCCL_OK;
 }
@@ -71,7 +71,7 @@ enum nccl_result listener_accept(struct conn *listener, struct conn **accepted)
 	}
 	if (conn->stage == STAGE_CONNECTED) {
 		list_remove(&conn->handshake.arrival);
-		conn_hand_out(conn);
+		conn->handed_out = true;
 		*accepted = conn;
 	}
 	return conn_error(conn);

@@ -61,6 +61,9 @@ struct lane {
 
 /* Opens the endpoint unless it is open. */
 int lane_need_endpoint(struct lane *lane, enum endpoint role);
+void lane_close_endpoints(struct lane *lane);
+/* Removes the files of its `shm` endpoints, which stay open. */
+void lane_unlink_files(const struct lane *lane);
 void lane_post_receives(struct lane *lane);
 /* Ends an operation that the provider no longer holds. */
 void lane_finish(struct lane *lane, struct lane_op *op, bool ok);

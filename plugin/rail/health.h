@@ -8,8 +8,12 @@
 
 #include "plugin/rail/peer.h"
 
-/* Ends and begins probes, takes paths down, and lets peers that nobody needs fall asleep. */
-void health_check_all(struct station *station);
+/* Takes it down, or has its stripes sent again, if the evidence calls for that. */
+void health_judge_path(struct path *path);
+/* Returns whether any path has become slow, or is so no longer. */
+bool health_judge_rates(struct peer *peer);
+/* Whether something is late, so that its paths should be probed in a hurry. */
+bool health_is_worrying(const struct peer *peer);
 
 /* An answer or a landing on this path has ended a silence of the peer's, which was this long. */
 void health_note_life(struct path *path, int64_t silence);

@@ -1,4 +1,4 @@
-/* The asking half of probing: one attempt at a time on each path. health.c says when. */
+/* The asking half of probing: one attempt at a time on each path. cadence.c says when. */
 #ifndef RAILSCOPE_RAIL_PROBE_H
 #define RAILSCOPE_RAIL_PROBE_H
 

@@ -3,7 +3,7 @@
 #include "plugin/base/random.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
-#include "plugin/rail/health.h"
+#include "plugin/rail/patrol.h"
 #include "plugin/rail/peer.h"
 #include "plugin/rail/probe.h"
 #include "plugin/rail/reply.h"
@@ -179,7 +179,7 @@ static void upkeep(struct station *station)
 	station->upkept_at = station->now;
 	station->upkeep_at = station->now + UPKEEP_INTERVAL;
 	streams_release_acks(station);
-	health_check_all(station);
+	patrol_run(station);
 	for_each_rail (rail, station)
 		rail_refresh(rail, ENDPOINT_SCOUT, SCOUT_KEPT);
 }

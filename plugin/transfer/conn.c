@@ -93,11 +93,6 @@ struct conn *conn_find(const struct hub *hub, uint32_t reference)
 	return conn && conn_reference(conn) == reference ? conn : NULL;
 }
 
-void conn_hand_out(struct conn *conn)
-{
-	conn->handed_out = true;
-}
-
 static bool is_handshake(enum stage stage)
 {
 	return stage != STAGE_NONE && stage < STAGE_CONNECTED;

@@ -119,7 +119,6 @@ static inline uint32_t conn_reference(const struct conn *conn)
 struct conn *conn_create(struct hub *hub, struct peer *peer, enum direction direction, uint64_t id);
 /* NULL if it has been closed. */
 struct conn *conn_find(const struct hub *hub, uint32_t reference);
-void conn_hand_out(struct conn *conn);
 
 /* The one way to change a stage: checks the move, restarts its clock and tells every observer. */
 void conn_enter(struct conn *conn, enum stage next);
