@@ -66,6 +66,7 @@ static bool seeds_replay(void)
 
 static bool broken_fence_is_caught(void)
 {
+	chosen_personality = NULL;
 	fence_leaks = true;
 	if (seeds_pass_quietly(1, 1 + FENCE_SEEDS) || report->broken != INVARIANT_LATE_WRITE) {
 		printf("with the fence broken, no late write was found in %d seeds\n", FENCE_SEEDS);
@@ -93,7 +94,6 @@ static bool each_call_may_fail_on_each_provider(void)
 
 	for (unsigned i = 0; CALL_STRIDE && i < PERSONALITY_COUNT; i++)
 		passed &= each_call_may_fail(&personalities[i]);
-	chosen_personality = NULL;
 	return passed;
 }
 
@@ -103,6 +103,7 @@ static bool peers_cost_alike(void)
 	static const enum cost judged[] = {COST_BYTES, COST_MESSAGES, COST_PROBES};
 	uint64_t of_a_tenth[COST_COUNT];
 
+	chosen_personality = &personalities[0];
 	if (!crowd_passes(1, CROWD / 10))
 		return false;
 	memcpy(of_a_tenth, report->total_costs, sizeof(of_a_tenth));

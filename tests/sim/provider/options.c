@@ -15,6 +15,8 @@ static int get_option(struct fid *fid, int level, int option, void *value, size_
 {
 	const struct personality *kind = ((struct endpoint *)fid)->domain->kind;
 
+	if (call_fails(((struct endpoint *)fid)->place.adapter, "fi_getopt"))
+		return -FI_EIO;
 	if (level != FI_OPT_ENDPOINT || kind->family != FAMILY_EFA)
 		return -FI_ENOPROTOOPT;
 	if (option == MAX_MSG_SIZE && *size >= sizeof(size_t) &&
