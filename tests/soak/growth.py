@@ -47,11 +47,12 @@ class Growth:
     """Compares two moments with no communicator, and the two halves of the time between."""
 
     # Under traffic, pools and sockets stand wherever the latest faults have left them.
-    BUSY_MARGIN = 0.25
+    BUSY_MARGINS = {"heap": 0.1, "resident": 0.15, "descriptors": 0.5, "threads": 0}
     BUSY_SAMPLES_LEAST = 6
-    # libfabric 1.17 loses a few bytes with each endpoint and each socket that it accepts.
-    IDLE_HEAP_MARGIN = 256 * KiB
-    IDLE_HEAP_PER_FAULT = 4 * KiB
+    IDLE_HEAP_MARGIN = 128 * KiB
+    # libfabric 1.17 loses an fi_info with each endpoint and with each socket that it accepts. That
+    # comes to 5 KiB a fault, and nothing the plugin does can free it. 2.6 loses nothing.
+    LOST_PER_FAULT_BEFORE_2 = 8 * KiB
 
     def __init__(self, ranks):
         self._ranks = ranks
@@ -75,10 +76,15 @@ class Growth:
         yield f"idle, after:        {self.idle[-1]}"
 
     def leaks(self, faults):
-        heap = self.IDLE_HEAP_MARGIN + faults * self.IDLE_HEAP_PER_FAULT
-        found = self.idle[-1].excess_over(self.idle[0], heap=heap, descriptors=0, threads=0)
+        is_old = self._ranks[0].state().libfabric_version >> 16 < 2
+        lost = faults * self.LOST_PER_FAULT_BEFORE_2 if is_old else 0
+        heap = self.IDLE_HEAP_MARGIN + lost
+        # If it was the timer that ended the last communicator, it sleeps on until the next init.
+        found = self.idle[-1].excess_over(self.idle[0], heap=heap, descriptors=0, threads=1)
         if len(self.busy) >= self.BUSY_SAMPLES_LEAST:
             first, second = self.halves()
-            margins = {name: most * self.BUSY_MARGIN for name, most in first._asdict().items()}
-            found += [f"{name} under traffic" for name in second.excess_over(first, **margins)]
+            allowed = {name: getattr(first, name) * by for name, by in self.BUSY_MARGINS.items()}
+            allowed["heap"] += lost / 2
+            allowed["resident"] += lost / 2
+            found += [f"{name} under traffic" for name in second.excess_over(first, **allowed)]
         return found
