@@ -57,6 +57,11 @@ qemu-system-x86
 ibverbs-providers
 '
 
+fuzz='
+clang
+libclang-rt-dev
+'
+
 lint='
 clang-format
 clang-tidy
@@ -64,7 +69,7 @@ shellcheck
 '
 
 usage() {
-	echo "Usage: $0 install|explain build|deb|test|verbs|fresh|lint" >&2
+	echo "Usage: $0 install|explain build|deb|test|verbs|fuzz|fresh|lint" >&2
 	exit 2
 }
 
@@ -104,6 +109,7 @@ build) wanted=$build ;;
 deb) wanted=$build$deb ;;
 test) wanted=$build$deb$test ;;
 verbs) wanted=$build$verbs ;;
+fuzz) wanted=$build$fuzz ;;
 fresh) wanted=debootstrap ;;
 lint) wanted=$build$deb$test$lint ;; # the tests' sources are linted too, and need their headers
 *) usage ;;

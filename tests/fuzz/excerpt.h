@@ -1,0 +1,44 @@
+/*
+ * An input of the state target is one or two excerpts. A state file is mostly unused room, so an
+ * excerpt has only the start of each table, and the rest of the file is zeros.
+ */
+#ifndef RAILSCOPE_TESTS_FUZZ_EXCERPT_H
+#define RAILSCOPE_TESTS_FUZZ_EXCERPT_H
+
+#include <stddef.h>
+
+#include "state_file.h"
+
+enum { EXCERPT_SLOTS = 2, EXCERPT_WAITS = 2, EXCERPT_PATHS = 4, EXCERPT_EVENTS = 8 };
+
+/* What a file cannot say of itself. */
+enum excerpt_flag {
+	EXCERPT_LOCKED = 1 << 0,
+	EXCERPT_BEATING = 1 << 1, /* its heartbeat is now */
+	EXCERPT_CUT_SHORT = 1 << 2,
+};
+
+struct excerpt {
+	uint64_t flags;
+	struct state_header header;
+	uint8_t survey_head[offsetof(struct state_survey, waits)];
+	struct wait waits[EXCERPT_WAITS];
+	struct state_path paths[EXCERPT_PATHS];
+	struct state_event events[EXCERPT_EVENTS];
+	struct state_rail rails[EXCERPT_SLOTS];
+	struct state_rail_slot rail_slots[EXCERPT_SLOTS];
+	struct state_comm_slot comm_slots[EXCERPT_SLOTS];
+};
+
+/* X(member of an excerpt, its place in a file whose latest survey is `latest`) */
+#define EXCERPT_PARTS(X, latest) \
+	X(header, header) \
+	X(survey_head, surveys[latest]) \
+	X(waits, surveys[latest].waits) \
+	X(paths, surveys[latest].paths) \
+	X(events, events) \
+	X(rails, rails) \
+	X(rail_slots, rail_slots) \
+	X(comm_slots, comm_slots)
+
+#endif

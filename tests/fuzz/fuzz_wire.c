@@ -1,0 +1,136 @@
+/*
+ * Speaks for the peer of a live station that has work posted. Whatever it says, the station must
+ * keep within its buffers and its caller's, use libfabric rightly, and free all that it took.
+ */
+#include "plugin/core/survey.h"
+#include "tests/fuzz/frames.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/scene.h"
+#include "tests/sim/caller/host.h"
+#include "tests/sim/network.h"
+
+enum { FRAMES_MAX = 256, PAUSES_MS_MOST = 400 };
+
+static void deliver_record(const struct frame *frame)
+{
+	const struct station *station = &scene_hub(VICTIM)->station;
+	const struct peer *peer = list_first(&station->peers, struct peer, link);
+	static struct {
+		struct header header;
+		struct record record;
+		uint8_t rest[MESSAGE_BYTES_MAX];
+	} packet;
+	size_t size = MIN(frame->size, sizeof(packet.rest));
+	size_t padded = roundup(MAX(size, 1), RECORD_ALIGNMENT);
+	uint8_t *record = (uint8_t *)&packet + sizeof(packet.header);
+
+	packet.header = wire_header(MESSAGE_RECORDS, peer->id, station->self.station);
+	packet.header.rail = (uint8_t)frame->rail;
+	packet.header.sequence = peer->stream.expected;
+	packet.header.ack = peer->stream.next;
+	memcpy(memset(record, 0, padded), frame->bytes, size);
+	packet.record.size = (uint16_t)size;
+	scene_deliver(false, frame->rail, &packet, sizeof(packet.header) + padded);
+}
+
+static void play(const struct frame *frame, unsigned *paused_ms)
+{
+	unsigned number = frame->size ? frame->bytes[0] : 0;
+
+	if (frame->kind == FRAME_RECORD) {
+		deliver_record(frame);
+	} else if (frame->kind == FRAME_CLOSE) {
+		plain_close(&scene_ends[VICTIM][number % SCENE_ENDS]);
+	} else if (frame->kind != FRAME_PAUSE) {
+		scene_deliver(frame->kind == FRAME_STRIPE, frame->rail, frame->bytes,
+			      MIN(frame->size, MESSAGE_BYTES_MAX));
+	} else if ((*paused_ms += number) <= PAUSES_MS_MOST) {
+		world_pass(number * NS_PER_MS);
+	} else {
+		/* Ticks are what a run costs, so from here on the process is as if suspended. */
+		world.now += number * number * NS_PER_MS;
+	}
+	world_pass(50 * NS_PER_US);
+	scene_step(VICTIM);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct cursor input = cursor_over(data, size);
+	struct frame frame;
+	unsigned paused_ms = 0;
+
+	scene_begin(cursor_get_byte(&input));
+	for (unsigned rail = 0; rail < network.rails[VICTIM]; rail++)
+		scene_cut(rail, true);
+	hosts[PEER].context = scene_hub(PEER)->owner;
+	hosts[PEER].paused_until = NEVER;
+	for (unsigned i = 0; i < FRAMES_MAX && cursor_get_frame(&input, &frame); i++)
+		play(&frame, &paused_ms);
+
+	survey_begin();
+	survey_add(scene_hub(VICTIM)->owner, &(struct survey_place){0});
+	survey_publish();
+	hosts[PEER].finalized = true;
+	scene_end();
+	return 0;
+}
+
+static size_t mutate_frame(struct frame *frames, size_t count, unsigned seed)
+{
+	static uint8_t bytes[MESSAGE_BYTES_MAX];
+	struct frame *frame = &frames[scramble(seed) % count];
+	struct frame *other = &frames[scramble(~seed) % count], moved = *other;
+	size_t size = MIN(frame->size, sizeof(bytes));
+
+	switch (seed % 16) {
+	case 0:
+		memmove(frame, frame + 1, (size_t)(frames + --count - frame) * sizeof(*frame));
+		break;
+	case 1:
+		*other = *frame;
+		*frame = moved;
+		break;
+	case 2:
+	case 3:
+		memmove(frame + 1, frame, (size_t)(frames + count++ - frame) * sizeof(*frame));
+		*frame = moved;
+		break;
+	case 4:
+		frame->kind = (enum frame_kind)(seed / 16 % FRAME_KIND_COUNT);
+		frame->rail = seed >> 16 & 1;
+		break;
+	case 5:
+		return (size_t)(frame - frames) + 1;
+	default:
+		memcpy(bytes, frame->bytes, size);
+		/* Most fields have their places, so the size mostly stays. */
+		size = LLVMFuzzerMutate(bytes, size, seed % 4 ? MAX(size, 1) : sizeof(bytes));
+		frame->size =
+			(uint16_t)(seed % 4 ? MAX(size, MIN(frame->size, sizeof(bytes))) : size);
+		frame->bytes = bytes;
+	}
+	return count;
+}
+
+/* One frame at a time, so that the others keep their meaning. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+{
+	static struct frame frames[FRAMES_MAX + 1];
+	uint8_t *copy = memcpy(malloc(size + 1), data, size);
+	struct cursor input = cursor_over(copy, size), output = cursor_over(data, room);
+	size_t count = 0, whole = 1;
+
+	cursor_put_byte(&output, cursor_get_byte(&input));
+	while (count < FRAMES_MAX && cursor_get_frame(&input, &frames[count]))
+		count++;
+	if (!count)
+		frames[count++] = (struct frame){.bytes = copy};
+	count = mutate_frame(frames, count, seed);
+	for (size_t i = 0; i < count; i++) {
+		cursor_put_frame(&output, &frames[i]);
+		whole = output.overrun ? whole : room - output.left;
+	}
+	free(copy);
+	return whole;
+}
