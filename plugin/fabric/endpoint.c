@@ -67,26 +67,55 @@ static void close_endpoint(struct lane *lane, struct fid_ep *ep)
 	fi_close(&ep->fid);
 }
 
-/*
- * A target that had to close before the next could open, for want of descriptors or ports, may
- * hand that one its address. Writes of the old epoch would then land, so it only holds the place.
- */
-static int avoid_old_target(struct lane *lane)
+/* When there is no more room the oldest stay, since it is those that a silent peer knows. */
+static void retire(struct lane *lane, struct fid_ep *target)
 {
-	struct fid_ep *ep = lane->endpoints[ENDPOINT_TARGET].ep;
-	struct address name;
-	int error = 0;
+	unsigned place = MIN(lane->retired_count, RETIRED_MAX - 1);
 
-	if (!name_endpoint(ep, &name) && name.size == lane->old_target.size &&
-	    !memcmp(name.bytes, lane->old_target.bytes, name.size)) {
-		lane->endpoints[ENDPOINT_TARGET].ep = NULL;
-		lane_unbind_memory(lane, ENDPOINT_TARGET);
-		error = open_endpoint(lane, ENDPOINT_TARGET);
-		close_endpoint(lane, ep);
+	if (!name_endpoint(target, &lane->retired[place]))
+		lane->retired_count = place + 1;
+}
+
+static bool has_retired_address(const struct lane *lane, struct fid_ep *ep)
+{
+	struct address name;
+
+	if (!lane->retired_count || name_endpoint(ep, &name))
+		return false;
+	for (unsigned i = 0; i < lane->retired_count; i++) {
+		if (!memcmp(name.bytes, lane->retired[i].bytes, sizeof(name.bytes)))
+			return true;
 	}
-	if (!error)
-		lane->old_target.size = 0;
+	return false;
+}
+
+/*
+ * Keys hold for a whole domain, so any endpoint at an old target's address would let that epoch's
+ * writes land. One that is given such an address only holds the place while the next is opened.
+ */
+static int open_elsewhere(struct lane *lane, enum endpoint role)
+{
+	struct fid_ep **ep = &lane->endpoints[role].ep, *holders[RETIRED_MAX + 1];
+	unsigned held = 0;
+	int error;
+
+	while (!(error = open_endpoint(lane, role)) && has_retired_address(lane, *ep)) {
+		lane_unbind_memory(lane, role);
+		holders[held++] = *ep;
+		*ep = NULL;
+		if (held == COUNT_OF(holders)) {
+			error = -FI_EADDRINUSE;
+			break;
+		}
+	}
+	while (held)
+		close_endpoint(lane, holders[--held]);
 	return error;
+}
+
+void lane_forget_targets(struct lane *lane)
+{
+	lane->retired_count = 0;
 }
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
@@ -100,9 +129,7 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role)
 
 	/* `shm` names endpoints by process id and count, and a killed process keeps its names. */
 	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
-		error = open_endpoint(lane, role);
-	if (!error && role == ENDPOINT_TARGET && lane->old_target.size)
-		error = avoid_old_target(lane);
+		error = open_elsewhere(lane, role);
 	signals_resume(&mask);
 
 	lane->counters->errors += error != 0;
@@ -136,8 +163,10 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	lane->own_target = 0;
 	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
-	if (role == ENDPOINT_TARGET && lane_need_endpoint(lane, role))
-		name_endpoint(old, &lane->old_target);
+	if (role == ENDPOINT_TARGET) {
+		retire(lane, old);
+		lane_need_endpoint(lane, role);
+	}
 	close_endpoint(lane, old);
 	drain(lane);
 

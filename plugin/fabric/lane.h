@@ -118,6 +118,8 @@ unsigned lane_poll(struct lane *lane);
  * On return the old one touches no memory, and all its operations have been reported.
  */
 void lane_renew(struct lane *lane, enum endpoint role);
+/* No peer will write to an earlier target again, so new endpoints may have those addresses. */
+void lane_forget_targets(struct lane *lane);
 
 int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory);
 /* Harmless on zeroed memory. */

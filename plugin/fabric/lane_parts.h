@@ -16,6 +16,8 @@ _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct 
 /* With FI_RX_CQ_DATA, each write that lands uses up an empty receive at the target: a catcher. */
 enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE, OP_READ, OP_CATCH };
 
+enum { RETIRED_MAX = 16 };
+
 /* Registered room for one message. */
 struct buffer {
 	struct lane_op op;
@@ -46,7 +48,8 @@ struct lane {
 	struct lane_op *catcher_memory;
 	struct buffer *scrap; /* where reads end up */
 	destination own_target;
-	struct address old_target; /* while no other has taken its place */
+	struct address retired[RETIRED_MAX]; /* of old targets, which a peer may still dial */
+	unsigned retired_count;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *addresses;

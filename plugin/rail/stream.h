@@ -50,6 +50,12 @@ static inline bool stream_delivered(const struct stream *stream, uint32_t mark)
 	return !serial_before(stream->acked, mark);
 }
 
+/* The opposite, for a mark of any age: only one that is still in the stream is pending. */
+static inline bool stream_holds(const struct stream *stream, uint32_t mark)
+{
+	return mark - stream->acked - 1 < stream->next - stream->acked;
+}
+
 static inline bool stream_busy(const struct stream *stream)
 {
 	return !list_empty(&stream->packets);

@@ -53,7 +53,9 @@ static void announce_to_all(struct hub *hub, struct rail *rail)
 			rekey(partner, rail);
 		if (partner->announced)
 			announce(partner, rail);
+		partner->epoch_mark = partner->peer->stream.next;
 	}
+	hub->old_targets_known = true;
 }
 
 void fence_announce_epochs(struct hub *hub)
@@ -120,14 +122,8 @@ bool fence_writer_is_known(struct partner *partner, struct rail *rail)
 
 	if (!nic_must_know_writer(rail->spec->nic))
 		return true;
-	if (partner->writers_told >> rail->index & 1) {
-		const struct stream *stream = &partner->peer->stream;
-		uint32_t mark = partner->writers_marks[rail->index];
-
-		/* Only a mark that is still in the stream is pending, however far that has wrapped.
-		 */
-		return mark - stream->acked - 1 >= stream->next - stream->acked;
-	}
+	if (partner->writers_told >> rail->index & 1)
+		return !stream_holds(&partner->peer->stream, partner->writers_marks[rail->index]);
 	if (lane_address(rail->lane, ENDPOINT_WRITER, &address))
 		return false;
 	add_address_record(partner, RECORD_WRITER, 0, rail, &address);
@@ -159,8 +155,25 @@ void fence_reopen_missing(struct hub *hub)
 		if (hub->targets_missing >> rail->index & 1 &&
 		    !lane_address(rail->lane, ENDPOINT_TARGET, &address)) {
 			hub->targets_missing &= ~(1U << rail->index);
-			rail_renew(rail, ENDPOINT_TARGET);
+			begin_epoch(rail);
 		}
+	}
+}
+
+/* A peer that has been given up for silent is asleep. */
+void fence_forget_old_targets(struct hub *hub)
+{
+	if (!hub->old_targets_known || hub->targets_untold)
+		return;
+	list_for_each (partner, &hub->partners, struct partner, link) {
+		if (!list_empty(&partner->peer->awake) &&
+		    stream_holds(&partner->peer->stream, partner->epoch_mark))
+			return;
+	}
+	hub->old_targets_known = false;
+	for_each_rail (rail, &hub->station) {
+		if (rail->lane)
+			lane_forget_targets(rail->lane);
 	}
 }
 

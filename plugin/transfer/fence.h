@@ -15,6 +15,8 @@ void fence_announce_targets(struct partner *partner);
  * abandons one receive after another, needs one fence and not one for each.
  */
 void fence_announce_epochs(struct hub *hub);
+/* Frees the addresses of old targets for use, once every peer has heard that they are gone. */
+void fence_forget_old_targets(struct hub *hub);
 void fence_all_rails(struct hub *hub);
 bool fence_take_request(struct partner *partner, const struct record *record);
 bool fence_take_writer(struct partner *partner, const struct record *record);

@@ -109,6 +109,7 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 		hub->deadlines_at = hub->station.now + DEADLINE_INTERVAL;
 		list_for_each (partner, &hub->partners, struct partner, link)
 			deadlines_check(partner);
+		fence_forget_old_targets(hub);
 		fence_reopen_missing(hub);
 	}
 	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->flushing))

@@ -27,6 +27,7 @@ struct hub {
 	uint64_t region_count;
 	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
 	uint32_t targets_untold;	   /* a bit for each rail whose new one no peer knows yet */
+	bool old_targets_known;		   /* to a peer that has yet to acknowledge their end */
 	uint32_t targets_missing;	   /* a bit for each rail on which it would not open */
 };
 
@@ -70,6 +71,7 @@ struct partner {
 	struct list handshakes; /* those of them that are not yet connected */
 	bool lost;		/* as of the last check of deadlines */
 	bool announced;		/* it knows our present targets */
+	uint32_t epoch_mark;	/* in the stream, as of our latest epoch */
 	struct list link;
 	uint32_t writers_told; /* a bit for each rail whose present writer it has been told of, */
 	uint32_t writers_marks[DEVICE_RAILS_MAX]; /* and where in the stream */
