@@ -9,7 +9,7 @@
 #include "tests/sim/caller/host.h"
 #include "tests/sim/network.h"
 
-enum { FRAMES_MAX = 256, PAUSES_MS_MOST = 400 };
+enum { FRAMES_MAX = 256, PAUSES_MS_MOST = 400, MUTATIONS_MOST = 4 };
 
 static void deliver_record(const struct frame *frame)
 {
@@ -76,11 +76,36 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
+static unsigned sort_of(const struct frame *frame)
+{
+	size_t at = frame->kind == FRAME_RECORD ? offsetof(struct record, type)
+						: offsetof(struct header, kind);
+	bool typed = frame->kind <= FRAME_RECORD && at < frame->size;
+
+	return frame->kind << 8 | (typed ? frame->bytes[at] : 0);
+}
+
+/* Each sort is as likely as any other, or a rare record would drown among the probes. */
+static struct frame *pick_frame(struct frame *frames, size_t count, uint64_t seed)
+{
+	struct frame *best = frames;
+	uint64_t highest = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t lot = scramble(seed << 16 | sort_of(&frames[i])) << 32 |
+			       (uint32_t)scramble(seed + i);
+
+		best = lot > highest ? &frames[i] : best;
+		highest = MAX(highest, lot);
+	}
+	return best;
+}
+
 static size_t mutate_frame(struct frame *frames, size_t count, unsigned seed)
 {
 	static uint8_t bytes[MESSAGE_BYTES_MAX];
-	struct frame *frame = &frames[scramble(seed) % count];
-	struct frame *other = &frames[scramble(~seed) % count], moved = *other;
+	struct frame *frame = pick_frame(frames, count, seed);
+	struct frame *other = pick_frame(frames, count, ~seed), moved = *other;
 	size_t size = MIN(frame->size, sizeof(bytes));
 
 	switch (seed % 16) {
@@ -114,7 +139,7 @@ static size_t mutate_frame(struct frame *frames, size_t count, unsigned seed)
 }
 
 /* One frame at a time, so that the others keep their meaning. */
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+static size_t mutate_once(uint8_t *data, size_t size, size_t room, unsigned seed)
 {
 	static struct frame frames[FRAMES_MAX + 1];
 	uint8_t *copy = memcpy(malloc(size + 1), data, size);
@@ -133,4 +158,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 	}
 	free(copy);
 	return whole;
+}
+
+/* A run takes milliseconds, so each is given several things to try. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+{
+	for (unsigned i = 0; i <= seed % MUTATIONS_MOST; i++)
+		size = mutate_once(data, size, room, (unsigned)scramble((uint64_t)seed + i));
+	return size;
 }

@@ -19,7 +19,7 @@
 #include "tests/support/suite.h"
 
 /* A place's first request is often the only one, and its second meets what the first has set up. */
-enum { VISITS = 2, MESSAGES = 5, PATIENCE_S = 120, OLD_STATE_FILES = 40, PLACES_LEAST = 20 };
+enum { VISITS = 2, MESSAGES = 5, PATIENCE_S = 40, OLD_STATE_FILES = 40, PLACES_LEAST = 20 };
 
 static const struct stream_shape shape = {
 	{100, 150 * KIB, 0, 4 * KIB, 5000}, .size_count = MESSAGES, .room = 150 * KIB, .window = 4};
