@@ -198,13 +198,19 @@ static bool step(struct end *end)
 	return moved || error;
 }
 
+/* Paths are then dialled afresh, and a kill before the first answer looks like a dead rail. */
+static bool was_paused(const struct end *end)
+{
+	return end->host->paused_until || end->other->host->paused_until;
+}
+
 /* A peer that has gone may have had no way to say so, and then only the deadline ends the wait. */
 static int64_t longest_standstill(const struct end *end)
 {
 	const struct host *other = end->other->host;
 
 	if (other->killed && scenario.tcp && end->conn && !end->host->doomed &&
-	    !faults_harmed_rails())
+	    !faults_harmed_rails() && !was_paused(end))
 		return KILL_NOTICED_WITHIN;
 	if (end->host->doomed || other->doomed || (end->other->quit && other->finalized))
 		return STANDSTILL_LONGEST + PLUGIN_TIMEOUT;
