@@ -129,7 +129,8 @@ def test_the_json_of_check(shell, network):
 
 BENCHMARKS = {
     "bench": "--sizes 8 --iterations 20 --runs 1 --cpus any --versus bare",
-    "bench scale": "--connections 8 --peers 2 --busy 2 --time 50ms --runs 1 --rails lo",
+    "bench scale": "--only test,connect,pattern,idle --connections 8 --peers 2 --busy 2 "
+    "--time 50ms --runs 1 --rails lo",
     "bench failover": "--speeds 40,40 --size 64K --warm-up 100ms --before 200ms --outage 200ms "
     "--after 200ms",
 }
