@@ -28,6 +28,7 @@ struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t c
 	hub->counters = counters;
 	hub->gpu = device_gpu_abilities(device);
 	list_init(&hub->hungry);
+	list_init(&hub->refused);
 	list_init(&hub->flushing);
 	list_init(&hub->conn_list);
 	list_init(&hub->partners);
@@ -72,6 +73,7 @@ struct partner *partner_of(struct peer *peer)
 	list_init(&partner->ready);
 	list_init(&partner->flight);
 	list_init(&partner->hungry);
+	list_init(&partner->refused);
 	list_init(&partner->conns);
 	list_init(&partner->handshakes);
 	list_append(&partner->hub->partners, &partner->link);
@@ -80,6 +82,8 @@ struct partner *partner_of(struct peer *peer)
 
 void hub_post(struct hub *hub)
 {
+	if (!list_empty(&hub->refused))
+		stripes_retry(hub);
 	do {
 		station_settle(&hub->station);
 		list_for_each (partner, &hub->hungry, struct partner, hungry)
@@ -112,7 +116,8 @@ unsigned hub_poll(struct hub *hub, bool all_rails)
 		fence_forget_old_targets(hub);
 		fence_reopen_missing(hub);
 	}
-	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->flushing))
+	if (hub->station.renewals_due || !list_empty(&hub->hungry) || !list_empty(&hub->refused) ||
+	    !list_empty(&hub->flushing))
 		hub_post(hub);
 	if (hub->targets_untold)
 		fence_announce_epochs(hub);

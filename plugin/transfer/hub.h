@@ -14,6 +14,7 @@ struct hub {
 	struct comm_counters *counters;
 	atomic_bool attended; /* the caller has polled since the timer last looked */
 	struct list hungry;   /* partners with stripes to post */
+	struct list refused;  /* those whose posts the provider would not take, in turn */
 	struct list flushing;
 	int64_t deadlines_at;
 	int64_t resumed_at;	  /* after this process was itself suspended */
@@ -65,6 +66,7 @@ struct partner {
 	uint64_t backlog;    /* the bytes of all three */
 	int64_t progress_at; /* when the backlog began, or a stripe last landed */
 	struct list hungry;
+	struct list refused;
 	struct receipts receipts;
 
 	struct list conns;

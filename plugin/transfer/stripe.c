@@ -8,6 +8,7 @@
 
 /* A fence costs the target's other peers their connections too, so each try is given longer. */
 enum { DIAL_DOUBLINGS_MAX = 3 };
+enum { RETRIES_PER_CALL = 16 };
 
 static void trace_stripe(const struct stripe *stripe, enum request_stage stage)
 {
@@ -147,9 +148,20 @@ void stripes_post(struct partner *partner)
 			break;
 		refusals += !post_stripe(stripe, path);
 	}
-	/* One that stays keeps its place: at the list's end, this flush would meet it again. */
-	if (!has_work(partner) || !(retry || refusals || list_empty(&partner->ready)))
-		list_remove(&partner->hungry);
+	list_remove(&partner->hungry);
+	if (has_work(partner) && (retry || refusals || list_empty(&partner->ready)))
+		list_join(&partner->hub->refused, &partner->refused);
+}
+
+/* A thousand peers may be dialled at once, and no call may take long because of them. */
+void stripes_retry(struct hub *hub)
+{
+	for (unsigned i = 0; i < RETRIES_PER_CALL && !list_empty(&hub->refused); i++) {
+		struct partner *partner = owner_of(hub->refused.next, struct partner, refused);
+
+		list_remove(&partner->refused);
+		stripes_want_post(partner);
+	}
 }
 
 static void leave_flight(struct stripe *stripe, bool delivered)

@@ -27,6 +27,8 @@ void stripes_queue(struct request *request);
 /* Has stripes_post() called at the next flush. */
 void stripes_want_post(struct partner *partner);
 void stripes_post(struct partner *partner);
+/* Has it called again for the next few partners whose posts were refused. */
+void stripes_retry(struct hub *hub);
 void stripes_cancel(struct conn *conn);
 
 void stripe_written(struct lane_op *op, bool ok);
