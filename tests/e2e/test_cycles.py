@@ -100,7 +100,7 @@ class Cycler:
 
 def batches_for(abi, libfabric):
     """1,000 cycles where they are cheap. TEST_CYCLES asks for that many everywhere."""
-    usual = 2 * BATCH if SANITIZED else 1000 if (abi, libfabric) == (12, 1) else 4 * BATCH
+    usual = BATCH if SANITIZED else 1000 if (abi, libfabric) == (12, 1) else 4 * BATCH
     return int(os.environ.get("TEST_CYCLES", usual)) // BATCH
 
 

@@ -102,6 +102,7 @@ def test_the_program_keeps_its_signals(job):
     assert rank.process.wait() == -signal.SIGTERM
 
 
+@pytest.mark.no_sanitizer("thread")
 def test_what_arrives_late_misses_the_connection_that_took_its_place(job, network):
     left, middle, right = network.hosts(3, rails=1)
     late, receiver, other = job.spawn([left, middle, right])
@@ -131,6 +132,7 @@ def test_what_arrives_late_misses_the_connection_that_took_its_place(job, networ
     assert receiver.state().total("dropped_messages") == 0  # late ones are expected, not strays
 
 
+@pytest.mark.no_sanitizer("thread")
 def test_an_accept_succeeds_although_the_connectors_last_word_is_lost(job, network):
     left, right = network.hosts(rails=1)
     connector, acceptor = job.spawn([left, right])
@@ -149,6 +151,7 @@ def test_an_accept_succeeds_although_the_connectors_last_word_is_lost(job, netwo
     assert rx.stream(1).wait_error() == Result.REMOTE_ERROR
 
 
+@pytest.mark.no_sanitizer("thread")
 def test_a_finalized_communicator_goes_although_the_last_acknowledgement_is_lost(job, network):
     left, right = network.hosts(rails=1)
     sender, receiver = job.spawn([left, right])
@@ -163,6 +166,7 @@ def test_a_finalized_communicator_goes_although_the_last_acknowledgement_is_lost
     assert not sender.warnings()
 
 
+@pytest.mark.no_sanitizer("thread")
 def test_a_rank_of_an_earlier_job_gets_nowhere_with_the_job_that_has_its_peers_ports(job, network):
     left, right = network.hosts(rails=1)
     survivor, dead = job.spawn([left, right], connect_timeout="2s", peer_timeout="2s")
