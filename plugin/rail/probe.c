@@ -34,6 +34,32 @@ static void report(struct path *path, enum probe_result result)
 	observe_event(&event, routine);
 }
 
+/*
+ * A peer that has never been reached may only be swamped, as a large job starts, and each dial adds
+ * to that. So its direct paths take turns at scouting, and the rest wait on their first dial.
+ */
+static bool has_turn_to_scout(const struct path *path)
+{
+	unsigned direct = 0, place = 0;
+
+	if (path->peer->answered)
+		return true;
+	for_each_path (other, path->peer) {
+		direct += other->route.kind == ROUTE_DIRECT;
+		place += other->route.kind == ROUTE_DIRECT && other < path;
+	}
+	return !direct ||
+	       (path->route.kind == ROUTE_DIRECT && path->failures / 2 % direct == place);
+}
+
+/* A scout's dial is cut off with its attempt, so on a swamped host only a lasting one ends. */
+static enum probe_step step_after_failure(const struct path *path)
+{
+	bool scouts = path->was_used || (path->step != STEP_SCOUT && has_turn_to_scout(path));
+
+	return scouts ? STEP_SCOUT : STEP_GREET;
+}
+
 static void fail_attempt(struct path *path, enum probe_result result)
 {
 	report(path, result);
@@ -41,9 +67,7 @@ static void fail_attempt(struct path *path, enum probe_result result)
 	if (path->attempt.step != path->step)
 		return;
 	path->result = result;
-	/* A scout's dial is cut off with its attempt, so on a swamped host only a lasting one ends.
-	 */
-	path->step = path->step == STEP_SCOUT && !path->was_used ? STEP_GREET : STEP_SCOUT;
+	path->step = step_after_failure(path);
 	path->passed = path->passed && path_in_use(path);
 	health_note_failure(path);
 }

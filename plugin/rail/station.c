@@ -11,7 +11,7 @@
 #define UPKEEP_INTERVAL (2 * NS_PER_MS)
 /* The timer polls an idle station more often than this. */
 #define LAG_USUAL   (25 * NS_PER_MS)
-#define LAG_LONGEST (16 * LAG_USUAL)
+#define LAG_LONGEST (64 * LAG_USUAL)
 #define SCOUT_KEPT  (60 * NS_PER_S)
 
 /* An idle read costs a system call on TCP, so of the cold rails one is read every so many polls. */
@@ -175,7 +175,7 @@ static void upkeep(struct station *station)
 {
 	int64_t gap = station->upkept_at ? station->now - station->upkept_at : 0;
 
-	station->lag = MAX(MIN(gap, LAG_LONGEST), station->lag - station->lag / 16);
+	station->lag = MAX(MIN(gap, LAG_LONGEST), station->lag - station->lag / 32);
 	station->upkept_at = station->now;
 	station->upkeep_at = station->now + UPKEEP_INTERVAL;
 	streams_release_acks(station);
@@ -220,7 +220,8 @@ void rail_renew(struct rail *rail, enum endpoint role)
 
 void rail_refresh(struct rail *rail, enum endpoint role, int64_t age)
 {
-	if (rail->used_since[role] && rail->station->now - rail->used_since[role] > age)
+	if (rail->used_since[role] &&
+	    rail->station->now - rail->used_since[role] > station_patience(rail->station, age))
 		rail_renew(rail, role);
 }
 

@@ -132,7 +132,7 @@ int64_t station_patience(const struct station *station, int64_t usual);
 
 /* Marks an endpoint for the next station_settle(). */
 void rail_renew(struct rail *rail, enum endpoint role);
-/* The same, if it has been sending for longer than `age`. */
+/* The same, if it has been sending for longer than the station's patience with `age`. */
 void rail_refresh(struct rail *rail, enum endpoint role, int64_t age);
 bool rail_send(struct rail *rail, enum endpoint role, destination to, struct header *message,
 	       size_t size);
