@@ -105,6 +105,27 @@ static struct outlook look_over(const struct peer *peer)
 	return outlook;
 }
 
+static bool has_direct_like_pair(const struct peer *peer, unsigned rail)
+{
+	return rail < peer->rail_count && rail < peer->station->rail_count &&
+	       peer_path(peer, rail, rail)->route.kind == ROUTE_DIRECT;
+}
+
+/*
+ * Where all rails reach all, most dials are for pairs that will not be used. They follow the like
+ * pairs, so that a rank with many peers has a path to each before it has all paths to any.
+ */
+static int64_t first_try_due(const struct path *path)
+{
+	const struct peer *peer = path->peer;
+
+	if (path->remote == path->rail->index || !has_direct_like_pair(peer, path->remote) ||
+	    !has_direct_like_pair(peer, path->rail->index))
+		return 0;
+	return peer->woke_at + station_patience(peer->station, DETOUR_DELAY) -
+	       (peer->answered ? DETOUR_DELAY : 0);
+}
+
 /*
  * With a subnet for each rail, most pairs have no route or take a detour, and that is as it should
  * be. They are tried, and so reported, only for a rail that has nothing better.
@@ -121,8 +142,10 @@ static int64_t candidate_due(const struct path *path, const struct outlook *outl
 		return NEVER;
 	if (outlook->desperate)
 		due = MIN(due, path->attempt.began + watch_interval(peer->station));
+	if (path->route.kind == ROUTE_DIRECT && untried)
+		return MAX(due, first_try_due(path));
 	if (path->route.kind == ROUTE_DIRECT)
-		return untried || needed || outlook->desperate ? due : NEVER;
+		return needed || outlook->desperate ? due : NEVER;
 	if (outlook->desperate || !(outlook->locals_routed >> path->rail->index & 1))
 		return MAX(due, peer->woke_at + DETOUR_DELAY);
 	/* Its route may have gone with a link that has since come back. */

@@ -3,14 +3,14 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "order.h"
+
 /* Long enough for one that has probed us to go on and ask for a connection. */
 #define WANTED_FOR (2 * NS_PER_S)
 
 static int compare_ids(const void *left, const void *right)
 {
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
+	return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 struct peer *peer_find(struct station *station, uint64_t id)

@@ -1,7 +1,7 @@
 # The tests over IP once more, with the same binaries on conda-forge's libfabric 2.6.
 LIBFABRIC2 := $(abspath $(BUILD))/libfabric2
 LIBFABRIC2_TESTS := $(addprefix tests/e2e/,on_libfabric2.py test_probes.py test_deadlines.py test_failover.py \
-	test_host.py test_cycles.py)
+	test_limits.py test_host.py test_cycles.py)
 
 .PHONY: test-libfabric2 test-libfabric2-run
 
