@@ -2,17 +2,19 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "plugin/base/numbers.h"
 #include "plugin/base/parse.h"
 
-enum { NEAR = 8 };
+enum { NEAR = 8, POLL_BATCH = 256 };
 
 int descriptors_next(void)
 {
@@ -62,27 +64,60 @@ int descriptors_search_near(int guess, descriptor_visitor *visit, void *argument
 	return descriptors_search(visit, argument);
 }
 
-int descriptors_search_polled(int poller, descriptor_visitor *visit, void *argument)
+int descriptors_search_hung_up(descriptor_visitor *visit, void *argument)
 {
-	static const char label[] = "tfd:";
+	struct pollfd batch[POLL_BATCH];
+
+	for (int first = 0, closed = 0; closed < POLL_BATCH; first += POLL_BATCH) {
+		for (int i = 0; i < POLL_BATCH; i++)
+			batch[i] = (struct pollfd){first + i, .events = POLLRDHUP};
+		if (poll(batch, POLL_BATCH, 0) < 0)
+			return -1;
+		closed = 0;
+		for (const struct pollfd *one = batch; one < batch + POLL_BATCH; one++) {
+			closed += one->revents == POLLNVAL;
+			if (one->revents & POLLRDHUP && visit(one->fd, argument))
+				return one->fd;
+		}
+	}
+	return -1;
+}
+
+/* "tfd:  9 events: 19 data: 5581  pos:0 ino:2a4f sdev:9" */
+static bool read_member(const char *line, struct member *member)
+{
+	static const char fd_label[] = "tfd:", inode_label[] = " ino:";
+	const char *inode = strstr(line, inode_label);
+
+	if (strncmp(line, fd_label, strlen(fd_label)) != 0 || !inode)
+		return false;
+	member->fd = (int)strtol(line + strlen(fd_label), NULL, 10);
+	member->inode = strtoul(inode + strlen(inode_label), NULL, 16);
+	return member->inode != 0;
+}
+
+bool descriptors_search_members(int poller, bool (*visit)(struct member member, void *argument),
+				void *argument)
+{
+	struct member member;
 	char line[256];
-	int found = -1;
+	bool found = false;
 
 	snprintf(line, sizeof(line), "/proc/self/fdinfo/%d", poller);
 
 	FILE *info = fopen(line, "re");
 
 	if (!info)
-		return -1;
-	while (found < 0 && fgets(line, sizeof(line), info)) {
-		if (strncmp(line, label, strlen(label)) != 0)
-			continue;
-
-		int fd = (int)strtol(line + strlen(label), NULL, 10);
-
-		if (visit(fd, argument))
-			found = fd;
-	}
+		return false;
+	while (!found && fgets(line, sizeof(line), info))
+		found = read_member(line, &member) && visit(member, argument);
 	fclose(info);
 	return found;
+}
+
+ino_t descriptor_socket_inode(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }

@@ -19,41 +19,9 @@ enum { SOCKETS_PER_DRIVE = 64 };
 static pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list lanes = {&lanes, &lanes};
 
-/* Descriptors that may be closed and reused before they are looked at again. */
-struct notes {
-	size_t count;
-	struct note {
-		int fd;
-		uint64_t cookie;
-	} * all;
-};
-
-/* A number that no other socket has ever had; 0 if this is no socket. */
-static uint64_t cookie_of(int fd)
+static bool is_still_open(struct member member)
 {
-	uint64_t cookie = 0;
-
-	getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof(cookie)});
-	return cookie;
-}
-
-static bool take_note(int fd, void *argument)
-{
-	struct notes *notes = argument;
-	bool full = (notes->count & (notes->count - 1)) == 0;
-	struct note *all =
-		full ? realloc(notes->all, MAX(2 * notes->count, 1) * sizeof(*all)) : notes->all;
-
-	if (all) {
-		notes->all = all;
-		all[notes->count++] = (struct note){fd, cookie_of(fd)};
-	}
-	return false;
-}
-
-static bool is_still_open(const struct note *note)
-{
-	return note->cookie && cookie_of(note->fd) == note->cookie;
+	return descriptor_socket_inode(member.fd) == member.inode;
 }
 
 static int option_of(int fd, int name)
@@ -80,31 +48,42 @@ static bool listens_at(int fd, void *local)
 	return is_bound_to(fd, local) && option_of(fd, SO_ACCEPTCONN);
 }
 
-static bool is_the_one(int fd, void *wanted)
+static bool is_the_one(struct member member, void *argument)
 {
-	return fd == *(int *)wanted;
+	const struct member *wanted = argument;
+
+	return member.fd == wanted->fd && member.inode == wanted->inode;
 }
 
 static bool watches(int poller, void *wanted)
 {
-	return !cookie_of(poller) && descriptors_search_polled(poller, is_the_one, wanted) >= 0;
+	return !option_of(poller, SO_TYPE) &&
+	       descriptors_search_members(poller, is_the_one, wanted);
 }
 
-static bool seal(int fd, void *unused)
+static void seal(int fd)
+{
+	fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+static bool seal_member(struct member member, void *unused)
 {
 	(void)unused;
-	fcntl(fd, F_SETFD, FD_CLOEXEC);
+	if (is_still_open(member))
+		seal(member.fd);
 	return false;
 }
 
 static void find_poller(struct sockets *sockets, int listener)
 {
+	struct member wanted = {listener, descriptor_socket_inode(listener)};
+
 	sockets->sought = true;
-	sockets->poller = descriptors_search_near(listener, watches, &listener);
+	sockets->poller = descriptors_search_near(listener, watches, &wanted);
 	sockets->found = sockets->poller >= 0;
 	if (!sockets->found)
 		return;
-	seal(sockets->poller, NULL);
+	seal(sockets->poller);
 	pthread_mutex_lock(&lanes_lock);
 	list_append(&lanes, &sockets->link);
 	pthread_mutex_unlock(&lanes_lock);
@@ -120,7 +99,7 @@ void sockets_guard(struct sockets *sockets, const struct address *local, int gue
 
 	if (listener < 0)
 		return;
-	seal(listener, NULL);
+	seal(listener);
 	setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof(moment));
 	setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &longest, sizeof(longest));
 	if (!sockets->sought)
@@ -129,43 +108,48 @@ void sockets_guard(struct sockets *sockets, const struct address *local, int gue
 
 struct shutting {
 	const struct address *local;
+	int poller;
 	size_t count;
-	struct notes half_accepted;
 };
 
 static bool shut_if_bound(int fd, void *argument)
 {
 	struct shutting *shutting = argument;
 
-	if (!is_bound_to(fd, shutting->local))
-		return false;
-	if (!(fcntl(fd, F_GETFL) & O_NONBLOCK))
-		take_note(fd, &shutting->half_accepted);
-	shutdown(fd, SHUT_RDWR);
-	shutting->count++;
+	if (is_bound_to(fd, shutting->local)) {
+		shutdown(fd, SHUT_RDWR);
+		shutting->count++;
+	}
 	return false;
 }
 
-/* 1.17 takes the end of such a socket for "try again" if errno says so, and never comes back. */
-static void close_forgotten(int poller, const struct notes *half_accepted)
+static bool shut_member(struct member member, void *shutting)
 {
-	for (size_t i = 0; i < half_accepted->count; i++) {
-		int fd = half_accepted->all[i].fd;
+	return shut_if_bound(member.fd, shutting);
+}
 
-		if (!is_still_open(&half_accepted->all[i]) || fcntl(fd, F_GETFL) & O_NONBLOCK)
-			continue;
-		epoll_ctl(poller, EPOLL_CTL_DEL, fd, NULL);
+/*
+ * 1.17 takes the end of a half-accepted socket for "try again" if errno happens to say so, and
+ * never comes back to it. Every socket that the provider has taken up is non-blocking.
+ */
+static bool close_if_forgotten(int fd, void *argument)
+{
+	const struct shutting *shutting = argument;
+
+	if (is_bound_to(fd, shutting->local) && !(fcntl(fd, F_GETFL) & O_NONBLOCK)) {
+		epoll_ctl(shutting->poller, EPOLL_CTL_DEL, fd, NULL);
 		close(fd);
 	}
+	return false;
 }
 
 void sockets_release(const struct sockets *sockets, const struct address *local,
 		     void (*drive)(void *argument), void *argument)
 {
-	struct shutting shutting = {.local = local};
+	struct shutting shutting = {local, .poller = sockets->poller};
 
 	if (sockets->found)
-		descriptors_search_polled(sockets->poller, shut_if_bound, &shutting);
+		descriptors_search_members(sockets->poller, shut_member, &shutting);
 	/* Reading the poller's members takes a descriptor, and there may be none left. */
 	if (!shutting.count)
 		descriptors_search(shut_if_bound, &shutting);
@@ -174,14 +158,13 @@ void sockets_release(const struct sockets *sockets, const struct address *local,
 		drive(argument);
 	}
 	if (sockets->found)
-		close_forgotten(sockets->poller, &shutting.half_accepted);
-	free(shutting.half_accepted.all);
+		descriptors_search_hung_up(close_if_forgotten, &shutting);
 }
 
 void sockets_seal(const struct sockets *sockets)
 {
 	if (sockets->found)
-		descriptors_search_polled(sockets->poller, seal, NULL);
+		descriptors_search_members(sockets->poller, seal_member, NULL);
 }
 
 void sockets_forget(struct sockets *sockets)
@@ -195,19 +178,37 @@ void sockets_forget(struct sockets *sockets)
 }
 
 /* Noted by the parent, because the child shares its pollers, and would see what it does next. */
-static struct notes inherited;
+static struct members {
+	size_t count;
+	struct member *all;
+} inherited;
+
+static bool take_note(struct member member, void *unused)
+{
+	bool full = (inherited.count & (inherited.count - 1)) == 0;
+	struct member *all =
+		full ? realloc(inherited.all, MAX(2 * inherited.count, 1) * sizeof(*all))
+		     : inherited.all;
+
+	(void)unused;
+	if (all) {
+		inherited.all = all;
+		all[inherited.count++] = member;
+	}
+	return false;
+}
 
 void sockets_before_fork(void)
 {
 	pthread_mutex_lock(&lanes_lock);
 	list_for_each (sockets, &lanes, struct sockets, link)
-		descriptors_search_polled(sockets->poller, take_note, &inherited);
+		descriptors_search_members(sockets->poller, take_note, NULL);
 }
 
 static void close_inherited(void)
 {
 	for (size_t i = 0; i < inherited.count; i++) {
-		if (is_still_open(&inherited.all[i]))
+		if (is_still_open(inherited.all[i]))
 			close(inherited.all[i].fd);
 	}
 	list_for_each (sockets, &lanes, struct sockets, link)
@@ -221,6 +222,6 @@ void sockets_after_fork(bool in_child)
 		close_inherited();
 	else
 		free(inherited.all);
-	inherited = (struct notes){0};
+	inherited = (struct members){0};
 	pthread_mutex_unlock(&lanes_lock);
 }

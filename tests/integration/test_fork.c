@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "tests/integration/children.h"
@@ -103,6 +104,71 @@ TEST(the_plugins_sockets_become_close_on_exec)
 	ck_assert(survives_exec(own));
 	link_close(&link);
 	comm_close(&receiver);
+}
+
+static bool is_kept_by_a_child(int fd)
+{
+	pid_t child = child_fork();
+
+	if (!child)
+		_exit(survives_exec(fd));
+	return child_wait(child) == 1;
+}
+
+/*
+ * The plugin finds its sockets in what an epoll descriptor lists. That is by number, and the
+ * number may have gone to something else, at any moment in a busy program.
+ */
+static bool add_member(int poller, int member)
+{
+	return !epoll_ctl(poller, EPOLL_CTL_ADD, member, &(struct epoll_event){0});
+}
+
+TEST(a_child_keeps_a_socket_that_has_taken_the_number_of_one_of_the_plugins)
+{
+	int quiet[2], pollers = 0;
+
+	use_fabric(ONE_RAIL);
+	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, quiet));
+
+	int number = dup(quiet[0]), own = socket(AF_INET, SOCK_STREAM, 0);
+	struct link link = pair_open(0);
+
+	for (int fd = own + 1; fd < own + 64; fd++)
+		pollers += add_member(fd, number);
+	ck_assert_int_ge(pollers, 2);
+	ck_assert_int_eq(dup2(own, number), number);
+	ck_assert(is_kept_by_a_child(number));
+	move_one(&link, MiB);
+	pair_close(&link);
+}
+
+/* It stands at each of the numbers among which the plugin's own come to lie. */
+TEST(the_programs_poller_is_not_taken_for_the_plugins)
+{
+	enum { NUMBERS = 16 };
+	int quiet[2], numbers[NUMBERS];
+
+	use_fabric(ONE_RAIL);
+	ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, quiet));
+
+	struct client keeper = comm_open(0);
+	int poller = epoll_create1(0);
+
+	for (int i = 0; i < NUMBERS; i++)
+		ck_assert(add_member(poller, numbers[i] = dup(quiet[0])));
+	for (int i = 0; i < NUMBERS; i++)
+		close(numbers[i]);
+	for (int i = 0; i < NUMBERS; i++) {
+		struct client comm = comm_open(0);
+
+		ck_assert_int_eq(fcntl(poller, F_DUPFD, numbers[i]), numbers[i]);
+		listener_open(&comm, 0);
+		ck_assert(is_kept_by_a_child(numbers[i]));
+		comm_close(&comm);
+		close(numbers[i]);
+	}
+	comm_close(&keeper);
 }
 
 /* ThreadSanitizer allows no new thread in the child of a process that has several. */
