@@ -69,6 +69,20 @@ void audit_paths(const struct host *host, const struct host *other)
 	}
 }
 
+void audit_target(unsigned host, unsigned rail, uint64_t *seen)
+{
+	const struct comm *comm = hosts[host].context;
+
+	if (!comm || hosts[host].finalized)
+		return;
+
+	uint64_t epoch = UINT64_C(1) << 32 | comm->hubs[host]->epochs[rail];
+
+	require(!*seen || *seen == epoch, INVARIANT_LATE_WRITE,
+		"the target of h%ur%u has outlasted its epoch", host, rail);
+	*seen = epoch;
+}
+
 static void require_within(const struct host *host, const char *counter, uint64_t value,
 			   struct bounds bounds)
 {

@@ -5,6 +5,7 @@
  */
 #include <stdio.h>
 
+#include "tests/sim/audit.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/provider/parts.h"
@@ -158,6 +159,8 @@ static void land_part(struct flow *flow, struct transfer *write, struct endpoint
 {
 	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
 
+	if (target)
+		audit_target(flow->to.adapter->host, flow->to.adapter->rail, &target->epoch_seen);
 	write->carried += part;
 	TELL_FLOW(flow, "lands %s", transfer_text(write));
 	if (part) {

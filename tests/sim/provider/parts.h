@@ -90,6 +90,7 @@ struct endpoint {
 	struct list flows;
 	struct list callers; /* the flows that lead to it */
 	unsigned flows_seen; /* in either list, ever */
+	uint64_t epoch_seen; /* for audit_target() */
 	unsigned bound_regions;
 	uint32_t traffic_class;
 	bool enabled;
