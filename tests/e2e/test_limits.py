@@ -145,23 +145,24 @@ def test_no_port_to_dial_from_or_to_open_a_rail_on(job, network):
     stream.finish()
 
 
-def test_a_fence_does_not_reopen_on_its_old_port_though_no_other_is_free(job, network):
-    """A sender that has yet to hear of the fence would write to it."""
+def test_a_fence_keeps_off_its_old_port_until_the_sender_has_heard(job, network):
+    """Until then the sender would write to it. No other port is free."""
     here, there = network.hosts(rails=1)
     short, sender = job.spawn([here, there])
     short.listen()
     before = listening_ports(here)
     kept, spare = link(sender, short), link(sender, short)
     (target,) = listening_ports(here) - before
+    sender.suspend()
     with only_port(here, target) as explanation:
         abandon_a_receive(spare)
-        kept.transfer(10, EAGER)
-        kept.stream(1, WRITTEN)
         errors = short.state().total("errors")
         until(lambda: short.state().total("errors") > errors + 5, "further tries to reopen")
-        assert kept.rx.status().done == 10
+        assert target not in listening_ports(here)
         wait_warning(short, explanation)
-    kept.finish()
+        sender.resume()
+        until(lambda: target in listening_ports(here), "the target to reopen")
+    kept.transfer(1, WRITTEN)
 
 
 def test_the_providers_own_range_of_ports_is_named(job, network):
