@@ -9,11 +9,11 @@
 
 #include "order.h"
 
-static int newest_first(const void *a, const void *b)
+static int by_owner_newest_first(const void *a, const void *b)
 {
 	const struct expired *x = a, *y = b;
 
-	return ORDER(y->ended, x->ended);
+	return ORDER(x->owner, y->owner) ?: ORDER(y->ended, x->ended);
 }
 
 static void remove_file(struct janitor *janitor, const char *state_dir, uint64_t process)
@@ -41,9 +41,13 @@ void janitor_sweep(struct janitor *janitor, const struct model *model)
 	if (!files)
 		return;
 	memcpy(files, model->expired, count * sizeof(*files));
-	qsort(files, count, sizeof(*files), newest_first);
-	for (size_t i = 0; i < count; i++)
-		if (i >= EXPIRED_FILES_MAX || llabs(model->time - files[i].ended) > janitor->keep)
+	qsort(files, count, sizeof(*files), by_owner_newest_first);
+	for (size_t i = 0, newest = 0; i < count; i++) {
+		if (files[i].owner != files[newest].owner)
+			newest = i;
+		if (i - newest >= USER_EXPIRED_FILES_MAX ||
+		    llabs(model->time - files[i].ended) > janitor->keep)
 			remove_file(janitor, model->state_dir, files[i].process);
+	}
 	free(files);
 }

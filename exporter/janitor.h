@@ -4,8 +4,11 @@
 
 #include "exporter/model.h"
 
-/* A state directory is memory, and a job that restarts in a loop would fill it within the hour. */
-enum { EXPIRED_FILES_MAX = 64 };
+/*
+ * A state directory is memory, and a job that restarts in a loop would fill it within the hour. The
+ * limit is for each user, so that such a job does not push out the evidence of another's hang.
+ */
+enum { USER_EXPIRED_FILES_MAX = 64 };
 
 struct janitor {
 	int64_t keep; /* for how long after its process has ended */

@@ -160,7 +160,8 @@ static void found(void *context, const char *name, const struct state_snapshot *
 	if (llabs(snapshot->read_at - ended) <= look->grace)
 		add_process(look, snapshot, ended);
 	else if (MAKE_ROOM(look, model->expired, model->expired_count))
-		model->expired[model->expired_count++] = (struct expired){id, ended};
+		model->expired[model->expired_count++] =
+			(struct expired){id, ended, snapshot->owner};
 }
 
 static void skipped(void *context, const char *name, enum skip_reason reason)

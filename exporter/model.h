@@ -18,6 +18,7 @@ enum { USER_FILES_MAX = 1024, USER_PROCESSES_MAX = 128, USER_RAILS_AND_COMMS_MAX
 struct expired {
 	uint64_t process;
 	int64_t ended;
+	uid_t owner;
 };
 
 struct model {

@@ -202,10 +202,15 @@ def test_files_outlive_the_grace_period_but_not_forever(forge, serve):
     assert scrape.total("exporter_files_removed_total") == 2
 
 
-def test_a_restart_loop_keeps_only_the_newest_files(job, forge, serve):
+def test_a_restart_loop_keeps_only_its_users_newest_files(job, forge, serve):
     files = [forge(exited=time.time_ns() - (600 + i) * SECOND).release().path for i in range(70)]
+    # Only root can give files away.
+    of_others = {files[3]: 60001, files[68]: 60001, files[69]: 60002} if os.geteuid() == 0 else {}
+    for file, owner in of_others.items():
+        os.chown(file, owner, -1)
+    own = [file for file in files if file not in of_others]
     serve().scrape()
-    assert set(job.state_dir.iterdir()) == set(files[:64])
+    assert set(job.state_dir.iterdir()) == {*own[:64], *of_others}
 
 
 def test_the_grace_period_of_a_kill_starts_when_it_is_noticed(forge, serve):
