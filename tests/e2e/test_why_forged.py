@@ -39,6 +39,15 @@ def test_a_circle_beyond_a_broken_pair_is_followed_once(process, tmp_path):
     assert ranks_of(finding.holds_up) == [1, 2] and len(finding.chain) == 2
 
 
+def test_a_job_is_found_by_an_id_that_its_files_cut_short(process, tmp_path):
+    job_id = "a-long-name-" * 6
+    process(0, "a", stuck_wait(1, 30, "b", **CUT_OFF), job_id=job_id[:63])
+    process(2, "a", stuck_wait(3, 30, "c", **CUT_OFF), job_id=job_id[:62])
+
+    [finding] = why(tmp_path, "--job", job_id).findings
+    assert ranks_of(finding.holds_up) == [0]
+
+
 def test_the_peers_of_an_earlier_run_are_no_suspects(process, tmp_path):
     long_ago = time.time_ns() - 3600 * SECOND
     ended = {"started": long_ago, "heartbeat": long_ago, "exited": long_ago}

@@ -238,6 +238,12 @@ static void choose_unseen_peers(GPtrArray *chosen)
 	g_hash_table_destroy(added);
 }
 
+/* The plugin keeps only the start of a long id, and the user gives all of it. */
+static bool is_of_job(const struct process *process, const char *job_id)
+{
+	return !strncmp(process->job_id, job_id, sizeof(process->job_id) - 1);
+}
+
 /* State files outlive their jobs, and last week's hang must not be blamed for today's. */
 static bool choose_processes(struct evidence *evidence, const struct gather_options *options)
 {
@@ -251,8 +257,7 @@ static bool choose_processes(struct evidence *evidence, const struct gather_opti
 		bool is_history = started ? process->last_seen < *started - RUNS_APART_NS
 					  : g_hash_table_size(jobs) && !options->job_id;
 
-		if (!process->source ||
-		    (options->job_id && strcmp(process->job_id, options->job_id) != 0))
+		if (!process->source || (options->job_id && !is_of_job(process, options->job_id)))
 			continue;
 		if (process_has_ended(process) && is_history && !options->ended_jobs_too)
 			ended++;
