@@ -2,7 +2,6 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/perfetto.h"
@@ -66,18 +65,14 @@ int export_main(int argc, char **argv)
 	};
 	int status;
 
-	if (!options_read_with_operands(argc, argv, about, rows, &status))
+	if (!input_read_options(argc, argv, about, rows, &status))
 		return status;
-	if (optind == argc)
-		return usage_error("name a trace's directory");
 	if (!export.output && isatty(STDOUT_FILENO))
 		return usage_error("give --output FILE, or redirect the output");
 
-	bool ok = input_read_traces(&export.input, argv + optind, argc - optind);
-
+	status = input_read_traces(&export.input, argv + optind, argc - optind);
 	if (export.writer && !finish(&export))
-		ok = false;
-	status = export.input.damaged ? EXIT_PROBLEM : EXIT_FINE;
+		status = EXIT_CANNOT_RUN;
 	input_release(&export.input);
-	return ok ? status : EXIT_CANNOT_RUN;
+	return status;
 }

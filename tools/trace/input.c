@@ -11,7 +11,6 @@
 
 #include "state_file.h"
 #include "tools/clock.h"
-#include "tools/commands.h"
 #include "tools/trace/words.h"
 
 #define PROGRESS_AFTER_NS NS_PER_S
@@ -92,10 +91,16 @@ static int search_path(struct search *search, struct input *input, char *path)
 	return found;
 }
 
+static void warn_of_gaps(const struct input *input)
+{
+	for (unsigned i = 0; i < input->gaps->len; i++)
+		warnx("%s", (char *)input->gaps->pdata[i]);
+}
+
 static void explain_nothing_found(const struct search *search, const struct input *input,
 				  const char *path)
 {
-	input_warn_of_gaps(input);
+	warn_of_gaps(input);
 	if (!input->state_files && search->state_paths->len)
 		warnx("%s holds state files, not a trace; 'railscope why' reads those",
 		      path_text(path).s);
@@ -242,18 +247,24 @@ bool input_read(struct input *input, char *const *paths, int count)
 	return ok;
 }
 
-bool input_read_traces(struct input *input, char *const *paths, int count)
+bool input_read_options(int argc, char **argv, const char *about, const struct option_row *rows,
+			int *status)
 {
-	if (!input_read(input, paths, count))
+	if (!options_read_with_operands(argc, argv, about, rows, status))
 		return false;
-	input_warn_of_gaps(input);
-	return input->events != 0;
+	if (optind == argc)
+		*status = usage_error("name a trace's directory");
+	return *status == EXIT_FINE;
 }
 
-void input_warn_of_gaps(const struct input *input)
+int input_read_traces(struct input *input, char *const *paths, int count)
 {
-	for (unsigned i = 0; i < input->gaps->len; i++)
-		warnx("%s", (char *)input->gaps->pdata[i]);
+	if (!input_read(input, paths, count))
+		return EXIT_CANNOT_RUN;
+	warn_of_gaps(input);
+	if (!input->events)
+		return EXIT_CANNOT_RUN;
+	return input->damaged ? EXIT_PROBLEM : EXIT_FINE;
 }
 
 void input_release(struct input *input)

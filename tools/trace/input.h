@@ -4,9 +4,10 @@
 
 #include <glib.h>
 
+#include "tools/options.h"
 #include "tracepoints/reader.h"
 
-/* The row, for tools/options.h, of the option that sets `always_show_progress`. */
+/* The row of the option that sets `always_show_progress`. */
 #define PROGRESS_OPTION(flag) \
 	{ \
 		"progress", NULL, option_flag, (flag), \
@@ -35,10 +36,16 @@ struct input {
  */
 bool input_read(struct input *input, char *const *paths, int count);
 
-/* As input_read(), and says the gaps on stderr. It also fails if there was no record at all. */
-bool input_read_traces(struct input *input, char *const *paths, int count);
+/* As options_read_with_operands(), for a command that needs at least one trace. */
+bool input_read_options(int argc, char **argv, const char *about, const struct option_row *rows,
+			int *status);
 
-void input_warn_of_gaps(const struct input *input);
+/*
+ * As input_read(), and says the gaps on stderr. Returns an exit status: EXIT_CANNOT_RUN also if
+ * there was no record at all, and EXIT_PROBLEM for a damaged trace.
+ */
+int input_read_traces(struct input *input, char *const *paths, int count);
+
 void input_release(struct input *input);
 
 #endif

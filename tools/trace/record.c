@@ -171,7 +171,8 @@ static bool check_trace(const struct recording *recording)
 {
 	GHashTable *processes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	struct input input = {.record = count_process, .context = processes};
-	bool ok = input_read_traces(&input, (char *const *)&recording->session.directory, 1);
+	bool ok = input_read_traces(&input, (char *const *)&recording->session.directory, 1) !=
+		  EXIT_CANNOT_RUN;
 
 	if (ok)
 		fprintf(stderr, "Recorded %s from %s. Next:\n  railscope why %s\n",

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "order.h"
-#include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/report.h"
 #include "tools/trace/input.h"
@@ -296,7 +295,7 @@ static void show_summary(struct show *show)
 				      "slowest_stages", rows));
 }
 
-static int show_all(struct show *show)
+static bool show_all(struct show *show)
 {
 	const GPtrArray *connections = show->timelines.connections;
 	unsigned shown = 0;
@@ -311,10 +310,10 @@ static int show_all(struct show *show)
 		warnx(connections->len ? "no connection in the trace matches"
 				       : "the trace holds only probes: no connection changed its "
 					 "stage or was stuck while it was recorded");
-		return EXIT_CANNOT_RUN;
+		return false;
 	}
 	show_summary(show);
-	return show->input.damaged ? EXIT_PROBLEM : EXIT_FINE;
+	return true;
 }
 
 int show_main(int argc, char **argv)
@@ -334,17 +333,16 @@ int show_main(int argc, char **argv)
 	};
 	int status;
 
-	if (!options_read_with_operands(argc, argv, about, rows, &status))
+	if (!input_read_options(argc, argv, about, rows, &status))
 		return status;
-	if (optind == argc)
-		return usage_error("name a trace's directory");
 	timelines_init(&show.timelines);
 	show.connections = json ? json_array() : NULL;
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		show.stages[stage].durations = g_array_new(false, false, sizeof(double));
 
-	status = input_read_traces(&show.input, argv + optind, argc - optind) ? show_all(&show)
-									      : EXIT_CANNOT_RUN;
+	status = input_read_traces(&show.input, argv + optind, argc - optind);
+	if (status != EXIT_CANNOT_RUN && !show_all(&show))
+		status = EXIT_CANNOT_RUN;
 
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		g_array_unref(show.stages[stage].durations);
