@@ -78,9 +78,12 @@ TEST(a_state_directory_that_is_removed_under_way_costs_one_warning)
 	traffic_stop(&traffic);
 	pair_end(&traffic.link);
 
-	/* It is made again once no communicator is left. */
-	UNTIL (count_files("state/*"))
+	/* It is made again once no communicator is left, and one may linger for seconds. */
+	for (int tries = 0; !count_files("state/*"); tries++) {
+		ck_assert_int_lt(tries, 4);
+		sleep_ms(3000 * tries);
 		run_a_job_with_state_in(text_format("%s/state", scratch_dir()).s);
+	}
 	WARNED_ONCE("removed", "/state");
 }
 
