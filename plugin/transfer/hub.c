@@ -135,6 +135,8 @@ bool hub_owes_delivery(const struct hub *hub)
 
 void hub_take_leave(struct hub *hub)
 {
+	/* A write to a peer that has left resets the socket, and its farewell would go unread. */
+	hub_poll(hub, true);
 	list_for_each (peer, &hub->station.awake, struct peer, awake) {
 		stream_add(peer, RECORD_FAREWELL, 0, sizeof(struct record));
 		stream_hurry(peer);

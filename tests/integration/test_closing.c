@@ -129,6 +129,24 @@ TEST_NETWORKS(finalizing_one_communicator_spares_the_others)
 	close_after_an_abort(&link);
 }
 
+/* The last acknowledgements may be late on a busy machine, so one round of a few must show it. */
+TEST(ranks_that_finalize_together_leave_nothing_to_the_timer)
+{
+	bool lingered = true;
+
+	use_fabric(ONE_RAIL);
+	for (int round = 0; round < 4 && lingered; round++) {
+		struct link link = pair_open(0);
+
+		move_many(&link, &mixed_traffic, 10);
+		pair_close(&link);
+		lingered = state_read()->header.live_comms;
+		UNTIL (!state_read()->header.live_comms)
+			;
+	}
+	ck_assert(!lingered);
+}
+
 /* A rank that has finished closes and finalizes, however far behind its peer is. */
 TEST_FABRICS(what_was_sent_arrives_after_the_sender_has_gone)
 {
