@@ -81,5 +81,6 @@ TEST(a_receive_past_the_limit_on_posted_buffers_fails_its_own_connection_alone)
 	WARNED_ONCE("limit of 262144 posted receive buffers", "NCCL_MAX_P2P_NCHANNELS");
 	ck_assert_uint_eq(await_both(&link, post_send(&link.tx, 0, MiB, 0, 1), receive), MiB);
 	expect_message(&link.rx, 0, MiB, MiB, 1);
-	pair_close(&link);
+	/* The receives that are left may fail, with a warning, once their sender has gone. */
+	pair_end(&link);
 }
