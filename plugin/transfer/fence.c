@@ -25,15 +25,19 @@ static bool read_address(const struct record *record, struct address *address)
 	return true;
 }
 
-/* Where the target will not open, the address is empty, and senders pass that rail by. */
+/*
+ * Where the target will not open, the address is empty, and senders pass that rail by. All hear the
+ * same for a whole epoch, so fence_reopen_missing() can end such an epoch without closing anything.
+ */
 static void announce(struct partner *partner, struct rail *rail)
 {
 	struct hub *hub = partner->hub;
-	struct address address = {0};
+	struct address *address = &hub->target_addresses[rail->index];
 
-	if (rail->lane && lane_address(rail->lane, ENDPOINT_TARGET, &address))
+	if (rail->lane && !address->size && !(hub->targets_missing >> rail->index & 1) &&
+	    lane_address(rail->lane, ENDPOINT_TARGET, address))
 		hub->targets_missing |= 1U << rail->index;
-	add_address_record(partner, RECORD_EPOCH, hub->epochs[rail->index], rail, &address);
+	add_address_record(partner, RECORD_EPOCH, hub->epochs[rail->index], rail, address);
 }
 
 static void rekey(struct partner *partner, const struct rail *rail)
@@ -102,6 +106,7 @@ static void begin_epoch(struct rail *rail)
 	struct hub *hub = hub_of(rail->station);
 
 	hub->epochs[rail->index]++;
+	hub->target_addresses[rail->index].size = 0;
 	hub->targets_untold |= 1U << rail->index;
 	rail->counters->fences++;
 }

@@ -27,6 +27,7 @@ struct hub {
 	void *regions;
 	uint64_t region_count;
 	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
+	struct address target_addresses[DEVICE_RAILS_MAX]; /* as announced in those epochs */
 	uint32_t targets_untold;	   /* a bit for each rail whose new one no peer knows yet */
 	bool old_targets_known;		   /* to a peer that has yet to acknowledge their end */
 	uint32_t targets_missing;	   /* a bit for each rail on which it would not open */
