@@ -112,6 +112,10 @@ bool comm_is_abandoned(struct comm *comm)
 	int64_t now = clock_coarse();
 	bool listens = false;
 
+	/* Nobody could call while the process was stopped. */
+	if (now - comm->judged_at > SUSPENDED_AFTER)
+		comm->used_at = now;
+	comm->judged_at = now;
 	for_each_hub (hub, comm) {
 		list_for_each (conn, &hub->conn_list, struct conn, hub_link) {
 			if (conn->partner && conn->handed_out) {

@@ -18,6 +18,7 @@ struct comm {
 	uint64_t id;
 	int traffic_class; /* for hubs that are yet to open */
 	int64_t used_at;   /* once its thread has ended */
+	int64_t judged_at; /* by comm_is_abandoned() */
 	int64_t seal_at;
 	struct state_comm_slot *slot;
 	_Atomic(struct hub *) hubs[DEVICES_MAX]; /* opened at first use; the timer peeks unlocked */

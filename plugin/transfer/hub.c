@@ -9,7 +9,6 @@
 #include "plugin/transfer/stripe.h"
 
 #define DEADLINE_INTERVAL (50 * NS_PER_MS)
-#define SUSPENDED_AFTER	  NS_PER_S
 
 struct hub *hub_open(struct comm *owner, const struct device *device, uint64_t comm,
 		     int traffic_class, struct comm_counters *counters,

@@ -9,6 +9,9 @@
 
 #include "plugin/rail/peer.h"
 
+/* So long a gap between two polls, the timer's included, means that the process was stopped. */
+#define SUSPENDED_AFTER NS_PER_S
+
 struct hub {
 	struct comm *owner;
 	struct comm_counters *counters;
@@ -26,11 +29,11 @@ struct hub {
 	struct list partners;
 	void *regions;
 	uint64_t region_count;
-	uint32_t epochs[DEVICE_RAILS_MAX]; /* of each rail's write target */
+	uint32_t epochs[DEVICE_RAILS_MAX];		   /* of each rail's write target */
 	struct address target_addresses[DEVICE_RAILS_MAX]; /* as announced in those epochs */
-	uint32_t targets_untold;	   /* a bit for each rail whose new one no peer knows yet */
-	bool old_targets_known;		   /* to a peer that has yet to acknowledge their end */
-	uint32_t targets_missing;	   /* a bit for each rail on which it would not open */
+	uint32_t targets_untold;  /* a bit for each rail whose new one no peer knows yet */
+	bool old_targets_known;	  /* to a peer that has yet to acknowledge their end */
+	uint32_t targets_missing; /* a bit for each rail on which it would not open */
 };
 
 /* Where one of a partner's rails takes writes. */

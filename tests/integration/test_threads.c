@@ -1,7 +1,11 @@
 /* NCCL's service and progress threads, and what happens when they fall silent. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
 
+#include "tests/integration/children.h"
 #include "tests/integration/pair.h"
 
 static const size_t quiet_sizes[] = {8, EAGER_BYTES + 1, 8 * (size_t)MiB};
@@ -206,4 +210,22 @@ TEST(a_listener_outlives_the_thread_that_made_it)
 	move_one(&link, MiB);
 	link_close(&link);
 	NOT_WARNED();
+}
+
+TEST(such_a_listener_outlives_a_suspension_of_the_job)
+{
+	setenv("RAILSCOPE_CONNECT_TIMEOUT", "2s", 1);
+
+	struct listener listener = listen_in_a_thread();
+	pid_t scheduler = child_fork();
+
+	if (!scheduler) {
+		kill(getppid(), SIGSTOP);
+		sleep_ms(2200);
+		_exit(kill(getppid(), SIGCONT));
+	}
+	ck_assert_int_eq(child_wait(scheduler), 0);
+	sleep_ms(50);
+	ck_assert_uint_eq(state_read()->header.live_comms, 1);
+	listener_close(&listener);
 }
