@@ -98,8 +98,9 @@ static const char *const rank_variables[] = {
 };
 
 const struct setting setting_table[] = {
-	{PREFIX "PROVIDER", "", "The libfabric provider: efa, verbs, cxi, tcp, net or shm.",
-	 &as_text, settings.provider, NULL},
+	{PREFIX "PROVIDER", "",
+	 "The libfabric provider: efa, efa-direct, verbs, cxi, tcp, net or shm.", &as_text,
+	 settings.provider, NULL},
 	{PREFIX "RAILS", "",
 	 "Domain or interface names; ',' joins rails and ';' separates devices.", &as_text,
 	 settings.rails, NULL},

@@ -6,11 +6,6 @@
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/verbs.h"
 
-static bool is_efa(const struct nic *nic)
-{
-	return strncmp(nic->provider->name, "efa", 3) == 0;
-}
-
 static int set_option(struct fid_ep *ep, int option, bool value)
 {
 	return fi_setopt(&ep->fid, FI_OPT_ENDPOINT, option, &value, sizeof(value));
@@ -28,7 +23,7 @@ static int forbid_cuda_calls(struct fid_ep *ep)
 
 int abilities_apply(const struct nic *nic, struct fid_ep *ep)
 {
-	if (!is_efa(nic))
+	if (!nic_is_efa(nic))
 		return 0;
 
 	int error = forbid_cuda_calls(ep);
@@ -100,7 +95,7 @@ static bool is_on(const char *variable)
 
 static const char *why_unfit(const struct nic *nic)
 {
-	if (is_efa(nic) && !nic->writes_in_order && nccl_may_use_ll128())
+	if (nic_is_efa(nic) && !nic->writes_in_order && nccl_may_use_ll128())
 		return "this EFA device cannot write 128 bytes in order, so NCCL's LL128 protocol "
 		       "would corrupt data. Set NCCL_PROTO=^LL128";
 	if (strcmp(nic->provider->name, "cxi") == 0 && !is_on("FI_CXI_ENABLE_WRITEDATA"))
@@ -140,7 +135,8 @@ static bool assess(struct nic *nic, const struct fi_info *gpu_offers, uint32_t l
 				"and the nvidia-peermem module or dmabuf");
 	else
 		nic->gpu = gpu_assess();
-	if (is_efa(nic) && !try_efa(nic, gpu_info && !nic->gpu.no_direct ? gpu_info : nic->info))
+	if (nic_is_efa(nic) &&
+	    !try_efa(nic, gpu_info && !nic->gpu.no_direct ? gpu_info : nic->info))
 		refuse_gpu(nic, "EFA would not open an endpoint");
 	if (!nic->gpu.no_dmabuf && library < API_WITH_DMABUF)
 		nic->gpu.no_dmabuf = "it needs libfabric 1.20 or later";

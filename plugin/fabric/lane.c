@@ -233,22 +233,3 @@ void lanes_disown(void)
 	list_init(&local_lanes.parked);
 	memlock_disown();
 }
-
-bool nic_must_know_writer(const struct nic *nic)
-{
-	return strcmp(nic->provider->name, "efa-direct") == 0;
-}
-
-destination lane_resolve(struct lane *lane, const struct address *address)
-{
-	fi_addr_t resolved = FI_ADDR_NOTAVAIL;
-
-	if (!nic_can_address(lane->nic, address))
-		return 0;
-	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1 ||
-	    !dialler_add(lane->dialler, resolved + 1, address)) {
-		lane->counters->errors++;
-		return 0;
-	}
-	return resolved + 1;
-}

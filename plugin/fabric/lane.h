@@ -126,8 +126,6 @@ int lane_register(struct lane *lane, const struct memory_range *range, struct la
 void lane_deregister(struct lane_memory *memory);
 /* Whether target memory gets new keys each time that the target is renewed. */
 bool nic_keys_end_with_target(const struct nic *nic);
-/* Whether a target takes writes only from addresses that its lane has resolved. */
-bool nic_must_know_writer(const struct nic *nic);
 /* What a peer must name to write to `at`, in memory that was registered from `base`. */
 uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at);
 

@@ -300,3 +300,13 @@ void address_describe(const struct address *address, char *text, size_t size)
 	}
 	copy_printable(text, size, *line.s ? line.s : "unknown", SIZE_MAX);
 }
+
+bool nic_is_efa(const struct nic *nic)
+{
+	return strncmp(nic->provider->name, "efa", 3) == 0;
+}
+
+bool nic_must_know_writer(const struct nic *nic)
+{
+	return strcmp(nic->provider->name, "efa-direct") == 0;
+}

@@ -49,6 +49,10 @@ void nic_list_free(struct nic_list *list);
 
 /* Whether an address from the wire is of this NIC's kind, and so safe to hand to its provider. */
 bool nic_can_address(const struct nic *nic, const struct address *address);
+/* Through either of its two fabrics. */
+bool nic_is_efa(const struct nic *nic);
+/* Whether a target takes writes only from addresses that its lane has resolved. */
+bool nic_must_know_writer(const struct nic *nic);
 /* For people: an IP address without its port, or else the bytes. */
 void address_describe(const struct address *address, char *text, size_t size);
 

@@ -213,3 +213,17 @@ unsigned lane_poll(struct lane *lane)
 		handle_completion(lane, &entries[i]);
 	return count > 0 ? (unsigned)count : 0;
 }
+
+destination lane_resolve(struct lane *lane, const struct address *address)
+{
+	fi_addr_t resolved = FI_ADDR_NOTAVAIL;
+
+	if (!nic_can_address(lane->nic, address))
+		return 0;
+	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1 ||
+	    !dialler_add(lane->dialler, resolved + 1, address)) {
+		lane->counters->errors++;
+		return 0;
+	}
+	return resolved + 1;
+}

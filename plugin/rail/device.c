@@ -97,11 +97,11 @@ uint32_t device_false_limit_mbps(const struct device *device)
 
 float device_latency_us(const struct device *device)
 {
-	const struct provider *provider = device->rails[0].nic->provider;
+	const struct nic *nic = device->rails[0].nic;
 
-	if (provider->kind == PROVIDER_IP)
+	if (nic->provider->kind == PROVIDER_IP)
 		return IP_LATENCY_US;
-	return strcmp(provider->name, "efa") == 0 ? EFA_LATENCY_US : 0;
+	return nic_is_efa(nic) ? EFA_LATENCY_US : 0;
 }
 
 struct gpu_abilities device_gpu_abilities(const struct device *device)

@@ -242,6 +242,11 @@ TEST(latency_rises_from_infiniband_to_tcp_to_efa)
 		ck_assert(device_latency_us(catalog->devices) > before);
 		before = device_latency_us(catalog->devices);
 	}
+
+	struct catalog *direct = machine_describe("[r]", "efa-direct");
+
+	machine_form_devices(direct);
+	ck_assert_float_eq(device_latency_us(direct->devices), before);
 }
 
 TEST(groups_merge_up_to_eight_rails_and_a_refusal_says_why)
