@@ -164,11 +164,19 @@ static void choose_cpus(void)
 			sweep.cpus[found++] = cpu;
 }
 
+/* As for the plugin, an empty one is unset. */
+static const char *setting(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && *value ? value : NULL;
+}
+
 static bool is_unset_or_ip(const char *variable)
 {
-	const char *provider = getenv(variable);
+	const char *provider = setting(variable);
 
-	return !provider || !*provider || !strncmp(provider, "tcp", 3) || !strcmp(provider, "net");
+	return !provider || !strncmp(provider, "tcp", 3) || !strcmp(provider, "net");
 }
 
 /* Two ranks on one host meet over loopback whichever IP interface they name. */
@@ -176,9 +184,9 @@ static void choose_rails(void)
 {
 	if (options.rails)
 		setenv("RAILSCOPE_RAILS", options.rails, 1);
-	else if (other_host < 0 && is_unset_or_ip("RAILSCOPE_PROVIDER") &&
-		 is_unset_or_ip("FI_PROVIDER"))
-		setenv("RAILSCOPE_RAILS", "lo", 0);
+	else if (other_host < 0 && !setting("RAILSCOPE_RAILS") &&
+		 is_unset_or_ip("RAILSCOPE_PROVIDER") && is_unset_or_ip("FI_PROVIDER"))
+		setenv("RAILSCOPE_RAILS", "lo", 1);
 }
 
 static bool complete_sweep(void)
@@ -338,7 +346,7 @@ int bench_main(int argc, char **argv)
 	catch_interruptions();
 	status = EXIT_CANNOT_RUN;
 	if (complete_sweep() && (!launch_has_company(&launch) || meet_other_host()) &&
-	    (getenv("RAILSCOPE_STATE_DIR") || scratch_create(&scratch))) {
+	    (setting("RAILSCOPE_STATE_DIR") || scratch_create(&scratch))) {
 		choose_rails();
 		status = run_sweep();
 	}
