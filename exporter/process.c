@@ -234,8 +234,7 @@ bool process_build(struct process *process, const struct state_snapshot *snapsho
 	int64_t now = snapshot->read_at;
 	uint32_t places[STATE_RAILS] = {0};
 
-	*process = (struct process){
-		.header = snapshot->header, .liveness = snapshot->liveness, .read_at = now};
+	*process = (struct process){.header = snapshot->header, .liveness = snapshot->liveness};
 	if (!allocate(process, snapshot))
 		return false;
 	clean_header(&process->header);

@@ -40,7 +40,6 @@ struct comm_view {
 struct process {
 	struct state_header header;
 	enum liveness liveness;
-	int64_t read_at;
 	int64_t ended; /* 0 while it lives */
 	uint64_t registered_bytes;
 	uint32_t stuck_connections;

@@ -97,7 +97,7 @@ static void add_conn(struct conn *conn)
 	if (!conn->failure &&
 	    (reason == WAIT_NONE || age < MIN(LISTED_AFTER, settings.stuck_after)))
 		return;
-	taking.survey->stuck_connections += conn->failure || age >= settings.stuck_after;
+	taking.survey->stuck_connections += conn_is_stuck(conn, age);
 	list_wait(conn, reason, age);
 }
 

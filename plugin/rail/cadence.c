@@ -83,7 +83,7 @@ void cadence_after_answer(struct path *path)
 
 void cadence_after_failure(struct path *path)
 {
-	if (path->failures < (unsigned)settings.probe_attempts)
+	if (!path_failed_round(path))
 		path->probe_at = path->attempt.began + settings.probe_timeout;
 	else
 		path->probe_at = after_pause(path);

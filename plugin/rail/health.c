@@ -176,8 +176,7 @@ static bool probes_unanswered(const struct path *path)
 {
 	const struct peer *peer = path->peer;
 
-	return path->failures >= (unsigned)settings.probe_attempts &&
-	       peer->heard_stamp > path->round_failed_at &&
+	return path_failed_round(path) && peer->heard_stamp > path->round_failed_at &&
 	       peer->station->now - path->load.measured_at > settings.probe_timeout;
 }
 

@@ -152,7 +152,7 @@ static struct rail_graph choose_paths(struct peer *peer)
 static bool stands_for_idle_rail(const struct path *path, const struct rail_graph *chosen)
 {
 	const struct peer *peer = path->peer;
-	bool tried_out = path->passed || path->failures >= (unsigned)settings.probe_attempts;
+	bool tried_out = path->passed || path_failed_round(path);
 
 	if (chosen->edges[path->rail->index] || peer->pathless_since)
 		return false;

@@ -2,6 +2,7 @@
 #ifndef RAILSCOPE_RAIL_PATH_H
 #define RAILSCOPE_RAIL_PATH_H
 
+#include "plugin/base/settings.h"
 #include "plugin/rail/route.h"
 #include "plugin/rail/station.h"
 
@@ -86,6 +87,12 @@ static inline bool path_in_use(const struct path *path)
 static inline bool path_doubtful(const struct path *path)
 {
 	return path->failures || path->witnessed >= 3;
+}
+
+/* Whether a whole round of probes has gone unanswered. */
+static inline bool path_failed_round(const struct path *path)
+{
+	return path->failures >= (unsigned)settings.probe_attempts;
 }
 
 /* The one way to change a path's state: counts, logs and tells every observer. */

@@ -53,8 +53,7 @@ static bool is_needed(const struct peer *peer)
 static bool has_tried_out_candidate(const struct peer *peer)
 {
 	for_each_path (path, peer) {
-		if (path->state == PATH_UNUSED &&
-		    path->failures >= (unsigned)settings.probe_attempts)
+		if (path->state == PATH_UNUSED && path_failed_round(path))
 			return true;
 	}
 	return false;

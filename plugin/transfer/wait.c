@@ -90,6 +90,11 @@ static void describe_request(const struct conn *conn, struct wait *wait)
 	}
 }
 
+bool conn_is_stuck(const struct conn *conn, int64_t age)
+{
+	return conn->failure || age >= settings.stuck_after;
+}
+
 void conn_describe_wait(const struct conn *conn, enum wait_reason reason, struct wait *wait)
 {
 	*wait = (struct wait){
@@ -104,7 +109,7 @@ void conn_describe_wait(const struct conn *conn, enum wait_reason reason, struct
 		.reason = (uint8_t)reason,
 		.failure = (uint8_t)conn->failure,
 	};
-	wait->stuck = conn->failure || wait->age >= settings.stuck_after;
+	wait->stuck = conn_is_stuck(conn, wait->age);
 	if (!conn->partner)
 		return;
 	wait->peer = conn_peer(conn)->identity;

@@ -14,7 +14,7 @@
 #include "plugin/base/settings.h"
 #include "plugin/rail/catalog.h"
 #include "tools/bench/sweep.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/flow.h"
 
 enum { BATCH = 16, RECEIVES = 2 };

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "tools/bench/scale.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"

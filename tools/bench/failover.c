@@ -9,7 +9,6 @@
 
 #include "plugin/base/parse.h"
 #include "tools/bench/sweep.h"
-#include "tools/commands.h"
 #include "tools/install.h"
 #include "tools/options.h"
 #include "tools/run/channel.h"

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"
 

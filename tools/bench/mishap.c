@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"

@@ -2,7 +2,7 @@
 #include <err.h>
 
 #include "tools/bench/sweep.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/flow.h"
 
 struct pair {

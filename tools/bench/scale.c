@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "plugin/base/numbers.h"
 #include "tools/bench/growth.h"
 #include "tools/bench/ledger.h"
 #include "tools/bench/mishap.h"
 #include "tools/bench/sweep.h"
-#include "tools/commands.h"
 #include "tools/install.h"
 #include "tools/options.h"
 #include "tools/run/child.h"
@@ -216,7 +216,7 @@ static const struct scale_case {
 	{"killed-peer", measure_killed_peer, REPEATED_IF_NAMED},
 };
 
-enum { CASE_COUNT = sizeof(cases) / sizeof(cases[0]) };
+enum { CASE_COUNT = COUNT_OF(cases) };
 
 static const char *read_case(const struct option_row *row, const char *text)
 {

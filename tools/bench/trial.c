@@ -7,7 +7,7 @@
 
 #include "tools/bench/sweep.h"
 #include "tools/bench/turns.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"

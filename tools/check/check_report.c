@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tools/check/cluster.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/report.h"
 
 enum { CELL_WIDTH = 10, RAIL_COLUMNS = 4, RAIL_WIDTH = 18, NODES_NAMED_MAX = 8 };

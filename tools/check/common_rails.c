@@ -1,6 +1,7 @@
 /* The value for RAILSCOPE_RAILS that a check suggests. */
 #include <stdio.h>
 
+#include "plugin/rail/topology.h"
 #include "tools/check/cluster.h"
 #include "tools/check/profile.h"
 
@@ -26,7 +27,6 @@ static bool works_everywhere(const struct cluster *cluster, const char *name)
 
 json_t *cluster_common_rails(const struct cluster *cluster)
 {
-	enum { DEVICE_NAMES_MAX = 8 }; /* as many as RAILSCOPE_RAILS joins */
 	char line[NODE_RAILS_MAX * RAIL_NAME_BYTES + 1];
 	const struct rail_profile *last = NULL;
 	int length = 0;
@@ -45,7 +45,7 @@ json_t *cluster_common_rails(const struct cluster *cluster)
 
 		if (!works_everywhere(cluster, rail->name))
 			continue;
-		joined = last && last->device == rail->device ? joined % DEVICE_NAMES_MAX + 1 : 1;
+		joined = last && last->device == rail->device ? joined % GROUP_RAILS_MAX + 1 : 1;
 		if (last)
 			line[length++] = joined > 1 ? ',' : ';';
 		length += sprintf(line + length, "%s", rail_setting_name(rail->name).s);

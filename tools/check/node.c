@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "tools/check/profile.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"
 

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <string.h>
 
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/rank.h"
 
 #define DEMO_COMM UINT64_C(0xde30)

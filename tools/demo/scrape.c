@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tools/clock.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/channel.h"
 
 #define EXPORTER_PATIENCE (30 * NS_PER_S)

@@ -12,8 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "plugin/base/numbers.h"
 #include "tools/clock.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 
 /* Seldom enough not to disturb ranks that are being timed. */
 #define REAP_INTERVAL (20 * NS_PER_MS)
@@ -29,7 +30,7 @@ void catch_interruptions(void)
 {
 	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
-	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
+	for (size_t i = 0; i < COUNT_OF(signals); i++) {
 		struct sigaction present;
 
 		/* One that is ignored, as under nohup, stays so. */

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "plugin/base/parse.h"
-#include "tools/commands.h"
+#include "tools/options.h"
 
 struct launcher {
 	const char *rank;

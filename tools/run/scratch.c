@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "plugin/base/numbers.h"
+
 bool scratch_create(struct scratch *scratch)
 {
 	const char *parents[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
 
-	for (size_t i = 0; i < sizeof(parents) / sizeof(parents[0]); i++) {
+	for (size_t i = 0; i < COUNT_OF(parents); i++) {
 		if (!parents[i] || !*parents[i])
 			continue;
 		snprintf(scratch->path, sizeof(scratch->path), "%s/railscope-XXXXXX", parents[i]);

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tools/commands.h"
+#include "tools/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/rank.h"
@@ -151,7 +151,6 @@ static bool add_rail(const struct testbed *testbed, unsigned rail)
 
 bool testbed_create(struct testbed *testbed, const struct speeds *speeds)
 {
-	testbed->rail_count = speeds->count;
 
 	bool ok = make_hosts(testbed);
 

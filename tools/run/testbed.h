@@ -27,7 +27,6 @@ struct speeds {
 
 struct testbed {
 	int hosts[TESTBED_HOSTS]; /* descriptors of the namespaces */
-	unsigned rail_count;
 };
 
 /* The interface's name, which is the same on both hosts. */

@@ -198,7 +198,6 @@ static bool read_trace(struct reading *reading, const char *directory)
 		g_ptr_array_add(input->gaps, gap);
 	input->damaged += outcome == TRACE_DAMAGED;
 	summary.lost_control_events |= outcome == TRACE_DAMAGED;
-	input->traces += summary.events != 0;
 	input->events += summary.events;
 	if (summary.events && input->trace_ended)
 		input->trace_ended(input->context, &summary);

@@ -24,7 +24,6 @@ struct input {
 	bool always_show_progress; /* otherwise only on a terminal, and after a second */
 
 	/* The results. */
-	unsigned traces;  /* with records */
 	unsigned damaged; /* traces that could not be read to their end */
 	uint64_t events;
 	GPtrArray *gaps; /* sentences on what is missing from the evidence, safe to print */

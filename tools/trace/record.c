@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "tools/clock.h"
-#include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/session.h"
