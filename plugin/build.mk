@@ -27,13 +27,3 @@ endef
 
 $(PLUGIN): $(PLUGIN_OBJECTS) plugin/nccl/exports.map
 	$(link_plugin)
-
-# For the tests: a plugin that speaks another version of the wire protocol.
-OTHER_VERSION_PLUGIN := $(BUILD)/lib/other-version/libnccl-net-railscope.so
-
-$(BUILD)/obj/other-version/wire.o: plugin/rail/wire.c | $(BUILD)/packages-found
-	$(call say,CC)
-	$(Q)$(COMPILE) -DWIRE_VERSION=255 -c -o $@ $<
-
-$(OTHER_VERSION_PLUGIN): $(filter-out %/wire.o,$(PLUGIN_OBJECTS)) $(BUILD)/obj/other-version/wire.o
-	$(link_plugin)

@@ -16,6 +16,16 @@ $(BUILD)/tests/unit: $(call objects,$(UNIT_SOURCES)) $(CHECK_MAIN) $(PLUGIN_OBJE
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(PLUGIN_LIBS) $(CHECK_LIBS)
 
+# A plugin that speaks another version of the wire protocol.
+OTHER_VERSION_PLUGIN := $(BUILD)/lib/other-version/libnccl-net-railscope.so
+
+$(BUILD)/obj/other-version/wire.o: plugin/rail/wire.c | $(BUILD)/packages-found
+	$(call say,CC)
+	$(Q)$(COMPILE) -DWIRE_VERSION=255 -c -o $@ $<
+
+$(OTHER_VERSION_PLUGIN): $(filter-out %/wire.o,$(PLUGIN_OBJECTS)) $(BUILD)/obj/other-version/wire.o
+	$(link_plugin)
+
 include $(wildcard tests/*/build.mk)
 
 .PHONY: test test-build test-run

@@ -17,6 +17,7 @@
 #include "tools/commands.h"
 #include "tools/install.h"
 #include "tools/options.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/gather.h"

@@ -6,6 +6,7 @@
 #include "tools/bench/scale.h"
 #include "tools/options.h"
 #include "tools/report.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 

@@ -11,6 +11,7 @@
 #include "tools/bench/sweep.h"
 #include "tools/install.h"
 #include "tools/options.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"

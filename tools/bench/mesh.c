@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "tools/options.h"
+#include "tools/run/allocate.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "tools/options.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"

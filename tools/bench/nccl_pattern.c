@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "tools/bench/scale.h"
-#include "tools/run/child.h"
+#include "tools/run/allocate.h"
 
 enum { REQUESTS_MAX = PATTERN_STEPS * PATTERN_GROUP_MAX };
 

@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_TOOLS_BENCH_SCALE_H
 #define RAILSCOPE_TOOLS_BENCH_SCALE_H
 
-#include "tools/run/rank.h"
+#include "tools/run/link.h"
 
 /* A client, which measures, and the servers that it is connected to. */
 struct crowd {

@@ -7,6 +7,7 @@
 #include "tools/check/node.h"
 #include "tools/commands.h"
 #include "tools/install.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/report.h"
+#include "tools/run/allocate.h"
 
 void cluster_init(struct cluster *cluster, const struct arrival *arrivals, int size)
 {

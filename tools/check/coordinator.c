@@ -8,6 +8,7 @@
 
 #include "tools/check/cluster.h"
 #include "tools/clock.h"
+#include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "tools/options.h"
-#include "tools/run/rank.h"
+#include "tools/run/allocate.h"
+#include "tools/run/link.h"
 
 #define DEMO_COMM UINT64_C(0xde30)
 #define TICK	  (5 * NS_PER_MS)

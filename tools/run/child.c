@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -154,27 +153,4 @@ void allow_many_descriptors(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
-}
-
-void *must_allocate(size_t count, size_t size)
-{
-	void *memory = calloc(count ? count : 1, size);
-
-	if (!memory)
-		errx(EXIT_CANNOT_RUN, "out of memory");
-	return memory;
-}
-
-void *shared_alloc(size_t bytes)
-{
-	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	if (memory == MAP_FAILED)
-		err(EXIT_CANNOT_RUN, "cannot map %s", text_bytes(bytes).s);
-	return memory;
-}
-
-void shared_free(void *memory, size_t bytes)
-{
-	munmap(memory, bytes);
 }

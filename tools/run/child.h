@@ -41,11 +41,4 @@ void forget_interruption(void);
 /* Raises the limit on open files as far as it goes, for children too. */
 void allow_many_descriptors(void);
 
-/* calloc(), but it exits if there is no memory. */
-void *must_allocate(size_t count, size_t size);
-
-/* Zeroed memory that children started later share. Exits if there is none. */
-void *shared_alloc(size_t bytes);
-void shared_free(void *memory, size_t bytes);
-
 #endif

@@ -2,8 +2,8 @@
 #ifndef RAILSCOPE_TOOLS_RUN_FLOW_H
 #define RAILSCOPE_TOOLS_RUN_FLOW_H
 
+#include "tools/run/link.h"
 #include "tools/run/pattern.h"
-#include "tools/run/rank.h"
 
 #define FLOW_ENDLESS UINT64_MAX
 

@@ -1,29 +1,15 @@
-/* What a process needs to play an NCCL rank: a started plugin, and connections with buffers. */
+/* What a process needs to play an NCCL rank: a started plugin, its labels and its log. */
 #ifndef RAILSCOPE_TOOLS_RUN_RANK_H
 #define RAILSCOPE_TOOLS_RUN_RANK_H
 
 #include "tools/client.h"
 #include "tools/run/patience.h"
-#include "vocabulary.h"
 
 struct rank {
 	struct client client;
 	int device; /* of the links that are made next */
 	struct patience patience;
 	struct text error; /* why the last call returned false */
-};
-
-/* One end of a connection. All zeroes is a link that has not been opened. */
-struct link {
-	struct rank *rank;
-	enum direction direction;
-	int device;
-	void *listener;
-	char handle[NCCL_HANDLE_BYTES];
-	void *conn; /* NULL until it is established */
-	char *buffer;
-	size_t buffer_bytes;
-	void *memory;
 };
 
 /* The plugin's logger. It prints warnings on stderr, and with NCCL_DEBUG=INFO the rest too. */
@@ -53,29 +39,5 @@ static inline bool rank_check(struct rank *rank, const char *call, enum nccl_res
 	return result == NCCL_OK ||
 	       rank_fail(rank, "%s failed: %s", call, client_result_name(result));
 }
-
-/* These only begin a connection. The sender needs the receiver's `handle`. */
-bool link_listen(struct link *link, struct rank *rank);
-void link_connect(struct link *link, struct rank *rank, const char handle[NCCL_HANDLE_BYTES]);
-
-/* Calls connect or accept once, unless the link is established already. */
-bool link_try(struct link *link);
-bool links_establish(struct link *links, size_t count);
-
-/* Zeroed pages that are present already, so that no measurement pays for faults. May be NULL. */
-void *buffer_map(size_t bytes);
-
-/* Gives an established link its buffer, zeroed and registered. */
-bool link_allocate(struct link *link, size_t bytes);
-void link_close(struct link *link);
-
-/* Sends from, or receives into, the link's buffer. *request is NULL if it must be tried again. */
-bool link_post(struct link *link, size_t offset, size_t size, void **request);
-/* Sets *request to NULL, and then *size, once the request is done. */
-bool link_test(struct link *link, void **request, size_t *size);
-
-/* The same two, waiting. */
-bool link_post_now(struct link *link, size_t offset, size_t size, void **request);
-bool link_await(struct link *link, void *request, size_t *size);
 
 #endif
