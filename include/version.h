@@ -1,6 +1,6 @@
 #ifndef RAILSCOPE_VERSION_H
 #define RAILSCOPE_VERSION_H
 
-#define RAILSCOPE_VERSION "0.1.0"
+#define RAILSCOPE_VERSION "0.2.0"
 
 #endif
