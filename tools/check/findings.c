@@ -28,7 +28,7 @@ static const struct symptom {
 	[PROBE_OK] = {"no_path", "probes pass, and a transfer does not"},
 	[PROBE_TIMEOUT] = {"no_path", "nothing answers; look at the cable, the switch port and "
 				      "the firewall"},
-	[PROBE_UNREACHABLE] = {"no_path", "there is no route, or the connection is refused"},
+	[PROBE_UNREACHABLE] = {"no_path", "the rail has no route of its own to the peer"},
 	[PROBE_WRONG_SERVICE] = {"no_path", "something else answers at the peer's address"},
 	[PROBE_WRONG_INTERFACE] = {"misrouting",
 				   "its traffic leaves by another interface; give it a subnet of "
