@@ -3,6 +3,18 @@ PLUGIN_SOURCES := $(wildcard plugin/*/*.c)
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
 PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
+# The library is optimised as a whole where the toolchain can, which saves 1% of a hop over TCP;
+# LTO= turns that off. It has objects of its own, because the tests replace functions at link time.
+ifeq ($(origin LTO)$(SANITIZE),undefined)
+LTO := $(shell echo 'int main(void) {}' | $(CC) -flto=auto -x c -o /dev/null - 2>/dev/null && \
+	echo -flto=auto -fno-plt)
+endif
+LIBRARY_OBJECTS := $(call objects,$(addprefix $(if $(LTO),whole/),$(PLUGIN_SOURCES)))
+
+$(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
+	$(call say,CC)
+	$(Q)$(COMPILE) $(LTO) -c -o $@ $<
+
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
 	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/fabric/verbs.c plugin/gpu/cuda.c \
@@ -10,7 +22,7 @@ CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/b
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda
-$(call objects,plugin/gpu/cuda.c): CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
+%/plugin/gpu/cuda.o: CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
 
 # Of rdma-core, only the headers: its libraries are found at run time.
 PACKAGES += libfabric libmnl hwloc libibverbs librdmacm
@@ -21,9 +33,9 @@ PRODUCTS += $(PLUGIN)
 # plugin/base/signals.c says why it is initialised first.
 define link_plugin
 	$(call say,LINK)
-	$(Q)$(LINK) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete,-z,initfirst \
+	$(Q)$(LINK) $(LTO) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete,-z,initfirst \
 		-Wl,--version-script=plugin/nccl/exports.map $(PLUGIN_LIBS)
 endef
 
-$(PLUGIN): $(PLUGIN_OBJECTS) plugin/nccl/exports.map
+$(PLUGIN): $(LIBRARY_OBJECTS) plugin/nccl/exports.map
 	$(link_plugin)

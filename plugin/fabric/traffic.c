@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <rdma/fi_rma.h>
 
+#include "plugin/base/inlining.h"
 #include "plugin/fabric/lane_parts.h"
 
 enum { COMPLETION_BATCH = 32 };
@@ -189,7 +190,7 @@ static unsigned handle_error(struct lane *lane)
 	return 1;
 }
 
-unsigned lane_poll(struct lane *lane)
+ON_POLL_PATH unsigned lane_poll(struct lane *lane)
 {
 	struct fi_cq_data_entry entries[COMPLETION_BATCH];
 

@@ -1,5 +1,6 @@
 #include "plugin/rail/station.h"
 
+#include "plugin/base/inlining.h"
 #include "plugin/base/random.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
@@ -193,7 +194,7 @@ static uint32_t cold_rails_turn(struct station *station)
 					  : 1U << turn / POLLS_PER_COLD_RAIL % station->rail_count;
 }
 
-unsigned station_poll(struct station *station, bool all)
+ON_POLL_PATH unsigned station_poll(struct station *station, bool all)
 {
 	int64_t now = station_clock(station);
 	unsigned handled = 0;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "plugin/base/inlining.h"
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/flush.h"
@@ -98,7 +99,7 @@ void hub_flush(struct hub *hub)
 	station_transmit(&hub->station);
 }
 
-unsigned hub_poll(struct hub *hub, bool all_rails)
+ON_POLL_PATH unsigned hub_poll(struct hub *hub, bool all_rails)
 {
 	/* What the caller has queued must not wait for a read, which can be a system call. */
 	if (!list_empty(&hub->station.sending))

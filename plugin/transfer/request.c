@@ -1,5 +1,7 @@
 #include "plugin/transfer/request.h"
 
+#include "plugin/base/inlining.h"
+
 void request_free(struct request *request)
 {
 	struct conn *conn = request->conn;
@@ -35,7 +37,7 @@ static void poll_for(const struct request *request)
 		station_transmit(&hub->station);
 }
 
-enum nccl_result request_test(struct request *request, int *done, int *sizes)
+ON_POLL_PATH enum nccl_result request_test(struct request *request, int *done, int *sizes)
 {
 	struct conn *conn = request->conn;
 

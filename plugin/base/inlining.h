@@ -1,0 +1,11 @@
+#ifndef RAILSCOPE_BASE_INLINING_H
+#define RAILSCOPE_BASE_INLINING_H
+
+/*
+ * For the definitions between `test` and libfabric's poll, which become one frame when the library
+ * is linked. A system call clears the CPU's return predictions, so each frame above it costs a
+ * misprediction in every poll.
+ */
+#define ON_POLL_PATH inline __attribute__((always_inline))
+
+#endif
