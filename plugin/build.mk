@@ -17,7 +17,7 @@ $(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	plugin/fabric/abilities.c plugin/fabric/nic.c plugin/fabric/verbs.c plugin/gpu/cuda.c \
+	$(addprefix plugin/fabric/,abilities.c nic.c startup.c verbs.c) plugin/gpu/cuda.c \
 	$(addprefix plugin/rail/,catalog.c device.c grouping.c name_filter.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.

@@ -13,6 +13,7 @@
 #include "plugin/base/parse.h"
 #include "plugin/fabric/abilities.h"
 #include "plugin/fabric/later_api.h"
+#include "plugin/fabric/startup.h"
 #include "plugin/fabric/verbs.h"
 
 /* As NCCL assumes for a link that does not tell. */
@@ -241,7 +242,7 @@ bool nic_list_load(struct nic_list *list, int family)
 {
 	struct fi_info *offers = NULL, *gpu_offers = NULL;
 
-	verbs_start_libfabric();
+	libfabric_start();
 	*list = (struct nic_list){.libfabric_version = fi_version()};
 
 	bool loaded = ask_libfabric(false, &offers) && collect(list, offers, family);

@@ -2,15 +2,10 @@
 
 #include <infiniband/verbs.h>
 #include <limits.h>
-#include <pthread.h>
-#include <rdma/fabric.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "plugin/base/parse.h"
-
-#define UNIVERSE_VARIABLE "FI_UNIVERSE_SIZE"
 
 /* RxM's constants and defaults. No attribute in fi_info changes any of them. */
 enum {
@@ -74,55 +69,11 @@ static int largest_universe(void)
 	return most;
 }
 
-/*
- * setenv() may free the array that another thread's getenv() is walking. This leaves that array
- * alone, and puts a longer copy in its place for good.
- */
-static bool add_to_environment(char *entry)
+int verbs_fitting_universe(void)
 {
-	static char **copy;
-	char **old = environ;
-	size_t count = 0;
+	int peers = !access("/dev/infiniband", F_OK) && load_verbs() ? largest_universe() : 0;
 
-	while (old && old[count])
-		count++;
-	copy = calloc(count + 2, sizeof(*copy));
-	if (!copy)
-		return false;
-	for (size_t i = 0; i < count; i++)
-		copy[i] = old[i];
-	copy[count] = entry;
-	__atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
-	return true;
-}
-
-/* libfabric reads the variable once, as it starts, so the job's children need never see it. */
-static void start_with_a_fitting_universe(void)
-{
-	static char entry[32];
-	struct fi_info *providers_found = NULL;
-
-	if (getenv(UNIVERSE_VARIABLE) || access("/dev/infiniband", F_OK) || !load_verbs())
-		return;
-
-	int peers = largest_universe();
-
-	snprintf(entry, sizeof(entry), UNIVERSE_VARIABLE "=%d", peers);
-	if (!peers || peers >= RXM_UNIVERSE || !add_to_environment(entry))
-		return;
-	if (!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers_found))
-		fi_freeinfo(providers_found);
-	unsetenv(UNIVERSE_VARIABLE);
-	log_info("the completion queues of this host's RDMA NICs have room for %d peers, so "
-		 "libfabric was started with %s",
-		 peers, entry);
-}
-
-void verbs_start_libfabric(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, start_with_a_fitting_universe);
+	return peers < RXM_UNIVERSE ? peers : 0;
 }
 
 void *verbs_library(const struct nic *nic)

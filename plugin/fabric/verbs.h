@@ -19,8 +19,8 @@
  */
 #define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
 
-/* Call it before anything else in libfabric. Fits RxM's completion queues to this host's NICs. */
-void verbs_start_libfabric(void);
+/* The peers for which RxM's completion queues fit this host's NICs, or 0 if its default does. */
+int verbs_fitting_universe(void);
 
 /* librdmacm, if this is a NIC of the verbs provider, which has loaded it. Otherwise NULL. */
 void *verbs_library(const struct nic *nic);

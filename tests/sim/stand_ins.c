@@ -2,6 +2,7 @@
 
 #include "plugin/base/random.h"
 #include "plugin/core/timer.h"
+#include "plugin/fabric/startup.h"
 #include "plugin/rail/route.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/faults.h"
@@ -97,4 +98,8 @@ struct route route_lookup(const struct nic *nic, const struct address *from,
 	const struct adapter *way = network_route(own, adapter_at(to->bytes));
 
 	return (struct route){.kind = !way ? ROUTE_NONE : way == own ? ROUTE_DIRECT : ROUTE_DETOUR};
+}
+
+void libfabric_start(void)
+{
 }
