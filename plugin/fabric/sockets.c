@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <rdma/fabric.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -129,8 +130,8 @@ static bool shut_member(struct member member, void *shutting)
 }
 
 /*
- * 1.17 takes the end of a half-accepted socket for "try again" if errno happens to say so, and
- * never comes back to it. Every socket that the provider has taken up is non-blocking.
+ * Before 2.2 the provider takes the end of a half-accepted socket for "try again" if errno happens
+ * to say so, and may never come back to it. Every socket that it has taken up is non-blocking.
  */
 static bool close_if_forgotten(int fd, void *argument)
 {
@@ -157,7 +158,7 @@ void sockets_release(const struct sockets *sockets, const struct address *local,
 		errno = 0;
 		drive(argument);
 	}
-	if (sockets->found)
+	if (sockets->found && FI_VERSION_LT(fi_version(), FI_VERSION(2, 2)))
 		descriptors_search_hung_up(close_if_forgotten, &shutting);
 }
 
