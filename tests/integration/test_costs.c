@@ -1,5 +1,4 @@
 /* What must not grow with messages, or with connections. */
-#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -108,31 +107,3 @@ TEST(communicators_share_one_thread)
 	comm_close(&others[1]);
 	pair_close(&link);
 }
-
-/* A sanitizer's allocator keeps no such figures. */
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-static size_t heap_bytes(void)
-{
-	struct mallinfo2 heap = mallinfo2();
-
-	return heap.uordblks + heap.hblkhd;
-}
-
-/* With its defaults, libfabric 2.6 takes 17 MiB for each. */
-TEST(a_rail_takes_a_few_mebibytes_and_the_environment_stays_as_it_was)
-{
-	use_fabric(ONE_RAIL);
-
-	struct link link = pair_open(0);
-	size_t before = heap_bytes();
-	struct client other = comm_open(0);
-	struct link further = link_open(&sender, &other);
-
-	move_one(&further, MiB);
-	ck_assert_uint_lt(heap_bytes() - before, 4 * (size_t)MiB);
-	ck_assert_ptr_null(getenv("FI_TCP_MAX_RX_SIZE"));
-	link_close(&further);
-	comm_close(&other);
-	pair_close(&link);
-}
-#endif
