@@ -6,7 +6,7 @@
 # make deb        builds a Debian package under build/
 #
 # BUILD=dir builds elsewhere, SANITIZE=address,undefined or SANITIZE=thread instruments the build,
-# and WERROR=1 makes warnings errors.
+# WERROR=1 makes warnings errors, and LTO= turns link-time optimisation off.
 
 comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
