@@ -82,6 +82,8 @@ def bandwidth(report):
         for subject in report["subjects"]
     }
     sizes = {math.log2(r["bytes"]): size_label(r["bytes"]) for r in report["subjects"][0]["sizes"]}
+    # The label of a size just below the next would run into that one's.
+    sizes = {x: "" if x + 1 in sizes else label for x, label in sizes.items()}
     top = max(rate for curve in curves.values() for _, rate in curve)
     plot = Plot("GB/s by message size, on one loopback rail", sizes, ticks(top, 1))
     for name, curve in curves.items():
