@@ -139,8 +139,11 @@ static bool obey(struct recording *recording, const siginfo_t *signal)
 	}
 }
 
-/* Until the command ends, or without one until a signal to stop; or for `duration`, if not 0. */
-static void await(struct recording *recording, int64_t duration)
+/*
+ * Until the command ends, or without one until a signal to stop; or for `duration`, if not 0.
+ * Returns whether the time ran out.
+ */
+static bool await(struct recording *recording, int64_t duration)
 {
 	int64_t deadline = monotonic_now() + duration;
 
@@ -150,11 +153,28 @@ static void await(struct recording *recording, int64_t duration)
 		siginfo_t signal;
 
 		if (duration && left <= 0)
-			return;
+			return true;
 		if (sigtimedwait(&recording->signals, &signal, duration ? &timeout : NULL) > 0 &&
 		    obey(recording, &signal))
-			return;
+			return false;
 	}
+}
+
+/*
+ * A process whose daemon has ended, as after an earlier recording, looks for a new one only after
+ * 5 s. That time is not part of --duration. Returns false after a signal to stop.
+ */
+static bool await_processes(struct recording *recording)
+{
+	int64_t deadline = monotonic_now() + 6 * NS_PER_S;
+
+	if (recording->command || !recording->duration || !recording->session.daemon)
+		return true;
+	while (monotonic_now() < deadline && !session_sees_processes(&recording->session)) {
+		if (!await(recording, 100 * NS_PER_MS))
+			return false;
+	}
+	return true;
 }
 
 static void count_process(void *processes, const struct trace_record *record)
@@ -198,7 +218,7 @@ static int record(struct recording *recording)
 
 	bool started = !recording->command || start_command(recording);
 
-	if (started)
+	if (started && await_processes(recording))
 		await(recording, recording->duration);
 
 	bool complete = session_finish(session);

@@ -145,10 +145,16 @@ static bool enable_channel(const struct session *session, struct lttng_handle *h
 	return ok;
 }
 
-static bool enable_events(const struct session *session)
+static struct lttng_handle *open_handle(const struct session *session)
 {
 	struct lttng_domain domain = {.type = LTTNG_DOMAIN_UST, .buf_type = LTTNG_BUFFER_PER_UID};
-	struct lttng_handle *handle = lttng_create_handle(session->name, &domain);
+
+	return lttng_create_handle(session->name, &domain);
+}
+
+static bool enable_events(const struct session *session)
+{
+	struct lttng_handle *handle = open_handle(session);
 
 	if (!handle)
 		return succeeded(-LTTNG_ERR_NOMEM, "open the session");
@@ -195,6 +201,20 @@ bool session_start(struct session *session)
 		return true;
 	remove_session(session);
 	return false;
+}
+
+bool session_sees_processes(const struct session *session)
+{
+	struct lttng_handle *handle = open_handle(session);
+	struct lttng_event *offered = NULL;
+	int count = handle ? lttng_list_tracepoints(handle, &offered) : 0;
+	bool found = false;
+
+	for (int i = 0; i < count && !found; i++)
+		found = g_str_has_prefix(offered[i].name, "railscope:");
+	free(offered);
+	lttng_destroy_handle(handle);
+	return found;
 }
 
 bool session_snapshot(const struct session *session)

@@ -17,6 +17,9 @@ struct session {
 /* Starts a session daemon if there is none. On failure, nothing is left behind. */
 bool session_start(struct session *session);
 
+/* Whether a process with our tracepoints has found the daemon. */
+bool session_sees_processes(const struct session *session);
+
 /* Writes out what an in-memory session holds now. */
 bool session_snapshot(const struct session *session);
 
