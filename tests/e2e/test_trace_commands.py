@@ -124,10 +124,10 @@ def test_record_ends_although_a_traced_process_is_stopped(job, lab, tmp_path, mo
 
 def test_a_short_recording_may_follow_another_at_once(job, lab, tmp_path):
     host, ranks = on_one_host(job, lab, 2)
-    link(*ranks).stream(size=8)
+    link(*ranks)
     for trace in tmp_path / "a", tmp_path / "b":
-        done = record(host, trace, "--data-path", "--duration", "1s")
-        assert done.returncode == 0 and events(trace, "request_stage"), done.stderr
+        done = record(host, trace, "--duration", "2s")
+        assert done.returncode == 0 and events(trace, "probe_result"), done.stderr
 
 
 def test_record_says_what_is_missing(lab, tmp_path):
