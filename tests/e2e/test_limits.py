@@ -67,16 +67,22 @@ def abandon_a_receive(spare):
     spare.rx.deregister()
 
 
+def connect_in_vain(short, listener, explanation, stream):
+    """Returns the end that waits, while `stream` carries on."""
+    waiting = short.connect(listener.handle)
+    wait_warning(short, f"new peers and paths cannot connect.*{explanation}")
+    expect_no_new_communicator(short, explanation)
+    stream.wait_more(10)
+    assert not waiting.status().connected
+    return waiting
+
+
 def test_no_descriptor_to_dial_or_to_open_a_rail_with(job):
     short, old, new = job.spawn(3)
     stream = flowing(short, old)
     listener = new.listen()
     with descriptors_run_out(short) as explanation:
-        waiting = short.connect(listener.handle)
-        wait_warning(short, f"new peers and paths cannot connect.*{explanation}")
-        expect_no_new_communicator(short, explanation)
-        stream.wait_more(10)
-        assert not waiting.status().connected
+        waiting = connect_in_vain(short, listener, explanation, stream)
     listener.accept().wait_connected()
     waiting.wait_connected()
     stream.finish()
@@ -136,11 +142,7 @@ def test_no_port_to_dial_from_or_to_open_a_rail_on(job, network):
     stream = flowing(short, old, {"rail0"})
     listener = new.listen()
     with only_port(here, min(listening_ports(here))) as explanation:
-        waiting = short.connect(listener.handle)
-        wait_warning(short, f"new peers and paths cannot connect.*{explanation}")
-        expect_no_new_communicator(short, explanation)
-        stream.wait_more(10)
-        assert not waiting.status().connected
+        connect_in_vain(short, listener, explanation, stream)
     listener.accept().wait_connected()
     stream.finish()
 
