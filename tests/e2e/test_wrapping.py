@@ -29,6 +29,10 @@ def test_counters_cross_under_mixed_sizes_on_skewed_rails(job, network, bits):
     assert b.state().total("received_bytes") == moved
     assert b.state().total("dropped_messages") == 0
 
+    # The dead rail may have had no stripe to fence, whereas an abort always ends the epochs.
+    first.rx.stream(1)
+    b.wait_for("waits", reason="peer_not_sending")
+    first.rx.deregister()
     first.close()
     second.close()
     for rank in (a, b):

@@ -97,13 +97,13 @@ enum fabric fabrics_end(void)
 
 struct client plugin_load(int abi)
 {
+	static char path[PATH_MAX]; /* kept, since a test may give up the right to look for it */
 	struct client plugin;
-	char path[PATH_MAX];
 	char error[512];
 
 	if (!getenv("RAILSCOPE_STATE_DIR"))
 		setenv("RAILSCOPE_STATE_DIR", text_format("%s/state", scratch_dir()).s, 1);
-	REQUIRE(install_find(INSTALLED_PLUGIN, path), "the plugin has not been built");
+	REQUIRE(*path || install_find(INSTALLED_PLUGIN, path), "the plugin has not been built");
 	REQUIRE(client_load(&plugin, path, abi, error, sizeof(error)), "%s", error);
 	return plugin;
 }

@@ -254,7 +254,10 @@ TEST(a_listener_that_nobody_polls_is_not_stuck)
 	NOT_WARNED();
 }
 
-/* Each round allows one more descriptor, so that listen fails one step further on. */
+/*
+ * Each round allows one more descriptor, so that listen fails one step further on. The timer may
+ * notice the shortage too, and add a warning of its own.
+ */
 TEST(listen_unwinds_wherever_descriptors_run_out)
 {
 	struct rlimit plenty;
@@ -274,7 +277,7 @@ TEST(listen_unwinds_wherever_descriptors_run_out)
 		setrlimit(RLIMIT_NOFILE, &plenty);
 		if (result) {
 			GIVES(NCCL_SYSTEM_ERROR, result);
-			WARNED_ONCE("lo");
+			WARNED("rail lo");
 		}
 	}
 
@@ -282,5 +285,5 @@ TEST(listen_unwinds_wherever_descriptors_run_out)
 
 	move_one(&link, MiB);
 	listener_close(&listener);
-	pair_close(&link);
+	pair_end(&link);
 }
