@@ -114,8 +114,9 @@ def test_no_descriptor_to_accept_with(job):
 
 
 def test_a_fence_reopens_with_the_descriptors_that_it_frees(job):
-    sender, short = job.spawn(2)
-    stream, spare = flowing(sender, short), link(sender, short)
+    """On one rail, since with more the spare pairs may yet be dialled, and take them."""
+    sender, short = job.spawn(2, rails="lo")
+    stream, spare = flowing(sender, short, {"lo"}), link(sender, short)
     taken = {int(fd) for fd in os.listdir(f"/proc/{short.pid}/fd")}
     with descriptors_run_out(short, next(fd for fd in itertools.count() if fd not in taken)):
         abandon_a_receive(spare)
@@ -160,7 +161,8 @@ def test_a_fence_keeps_off_its_old_port_until_the_sender_has_heard(job, network)
         abandon_a_receive(spare)
         errors = short.state().total("errors")
         until(lambda: short.state().total("errors") > errors + 5, "further tries to reopen")
-        assert target not in listening_ports(here)
+        # Each try holds the port for an instant.
+        until(lambda: target not in listening_ports(here), "the port to be left alone")
         wait_warning(short, explanation)
         sender.resume()
         until(lambda: target in listening_ports(here), "the target to reopen")
