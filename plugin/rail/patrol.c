@@ -17,6 +17,7 @@
 /*
  * A dead rail or a stopped peer leaves a TCP connection taking messages. Only a peer that is gone
  * resets it and then refuses every new dial, which libfabric shows as posts that are never taken.
+ * Or another station has its port by then.
  */
 static void knock(struct peer *peer)
 {
@@ -28,7 +29,7 @@ static void knock(struct peer *peer)
 		    path->established_on != path->rail->used_since[path->endpoint] ||
 		    path->rail->spec->nic->provider->kind != PROVIDER_IP)
 			continue;
-		if (stream_post_ack(path))
+		if (path->result != PROBE_WRONG_SERVICE && stream_post_ack(path))
 			path->refused_since = 0;
 		else if (!path->refused_since)
 			path->refused_since = now;

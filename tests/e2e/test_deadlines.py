@@ -130,6 +130,19 @@ def test_a_killed_peer_is_a_remote_error_long_before_the_peer_timeout(job, rails
     survivor.rank.finalize()
 
 
+def test_a_killed_peer_is_lost_although_another_process_takes_its_port(job, network):
+    here, there = network.hosts(rails=1)
+    env = {f"FI_{p}_PORT_{end}_RANGE": "5000" for p in ("TCP", "NET") for end in ("LOW", "HIGH")}
+    dead, heir = job.spawn([there, there], env=env)
+    survivor = job.rank(here)
+    waiting = link(dead, survivor).rx.stream(1)
+    survivor.suspend()
+    dead.kill()
+    heir.listen()
+    survivor.resume()
+    expect_one_lasting_error(waiting, "peer_lost", dead)
+
+
 def test_a_peer_killed_before_it_accepts_fails_the_connect(job):
     a, b = job.spawn(2)
     tx = a.connect(b.listen().handle)
