@@ -212,6 +212,12 @@ TEST(a_forked_child_starts_afresh_without_communicator_ids)
 	start_afresh_in_a_child(NCCL_ABI_OLDEST);
 }
 
+/*
+ * This fork comes just as one thread starts and another ends, and both allocate. AddressSanitizer
+ * does not hold its allocator's locks across a fork, so the child may inherit one that is taken.
+ */
+#ifndef __SANITIZE_ADDRESS__
+
 static atomic_bool in_init;
 
 /* The plugin's first line comes in the middle of its init. */
@@ -251,4 +257,5 @@ TEST(a_fork_waits_for_an_init_in_another_thread)
 	comm_close(&comm);
 }
 
-#endif
+#endif /* __SANITIZE_ADDRESS__ */
+#endif /* __SANITIZE_THREAD__ */
