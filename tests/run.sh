@@ -60,16 +60,6 @@ trap 'kill $! 2>/dev/null; exit 130' INT TERM
 	grep -qsx failed "$results/pytest.outcomes" || echo failed >>"$results/pytest.outcomes"
 wait
 
-# The end-to-end tests run on real time, beside the programs above. A few failures that a stall
-# could explain (conftest.py says which) are tried once more, on the now quiet machine.
-if [ -s "$results/pytest.again" ]; then
-	echo "== Trying these once more. One that passes now is flaky, and should be mended:"
-	cat "$results/pytest.again"
-	if xargs -d '\n' /usr/bin/python3 -m pytest -q <"$results/pytest.again"; then
-		sed -i 's/^failed$/passed/' "$results/pytest.outcomes"
-	fi
-fi
-
 for program; do
 	echo "== $program"
 	cat "$results/$(basename "$program").log"

@@ -1,7 +1,6 @@
 """The fixtures that every test may use, and the suite's link to tests/run.sh."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -11,10 +10,6 @@ pytest.register_assert_rewrite("harness")
 from harness import Job, Network  # noqa: E402
 
 _outcomes = {}
-
-# What no stall of a busy machine can explain, and so is never given a second try.
-_DAMNING = re.compile(r"Sanitizer|runtime error:|ended with status -|\bwrong\b|\.audit\(")
-_damned = set()
 
 
 @pytest.fixture
@@ -59,8 +54,6 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_runtest_logreport(report):
-    if report.failed and _DAMNING.search(report.longreprtext):
-        _damned.add(report.nodeid)
     if (report.when == "call" or not report.passed) and _outcomes.get(report.nodeid) != "failed":
         _outcomes[report.nodeid] = report.outcome
 
@@ -74,6 +67,3 @@ def pytest_sessionfinish(session):
     path = session.config.getoption("outcomes")
     if path and not hasattr(session.config, "workerinput"):
         path.write_text("".join(f"{outcome}\n" for outcome in _outcomes.values()))
-        failed = [test for test, outcome in _outcomes.items() if outcome == "failed"]
-        again = failed if len(failed) <= 3 and not _damned else []
-        path.with_suffix(".again").write_text("".join(f"tests/{test}\n" for test in again))
