@@ -50,7 +50,6 @@ def changes(rank, rail):
     return [event.state for event in rank.state().find("events", kind="path_state", rail=rail)]
 
 
-@pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     "fault, side, rail",
     [
@@ -98,7 +97,6 @@ def test_a_failover_is_counted_recorded_and_logged_once(pair):
     assert pair.b.state().rails["rail1"].fences >= 1
 
 
-@pytest.mark.no_sanitizer
 @pytest.mark.parametrize("options", [{"ipv6": True}, {"abi": 6}], ids=["ipv6", "v6 table"])
 def test_all_rails_but_one_fail_at_once(job, network, options):
     pair = Pair(job, network, **options)
@@ -114,7 +112,6 @@ def test_all_rails_but_one_fail_at_once(job, network, options):
     pair.expect_exactly_once()
 
 
-@pytest.mark.no_sanitizer
 def test_every_rail_fails_in_turn_while_data_flows_both_ways(pair):
     back = link(pair.b, pair.a).stream(size=MIXED)
     pair.link.stream(size=MIXED)
@@ -197,7 +194,6 @@ def test_failover_needs_no_call_from_either_side(job, network):
     pair.expect_exactly_once()
 
 
-@pytest.mark.no_sanitizer
 def test_a_rail_that_dies_while_idle_is_found_by_the_probes(job, network):
     pair = Pair(job, network, probe_timeout="200ms")
     pair.right["rail0"].drop()
@@ -244,7 +240,6 @@ def test_rails_fail_during_the_handshake(pair, moment):
     assert not extra.status().connected
 
 
-@pytest.mark.no_sanitizer
 def test_a_flapping_rail_is_held_down_although_it_has_healed(pair):
     pair.link.stream().wait_traffic(RAILS)
     nic = pair.right["rail2"]
@@ -285,7 +280,6 @@ def expect_no_failover(pair):
         assert (state.total("failovers"), state.total("resent_bytes")) == (0, 0)
 
 
-@pytest.mark.no_sanitizer
 def test_a_rail_that_becomes_slow_is_not_failed(pair):
     pair.link.stream().wait_traffic(RAILS)
     pair.left["rail1"].shape(10)
@@ -293,7 +287,6 @@ def test_a_rail_that_becomes_slow_is_not_failed(pair):
     expect_no_failover(pair)
 
 
-@pytest.mark.no_sanitizer
 def test_saturated_rails_with_long_queues_are_not_failed(pair):
     for nic in pair.left.nics + pair.right.nics:
         nic.shape(50, queue="300ms")
@@ -305,7 +298,6 @@ def test_saturated_rails_with_long_queues_are_not_failed(pair):
         assert rank.state().total("failovers") == 0
 
 
-@pytest.mark.no_sanitizer
 def test_ranks_that_are_starved_of_cpu_blame_no_rail(pair):
     pair.link.stream().wait_traffic(RAILS)
     dice = random.Random(1)
