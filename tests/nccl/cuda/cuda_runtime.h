@@ -1,6 +1,6 @@
 /*
- * A stand-in for the CUDA runtime: one pretend GPU, whose memory is host memory and whose streams
- * and kernels are threads. This is the part that nccl.h and the test's rank use.
+ * A stand-in for the CUDA runtime: one GPU, whose memory the CPU cannot touch and whose streams and
+ * kernels are threads. This is the part that nccl.h and the tests' own programs use.
  */
 #ifndef RAILSCOPE_TESTS_CUDA_RUNTIME_H
 #define RAILSCOPE_TESTS_CUDA_RUNTIME_H
@@ -9,12 +9,15 @@
 
 typedef enum {
 	cudaSuccess = 0,
+	cudaErrorInvalidValue = 1,
 	cudaErrorMemoryAllocation = 2,
-	cudaErrorNotReady = 600
+	cudaErrorInvalidDevice = 101,
+	cudaErrorNotReady = 600,
+	cudaErrorNotSupported = 801,
 } cudaError_t;
 typedef struct stream *cudaStream_t;
 
-enum { cudaMemcpyDefault = 4 };
+enum { cudaMemcpyDefault = 4 }; /* the addresses tell the direction, whatever the kind */
 enum { cudaStreamNonBlocking = 1 };
 
 cudaError_t cudaGetDeviceCount(int *count);
@@ -22,6 +25,8 @@ const char *cudaGetErrorString(cudaError_t error);
 
 cudaError_t cudaMalloc(void **memory, size_t size);
 cudaError_t cudaFree(void *memory);
+cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int kind);
+cudaError_t cudaMemset(void *to, int value, size_t size);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int kind, cudaStream_t stream);
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);

@@ -1,118 +1,100 @@
-/* What the pretend GPU says of itself, as the runtime, as the driver and as NVML. */
+/* What the GPU says of itself, through the runtime and through the driver. */
 #include <stdio.h>
 
 #include "tests/nccl/cuda/standin.h"
 
-enum { DRIVER_VERSION = 11020 }; /* too old for NCCL to ask the driver for anything more */
-enum { CAPABILITY_MAJOR = 8, ATTRIBUTE_CAPABILITY_MAJOR = 75 };
+enum attribute {
+	ATTRIBUTE_CAPABILITY_MAJOR = 75,
+	ATTRIBUTE_SHARED_MEMORY_BYTES = 97,
+	ATTRIBUTE_GPUDIRECT = 116,
+	ATTRIBUTE_FLUSH_OPTIONS = 117,
+	ATTRIBUTE_WRITE_ORDERING = 118,
+	ATTRIBUTE_DMABUF = 124,
+};
 
-static char gpu;
+enum { FLUSH_FROM_HOST = 1, UNORDERED = 0, ORDERED_FOR_OWNER = 100 };
+enum { SHARED_MEMORY_BYTES = 163 << 10 };
 
-/* Calls that need not do anything, and calls that one GPU in a host has no use for. */
-#define HARMLESS(name) \
-	int name(void) \
-	{ \
-		return 0; \
-	}
-
-#define UNEXPECTED(name) \
-	int name(void) \
-	{ \
-		give_up(#name " was called"); \
-	}
-
-HARMLESS(__cudaRegisterFatBinary)
-HARMLESS(__cudaRegisterFatBinaryEnd)
-HARMLESS(__cudaRegisterFunction)
-HARMLESS(__cudaRegisterVar)
-HARMLESS(__cudaUnregisterFatBinary)
-HARMLESS(cudaFuncGetAttributes)
-HARMLESS(cudaFuncSetAttribute)
-HARMLESS(cudaGetLastError)
-HARMLESS(cudaSetDevice)
-HARMLESS(cudaThreadExchangeStreamCaptureMode)
-HARMLESS(cuInit)
-HARMLESS(nvmlInit)
-
-UNEXPECTED(__cudaPopCallConfiguration)
-UNEXPECTED(cudaDeviceCanAccessPeer)
-UNEXPECTED(cudaDeviceEnablePeerAccess)
-UNEXPECTED(cudaDeviceGetByPCIBusId)
-UNEXPECTED(cudaDeviceSetLimit)
-UNEXPECTED(cudaEventCreate)
-UNEXPECTED(cudaEventQuery)
-UNEXPECTED(cudaGetDeviceProperties)
-UNEXPECTED(cudaHostGetDevicePointer)
-UNEXPECTED(cudaHostRegister)
-UNEXPECTED(cudaHostUnregister)
-UNEXPECTED(cudaIpcCloseMemHandle)
-UNEXPECTED(cudaIpcGetMemHandle)
-UNEXPECTED(cudaIpcOpenMemHandle)
-UNEXPECTED(cudaLaunchHostFunc)
-UNEXPECTED(cudaMemcpy)
-UNEXPECTED(cudaPointerGetAttributes)
-
-static cudaError_t answer(int *place, int value)
+/* The GPU lacks every feature that is not named here. */
+static int value_of(enum attribute attribute)
 {
-	*place = value;
+	switch (attribute) {
+	case ATTRIBUTE_CAPABILITY_MAJOR:
+		return gpu_arch() / 10;
+	case ATTRIBUTE_SHARED_MEMORY_BYTES:
+		return SHARED_MEMORY_BYTES;
+	case ATTRIBUTE_GPUDIRECT:
+		return true;
+	case ATTRIBUTE_FLUSH_OPTIONS:
+		return FLUSH_FROM_HOST;
+	case ATTRIBUTE_WRITE_ORDERING:
+		return gpu_arch() >= ARCH_HOPPER ? ORDERED_FOR_OWNER : UNORDERED;
+	case ATTRIBUTE_DMABUF:
+		return gpu_has_dmabuf();
+	default:
+		return 0;
+	}
+}
+
+static cudaError_t check_device(int device)
+{
+	return device == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+	*count = 1;
+	return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device)
+{
+	*device = 0;
+	return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device)
+{
+	return check_device(device);
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, enum attribute attribute, int device)
+{
+	*value = value_of(attribute);
+	return check_device(device);
+}
+
+cudaError_t cuDeviceGetAttribute(int *value, enum attribute attribute, int device)
+{
+	return cudaDeviceGetAttribute(value, attribute, device);
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char *text, int room, int device)
+{
+	snprintf(text, (size_t)room, "%s", gpu_bus_id());
+	return check_device(device);
+}
+
+/* A NIC's writes are visible as soon as it has made them. */
+cudaError_t cudaDeviceFlushGPUDirectRDMAWrites(UNUSED int target, UNUSED int scope)
+{
 	return cudaSuccess;
 }
 
 const char *cudaGetErrorString(cudaError_t error)
 {
-	return error == cudaErrorMemoryAllocation ? "out of memory" : "not ready";
-}
-
-cudaError_t cudaGetDeviceCount(int *count)
-{
-	return answer(count, 1);
-}
-
-cudaError_t cudaGetDevice(int *device)
-{
-	return answer(device, 0);
-}
-
-cudaError_t cudaDeviceGetAttribute(int *value, int attribute, UNUSED int device)
-{
-	return answer(value, attribute == ATTRIBUTE_CAPABILITY_MAJOR ? CAPABILITY_MAJOR : 0);
-}
-
-/* In a PCI domain that no machine has, so that NCCL does not mistake a real device for it. */
-cudaError_t cudaDeviceGetPCIBusId(char *text, int room, UNUSED int device)
-{
-	snprintf(text, (size_t)room, "7e57:00:00.0");
-	return cudaSuccess;
-}
-
-int cuDriverGetVersion(int *version)
-{
-	return answer(version, DRIVER_VERSION);
-}
-
-int nvmlDeviceGetCount(int *count)
-{
-	return answer(count, 1);
-}
-
-int nvmlDeviceGetHandleByIndex(UNUSED unsigned index, void **handle)
-{
-	*handle = &gpu;
-	return 0;
-}
-
-int nvmlDeviceGetHandleByPciBusId(UNUSED const char *id, void **handle)
-{
-	return nvmlDeviceGetHandleByIndex(0, handle);
-}
-
-int nvmlDeviceGetCudaComputeCapability(UNUSED void *handle, int *major, int *minor)
-{
-	*minor = 0;
-	return answer(major, CAPABILITY_MAJOR);
-}
-
-int nvmlDeviceGetP2PStatus(UNUSED void *from, UNUSED void *to, UNUSED int what, int *status)
-{
-	return answer(status, 0);
+	switch (error) {
+	case cudaSuccess:
+		return "no error";
+	case cudaErrorMemoryAllocation:
+		return "out of memory";
+	case cudaErrorInvalidDevice:
+		return "invalid device ordinal";
+	case cudaErrorNotReady:
+		return "device not ready";
+	case cudaErrorNotSupported:
+		return "operation not supported";
+	default:
+		return "invalid argument";
+	}
 }

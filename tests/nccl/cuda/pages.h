@@ -16,7 +16,8 @@ struct gpu_pages {
 	uint64_t magic;
 	uint64_t offset; /* in the file */
 	uint64_t size;
-	int file; /* a descriptor that stays open as long as the process; the file's size is fixed */
+	int file; /* a descriptor that stays open as long as the process; the file's size is fixed
+		   */
 };
 
 /*

@@ -3,6 +3,7 @@
 #define RAILSCOPE_TESTS_CUDA_STANDIN_H
 
 #include <err.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "tests/nccl/cuda/cuda_runtime.h"
@@ -10,6 +11,28 @@
 #define UNUSED __attribute__((unused))
 
 /* NCCL might get over an error, and the test would then pass on something that it did not mean. */
-#define give_up(...) errx(EXIT_FAILURE, "stand-in CUDA: " __VA_ARGS__)
+#define give_up(...) (warnx("stand-in CUDA: " __VA_ARGS__), abort())
+
+enum { ARCH_AMPERE = 80, ARCH_HOPPER = 90 };
+
+/* From the environment: STANDIN_GPU_ARCH, STANDIN_GPU_DMABUF and STANDIN_GPU_BUS_ID. */
+int gpu_arch(void);
+bool gpu_has_dmabuf(void);
+const char *gpu_bus_id(void);
+
+static inline size_t smaller(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t divide_up(size_t amount, size_t by)
+{
+	return (amount + by - 1) / by;
+}
+
+static inline size_t round_up(size_t amount, size_t to)
+{
+	return divide_up(amount, to) * to;
+}
 
 #endif

@@ -1,0 +1,33 @@
+/*
+ * The GPU's memory. A device address faults when the CPU touches it. The bytes lie in a file, which
+ * copies and kernels reach through a mapping of the stand-in's own, and a NIC through pages.h.
+ */
+#ifndef RAILSCOPE_TESTS_CUDA_HEAP_H
+#define RAILSCOPE_TESTS_CUDA_HEAP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct allocation {
+	char *address;
+	size_t size;	 /* whole GPU pages */
+	uint64_t offset; /* in the file */
+};
+
+/* Returns NULL if there is no room. */
+void *heap_allocate(size_t size);
+
+/* Returns false unless an allocation starts at this address. */
+bool heap_free(void *address);
+
+/* Finds the allocation that has this byte. */
+bool heap_find(const void *address, struct allocation *found);
+
+/*
+ * Returns where the stand-in can touch this range, which for host memory is the address itself.
+ * Ends the process if it is GPU memory that is not allocated.
+ */
+void *reach(const void *address, size_t size);
+
+#endif
