@@ -199,7 +199,7 @@ enum nccl_result call_irecv(void *conn, int count, void **data, size_t *sizes, i
 	return result;
 }
 
-/* No request means that there is nothing to wait for. */
+/* NCCL has already decided that a flush is needed. No request means nothing to wait for. */
 enum nccl_result call_iflush(void *conn, int count, void **data, int *sizes, void **memory,
 			     void **request)
 {
@@ -208,8 +208,6 @@ enum nccl_result call_iflush(void *conn, int count, void **data, int *sizes, voi
 	*request = NULL;
 	if (!is_end(conn, DIRECTION_RECV))
 		return missing("iflush", "receive connection");
-	if (!((struct conn *)conn)->hub->gpu.need_flush)
-		return NCCL_OK;
 
 	struct comm *comm = enter_by(conn);
 	enum nccl_result result =

@@ -39,7 +39,11 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.pci_path = device_anchor(device)->nic->pci_path,
 		.guid = device_guid(device),
 		.memory_kinds = memory_kinds(device),
-
+		/*
+		 * NCCL reads NCCL_NET_FORCE_FLUSH itself. Its InfiniBand transport forces a flush
+		 * only for a NIC's Data Direct path, which the plugin does not use.
+		 */
+		.force_flush = 0,
 		.speed_mbps = (int)device_speed_mbps(device),
 		.latency_us = device_latency_us(device),
 		.max_comms = CONNS_MAX,
