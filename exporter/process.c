@@ -24,6 +24,14 @@ struct text peer_label(const struct identity *peer)
 	return text_format("%s", host);
 }
 
+static void clean_report(struct provider_report *report)
+{
+	utf8_clean(report->rail);
+	utf8_clean(report->operation);
+	utf8_clean(report->error_text);
+	utf8_clean(report->vendor_text);
+}
+
 static void clean_header(struct state_header *header)
 {
 	utf8_clean(header->self.host);
@@ -32,6 +40,8 @@ static void clean_header(struct state_header *header)
 	utf8_clean(header->plugin_version);
 	utf8_clean(header->provider);
 	utf8_clean(header->init_error);
+	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++)
+		clean_report(&header->provider_errors[i].report);
 }
 
 static void clean_note(struct path_note *note)

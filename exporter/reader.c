@@ -53,6 +53,18 @@ static void tame_note(struct path_note *note)
 	TERMINATE(note->peer_rail);
 }
 
+static void tame_provider_error(struct state_provider_error *entry)
+{
+	if (entry->number != entry->number_again)
+		entry->number = 0;
+	clamp_time(&entry->first_time);
+	clamp_time(&entry->last_time);
+	TERMINATE(entry->report.rail);
+	TERMINATE(entry->report.operation);
+	TERMINATE(entry->report.error_text);
+	TERMINATE(entry->report.vendor_text);
+}
+
 static void tame_header(struct state_header *header)
 {
 	TERMINATE(header->self.host);
@@ -64,6 +76,8 @@ static void tame_header(struct state_header *header)
 	clamp_time(&header->started);
 	clamp_time(&header->heartbeat);
 	clamp_time(&header->exited);
+	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++)
+		tame_provider_error(&header->provider_errors[i]);
 }
 
 static bool tame_tables(struct state_snapshot *snapshot)

@@ -49,6 +49,7 @@ struct state_snapshot {
 	int64_t read_at;
 	uid_t owner;
 	enum liveness liveness;
+	/* A provider error that is unused, or was caught being written, has number 0. */
 	struct state_header header;
 	struct state_rail rails[STATE_RAILS];
 	struct state_rail_slot rail_slots[STATE_RAIL_SLOTS];

@@ -139,6 +139,20 @@ static json_t *describe_path(const struct state_path *path)
 	return cell;
 }
 
+static json_t *describe_provider_error(const struct state_provider_error *entry)
+{
+	return json_pack("{ss ss ss si ss si ss so so}",
+		"comm", text_id(entry->report.comm).s,
+		"rail", entry->report.rail,
+		"operation", entry->report.operation,
+		"error", entry->report.error,
+		"error_text", entry->report.error_text,
+		"vendor_code", entry->report.vendor_code,
+		"vendor_text", entry->report.vendor_text,
+		"first_time", seconds(entry->first_time),
+		"last_time", seconds(entry->last_time));
+}
+
 /* clang-format on */
 
 static int by_host_and_rank(const void *a, const void *b)
@@ -206,6 +220,17 @@ static void add_lists(json_t *object, const struct process *process)
 	json_object_set_new(object, "more_peers", json_boolean(cut));
 }
 
+static json_t *list_provider_errors(const struct state_header *header)
+{
+	json_t *errors = json_array();
+
+	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++)
+		if (header->provider_errors[i].number)
+			json_array_append_new(errors,
+					      describe_provider_error(&header->provider_errors[i]));
+	return errors;
+}
+
 static uint64_t init_failures(const struct process *process)
 {
 	uint64_t failures = 0;
@@ -239,6 +264,7 @@ static json_t *describe_process(const struct process *process)
 	/* clang-format on */
 
 	add_lists(object, process);
+	json_object_set_new(object, "provider_errors", list_provider_errors(header));
 	return object;
 }
 

@@ -8,7 +8,9 @@
 #ifndef RAILSCOPE_EVENTS_H
 #define RAILSCOPE_EVENTS_H
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "vocabulary.h"
 
@@ -81,6 +83,26 @@ struct wait {
 	uint8_t reserved[2];
 	struct path_note paths[DEVICE_RAILS_MAX]; /* the most telling path of each local rail */
 };
+
+/* An error that libfabric's provider reported on one rail, in the provider's own words. */
+struct provider_report {
+	uint64_t comm;
+	int32_t error; /* libfabric's errno, positive */
+	int32_t vendor_code;
+	char rail[RAIL_NAME_BYTES];
+	char operation[16];
+	char error_text[64];
+	char vendor_text[512];
+};
+
+/* Whether the two differ at most in their communicator and their text. */
+static inline bool is_same_provider_error(const struct provider_report *a,
+					  const struct provider_report *b)
+{
+	return a->error == b->error && a->vendor_code == b->vendor_code &&
+	       !strncmp(a->rail, b->rail, sizeof(a->rail)) &&
+	       !strncmp(a->operation, b->operation, sizeof(a->operation));
+}
 
 /* A step on the data path. These go to the tracer only. */
 struct request_event {

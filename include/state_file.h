@@ -25,7 +25,7 @@
 #define STATE_MAGIC	       UINT64_C(0x4554415453534c52) /* "RLSSTATE" */
 
 enum {
-	STATE_VERSION = 1,
+	STATE_VERSION = 2,
 	STATE_HEARTBEAT_MS = 250,
 	STATE_SLOT_ALIGNMENT = 64, /* a cache line, because each slot has its own writer */
 
@@ -36,6 +36,20 @@ enum {
 	STATE_WAITS = 128,
 	STATE_PATHS = 512,
 	STATE_EVENTS = 1024,
+	STATE_PROVIDER_ERRORS = 8,
+};
+
+/*
+ * One kind of error on one rail, with its latest text. These are not in the ring of events, where
+ * the failed probes that follow an error would push it out. An entry is whole when its two numbers
+ * are equal, and unused while they are 0.
+ */
+struct state_provider_error {
+	uint64_t number; /* of its latest report, counted through the process from 1 */
+	int64_t first_time;
+	int64_t last_time;
+	struct provider_report report;
+	uint64_t number_again;
 };
 
 struct state_header {
@@ -70,6 +84,9 @@ struct state_header {
 
 	uint64_t init_failures[WORDS_MAX]; /* by enum init_failure */
 	char init_error[256];		   /* the last failure's message */
+
+	/* From version 2. When it is full, the entry that was reported longest ago makes room. */
+	struct state_provider_error provider_errors[STATE_PROVIDER_ERRORS];
 };
 
 /* No two entries have the same device and name. */
@@ -157,7 +174,8 @@ struct state_file {
 
 /* Records' sizes: X(version, header, rail, rail slot, communicator slot, wait, path, event). */
 #define STATE_LAYOUTS(X) \
-	X(1, 688, 32, 512, 832, 1048, 176, 200)
+	X(1, 688, 32, 512, 832, 1048, 176, 200) \
+	X(2, 6000, 32, 512, 832, 1048, 176, 200)
 
 #define STATE_IS_LAID_OUT(version, header, rail, rail_slot, comm_slot, waiting, path, event) \
 	((version) == STATE_VERSION && \

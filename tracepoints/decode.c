@@ -26,13 +26,16 @@ struct field {
 	 sizeof(((struct trace_record *)0)->member)}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `record` names a member */
-#define BOTH_ENDS(record) \
+#define THIS_END(record) \
 	FIELD("process",      NUMBER, source.self.process), \
 	FIELD("rank",         NUMBER, source.self.rank), \
 	FIELD("host",         TEXT,   source.self.host), \
 	FIELD("pid",          NUMBER, source.self.pid), \
 	FIELD("job_id",       TEXT,   source.job_id), \
-	FIELD("comm",         NUMBER, record.comm), \
+	FIELD("comm",         NUMBER, record.comm)
+
+#define BOTH_ENDS(record) \
+	THIS_END(record), \
 	FIELD("peer_process", NUMBER, record.peer.process), \
 	FIELD("peer_rank",    NUMBER, record.peer.rank), \
 	FIELD("peer_host",    TEXT,   record.peer.host), \
@@ -88,6 +91,16 @@ static const struct field request_fields[FIELDS_MAX] = {
 	FIELD("rail",      TEXT,   request_rail),
 };
 
+static const struct field provider_error_fields[FIELDS_MAX] = {
+	THIS_END(provider_error),
+	FIELD("rail",        TEXT,   provider_error.rail),
+	FIELD("operation",   TEXT,   provider_error.operation),
+	FIELD("error",       NUMBER, provider_error.error),
+	FIELD("error_text",  TEXT,   provider_error.error_text),
+	FIELD("vendor_code", NUMBER, provider_error.vendor_code),
+	FIELD("vendor_text", TEXT,   provider_error.vendor_text),
+};
+
 static const struct tracepoint {
 	const char *name;
 	const struct field *fields;
@@ -99,6 +112,7 @@ static const struct tracepoint {
 	{"railscope:path_state",    event_fields,   RECORD_EVENT,   EVENT_PATH_STATE},
 	{"railscope:conn_waiting",  wait_fields,    RECORD_WAIT,    0},
 	{"railscope:request_stage", request_fields, RECORD_REQUEST, 0},
+	{"railscope:provider_error", provider_error_fields, RECORD_PROVIDER_ERROR, 0},
 };
 
 /* clang-format on */
@@ -242,11 +256,12 @@ bool decode(struct decoder *decoder, const bt_event *event, struct trace_record 
 
 	const bt_field *payload = bt_event_borrow_payload_field_const(event);
 	enum record_kind kind = plan->tracepoint->kind;
+	bool is_large = kind == RECORD_WAIT || kind == RECORD_PROVIDER_ERROR;
 
-	/* A wait is several times the size of the others, and rare. */
+	/* Those are several times the size of the others, and rare. */
 	memset(record, 0,
-	       kind == RECORD_WAIT ? sizeof(*record)
-				   : offsetof(struct trace_record, event) + sizeof(record->event));
+	       is_large ? sizeof(*record)
+			: offsetof(struct trace_record, event) + sizeof(record->event));
 	record->kind = kind;
 	for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++)
 		take_step(step,
@@ -258,7 +273,7 @@ bool decode(struct decoder *decoder, const bt_event *event, struct trace_record 
 		record->wait.stuck = true;
 	else if (kind == RECORD_REQUEST)
 		record->request.rail = record->request_rail;
-	else
+	else if (kind == RECORD_EVENT)
 		record->event.kind = (uint8_t)plan->tracepoint->event_kind;
 	if (plan->tracepoint->event_kind == EVENT_PATH_STATE)
 		record->event.path.state = record->event.to;

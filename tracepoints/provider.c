@@ -37,9 +37,16 @@ static void trace_request(const struct trace_source *source, const struct reques
 	lttng_ust_tracepoint(railscope, request_stage, source, event);
 }
 
+static void trace_provider_error(const struct trace_source *source,
+				 const struct provider_report *report)
+{
+	lttng_ust_tracepoint(railscope, provider_error, source, report);
+}
+
 __attribute__((visibility("default"))) const struct tracer TRACER_SYMBOL = {
 	.event = trace_event,
 	.waiting = trace_waiting,
 	.request = trace_request,
+	.provider_error = trace_provider_error,
 	.requests_wanted = &lttng_ust_tracepoint_railscope___request_stage.state,
 };

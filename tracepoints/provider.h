@@ -27,13 +27,16 @@
 #define FIELD_WORD(type, name, value)	lttng_ust_field_enum(railscope, type, uint8_t, name, value)
 
 /* A trace may begin at any moment, so each event says who is speaking, and about whom. */
-#define FIELDS_OF_BOTH_ENDS(source, record) \
+#define FIELDS_OF_THIS_END(source, record) \
 	FIELD_ID(process, (source)->self.process) \
 	FIELD_NUMBER(int32_t, rank, (source)->self.rank) \
 	FIELD_TEXT(host, (source)->self.host) \
 	FIELD_NUMBER(uint32_t, pid, (source)->self.pid) \
 	FIELD_TEXT(job_id, (source)->job_id) \
-	FIELD_ID(comm, (record)->comm) \
+	FIELD_ID(comm, (record)->comm)
+
+#define FIELDS_OF_BOTH_ENDS(source, record) \
+	FIELDS_OF_THIS_END(source, record) \
 	FIELD_ID(peer_process, (record)->peer.process) \
 	FIELD_NUMBER(int32_t, peer_rank, (record)->peer.rank) \
 	FIELD_TEXT(peer_host, (record)->peer.host) \
@@ -104,6 +107,19 @@ LTTNG_UST_TRACEPOINT_EVENT(railscope, conn_waiting,
 		FIELD_NUMBER(uint64_t, bytes, wait->request_bytes)
 		FIELD_TEXT(paths, paths)))
 LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, conn_waiting, LTTNG_UST_TRACEPOINT_LOGLEVEL_WARNING)
+
+LTTNG_UST_TRACEPOINT_EVENT(railscope, provider_error,
+	LTTNG_UST_TP_ARGS(const struct trace_source *, source,
+			  const struct provider_report *, report),
+	LTTNG_UST_TP_FIELDS(
+		FIELDS_OF_THIS_END(source, report)
+		FIELD_TEXT(rail, report->rail)
+		FIELD_TEXT(operation, report->operation)
+		FIELD_NUMBER(int32_t, error, report->error)
+		FIELD_TEXT(error_text, report->error_text)
+		FIELD_NUMBER(int32_t, vendor_code, report->vendor_code)
+		FIELD_TEXT(vendor_text, report->vendor_text)))
+LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, provider_error, LTTNG_UST_TRACEPOINT_LOGLEVEL_WARNING)
 
 /* There are millions of these, so they leave the names to the other events. */
 LTTNG_UST_TRACEPOINT_EVENT(railscope, request_stage,

@@ -4,7 +4,7 @@
 
 #include "tracer.h"
 
-enum record_kind { RECORD_EVENT, RECORD_WAIT, RECORD_REQUEST };
+enum record_kind { RECORD_EVENT, RECORD_WAIT, RECORD_REQUEST, RECORD_PROVIDER_ERROR };
 
 /*
  * Text is NUL-terminated and times lie between 0 and 2^62, so that two can be added or subtracted.
@@ -20,6 +20,7 @@ struct trace_record {
 		struct event event;
 		struct request_event request;
 		struct wait wait;
+		struct provider_report provider_error;
 	};
 };
 

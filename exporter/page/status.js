@@ -176,6 +176,12 @@ function commTable(processes) {
 	], across(processes, "communicators"));
 }
 
+function providerErrors(process) {
+	return process.provider_errors.map(error => element("p", "notice",
+		`Rail ${error.rail} of ${process.name}: ${error.operation} failed: ${error.error_text} ` +
+		`(error ${error.error}, vendor code ${error.vendor_code}) ${error.vendor_text}`));
+}
+
 function jobSection(job, now) {
 	const { processes } = job;
 	const part = (heading, list, draw) => processes.some(process => process[list].length) ?
@@ -189,7 +195,9 @@ function jobSection(job, now) {
 		processTable(processes, now),
 		...part("Path health, by peer and rail", "peers", healthGrid),
 		...part("Throughput by rail", "rails", railTable),
-		...part("Communicators", "communicators", commTable));
+		...part("Communicators", "communicators", commTable),
+		...part("Provider errors", "provider_errors", all => element("div", "",
+			...all.flatMap(providerErrors))));
 }
 
 function summary(status) {

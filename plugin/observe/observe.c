@@ -8,6 +8,7 @@
 
 #include "plugin/base/clock.h"
 #include "plugin/base/settings.h"
+#include "plugin/observe/provider_error.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
 
@@ -99,6 +100,19 @@ void observe_request(const struct request_event *event)
 {
 	if (tracer)
 		tracer->request(&source, event);
+}
+
+void observe_provider_error(const struct provider_error *error, bool warn)
+{
+	struct provider_report report = provider_error_report(error);
+
+	provider_error_log(error, warn);
+	pthread_mutex_lock(&ring_lock);
+	if (state)
+		provider_error_keep(state->header.provider_errors, &report);
+	pthread_mutex_unlock(&ring_lock);
+	if (tracer)
+		tracer->provider_error(&source, &report);
 }
 
 void observe_init_failure(enum init_failure reason, const char *message)

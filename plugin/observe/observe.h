@@ -19,6 +19,21 @@ void observe_waiting(const struct wait *wait);
 void observe_request(const struct request_event *event);
 void observe_init_failure(enum init_failure reason, const char *message);
 
+/* An error as libfabric's provider reported it. Any text may be NULL. */
+struct provider_error {
+	uint64_t comm;
+	const char *rail;
+	const char *operation;	/* "send", "receive", "write", "read" or "endpoint" */
+	int error;		/* libfabric's errno, positive */
+	const char *error_text; /* from fi_strerror */
+	int vendor_code;
+	const char *
+		vendor_text; /* from fi_cq_strerror: may be long, of several lines, and untrusted */
+};
+
+/* Logs one line, as a warning if `warn`, and records and traces it. The caller limits the rate. */
+void observe_provider_error(const struct provider_error *error, bool warn);
+
 extern const int *observe_requests_wanted;
 
 /* Ask this first, so that the data path builds no event that nobody records. */

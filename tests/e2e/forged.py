@@ -127,6 +127,8 @@ class Forged:
         """Puts HOSTILE into every text."""
         texts = ("job_id", "user", "plugin_version", "provider", "init_error")
         header = dict.fromkeys(texts, HOSTILE) | {"self": {"host": HOSTILE}, "init_failures": [1]}
+        report = dict.fromkeys(("rail", "operation", "error_text", "vendor_text"), HOSTILE)
+        header["provider_errors"] = [{"number": 1, "number_again": 1, "report": report}]
         self.set(header=header, rails=[{"name": HOSTILE}], comm_slots=[{"name": HOSTILE}])
         note = {"rail": HOSTILE, "peer_rail": HOSTILE, "result": "PROBE_TIMEOUT"}
         return self.survey(

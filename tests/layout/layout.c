@@ -36,6 +36,12 @@ static void print_fields(void)
 	FIELD(state_header, rail_slot_count) FIELD(state_header, comm_slot_count)
 	FIELD(state_header, survey_count)
 	ARRAY(state_header, init_failures) FIELD(state_header, init_error)
+	STRUCTS(state_header, provider_errors, state_provider_error)
+
+	FIELD(state_provider_error, number) FIELD(state_provider_error, number_again)
+	STRUCT(state_provider_error, report, provider_report)
+	FIELD(provider_report, rail) FIELD(provider_report, operation)
+	FIELD(provider_report, error_text) FIELD(provider_report, vendor_text)
 
 	FIELD(identity, process) FIELD(identity, rank) FIELD(identity, pid) FIELD(identity, host)
 	FIELD(state_rail, name) FIELD(state_rail, device) FIELD(state_rail, speed_mbps)

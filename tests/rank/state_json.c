@@ -162,6 +162,33 @@ static json_t *events_json(void)
 	return events;
 }
 
+static json_t *provider_error_json(const struct state_provider_error *entry)
+{
+	const struct provider_report *report = &entry->report;
+	json_t *object = json_object();
+
+	PUT_NUMBER(entry, first_time);
+	PUT_NUMBER(entry, last_time);
+	PUT_ID(report, comm, "0x%llx");
+	PUT_TEXT(report, rail);
+	PUT_TEXT(report, operation);
+	PUT_NUMBER(report, error);
+	PUT_TEXT(report, error_text);
+	PUT_NUMBER(report, vendor_code);
+	PUT_TEXT(report, vendor_text);
+	return object;
+}
+
+static json_t *provider_errors_json(const struct state_provider_error *table)
+{
+	json_t *errors = json_array();
+
+	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++)
+		if (table[i].number && table[i].number == table[i].number_again)
+			json_array_append_new(errors, provider_error_json(&table[i]));
+	return errors;
+}
+
 static json_t *header_json(const struct state_header *header)
 {
 	json_t *object = identity_json(&header->self);
@@ -176,6 +203,7 @@ static json_t *header_json(const struct state_header *header)
 	PUT_NUMBER(header, survey_count);
 	PUT("init_failures", by_word(header->init_failures, INIT_FAILURE_COUNT, init_failure_name));
 	PUT_TEXT(header, init_error);
+	PUT("provider_errors", provider_errors_json(header->provider_errors));
 	return object;
 }
 

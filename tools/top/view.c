@@ -214,6 +214,19 @@ static void print_section(FILE *out, const struct section *section, const json_t
 	finish_table(out, table);
 }
 
+static void print_provider_errors(FILE *out, const json_t *process)
+{
+	json_t *error;
+	size_t i;
+
+	json_array_foreach (json_object_get(process, "provider_errors"), i, error)
+		fprintf(out, "  Rail %s of %s: %s failed: %s (error %s, vendor code %s)%s%s\n",
+			word(error, "rail").s, word(process, "name").s, word(error, "operation").s,
+			word(error, "error_text").s, word(error, "error").s,
+			word(error, "vendor_code").s, has(error, "vendor_text") ? ": " : "",
+			has(error, "vendor_text") ? word(error, "vendor_text").s : "");
+}
+
 static void print_job(FILE *out, const json_t *job)
 {
 	const json_t *processes = json_object_get(job, "processes");
@@ -237,6 +250,8 @@ static void print_job(FILE *out, const json_t *job)
 	finish_table(out, table);
 	for (i = 0; i < COUNT_OF(sections); i++)
 		print_section(out, &sections[i], processes);
+	json_array_foreach (processes, i, process)
+		print_provider_errors(out, process);
 }
 
 void top_view(FILE *out, const json_t *status)

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <string.h>
 
+#include "tools/trace/provider_errors.h"
 #include "tools/trace/words.h"
 
 #define NS_PER_DAY (86400 * NS_PER_S)
@@ -225,6 +226,15 @@ static void add_path_event(struct perfetto *perfetto, struct process *process,
 		   record->time, arguments);
 }
 
+static void add_provider_error(struct perfetto *perfetto, struct process *process,
+			       const struct trace_record *record)
+{
+	const struct provider_report *report = &record->provider_error;
+
+	write_mark(perfetto, rail_track(perfetto, process, report->rail), "i", "provider error",
+		   record->time, provider_report_json(report));
+}
+
 static void add_wait(struct perfetto *perfetto, struct process *process,
 		     const struct trace_record *record)
 {
@@ -293,6 +303,8 @@ void perfetto_add(void *context, const struct trace_record *record)
 		add_request(perfetto, process, record);
 	else if (record->kind == RECORD_WAIT)
 		add_wait(perfetto, process, record);
+	else if (record->kind == RECORD_PROVIDER_ERROR)
+		add_provider_error(perfetto, process, record);
 	else if (record->event.kind == EVENT_CONN_STAGE)
 		add_stage(perfetto, process, record);
 	else

@@ -10,6 +10,7 @@
 #include "tools/options.h"
 #include "tools/report.h"
 #include "tools/trace/input.h"
+#include "tools/trace/provider_errors.h"
 #include "tools/trace/timeline.h"
 #include "tools/trace/trace.h"
 #include "tools/trace/words.h"
@@ -19,7 +20,8 @@ enum { COLUMN = 44 };
 static const char about[] =
 	"Usage: railscope trace show [OPTION]... TRACE...\n"
 	"Print each connection's stages, probes and waits, both ends side by side, and then the\n"
-	"slowest stages. Directories are searched for traces, from any number of hosts.\n"
+	"provider's errors and the slowest stages. Directories are searched for traces, from any\n"
+	"number of hosts.\n"
 	"Exit status: 0 shown, 1 a trace was damaged, 2 there was nothing to show.\n";
 
 struct show {
@@ -28,7 +30,8 @@ struct show {
 	uint64_t conn; /* 0 for any */
 	int rank;      /* RANK_UNKNOWN for any */
 	bool summary_only;
-	json_t *connections; /* NULL unless the report is JSON */
+	json_t *connections;	 /* NULL unless the report is JSON */
+	json_t *provider_errors; /* likewise */
 
 	struct stage_times {
 		enum stage stage;
@@ -253,6 +256,32 @@ static void show_connection(struct show *show, const struct connection *connecti
 	g_array_unref(timeline.entries);
 }
 
+/* Returns how many it has shown. */
+static unsigned show_provider_errors(const struct show *show)
+{
+	GPtrArray *errors = rail_errors_in_order(show->timelines.rail_errors);
+	unsigned shown = 0;
+
+	for (unsigned i = 0; i < errors->len; i++) {
+		const struct rail_error *error = errors->pdata[i];
+
+		if (show->rank != RANK_UNKNOWN && show->rank != error->who.rank)
+			continue;
+		if (show->provider_errors) {
+			json_array_append_new(show->provider_errors, rail_error_json(error));
+		} else {
+			g_autofree char *sentence = rail_error_sentence(error);
+
+			printf("%s  %s\n", shown ? "" : "Provider errors\n", sentence);
+		}
+		shown++;
+	}
+	if (shown && !show->provider_errors)
+		putchar('\n');
+	g_ptr_array_unref(errors);
+	return shown;
+}
+
 static int slowest_first(const void *a, const void *b)
 {
 	int64_t first = ((const struct stage_times *)a)->longest;
@@ -291,8 +320,9 @@ static void show_summary(struct show *show)
 			       short_name(times->longest_at).s, text_id(times->longest_conn).s);
 	}
 	if (rows)
-		report_json(json_pack("{s:O, s:o}", "connections", show->connections,
-				      "slowest_stages", rows));
+		report_json(json_pack("{s:O, s:O, s:o}", "connections", show->connections,
+				      "provider_errors", show->provider_errors, "slowest_stages",
+				      rows));
 }
 
 static bool show_all(struct show *show)
@@ -306,6 +336,8 @@ static bool show_all(struct show *show)
 			shown++;
 		}
 	}
+	if (!show->conn && !show->summary_only)
+		shown += show_provider_errors(show);
 	if (!shown) {
 		warnx(connections->len ? "no connection in the trace matches"
 				       : "the trace holds only probes: no connection changed its "
@@ -337,6 +369,7 @@ int show_main(int argc, char **argv)
 		return status;
 	timelines_init(&show.timelines);
 	show.connections = json ? json_array() : NULL;
+	show.provider_errors = json ? json_array() : NULL;
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		show.stages[stage].durations = g_array_new(false, false, sizeof(double));
 
@@ -347,6 +380,7 @@ int show_main(int argc, char **argv)
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		g_array_unref(show.stages[stage].durations);
 	json_decref(show.connections);
+	json_decref(show.provider_errors);
 	timelines_release(&show.timelines);
 	input_release(&show.input);
 	return status;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "order.h"
+#include "tools/trace/provider_errors.h"
 #include "tools/trace/words.h"
 
 /* When there are more changes than this, the first and the latest are kept. */
@@ -63,6 +64,7 @@ void timelines_init(struct timelines *timelines)
 		.by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
 		.processes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
 		.probes = g_hash_table_new_full(hash_probes, same_probes, free_probes, NULL),
+		.rail_errors = rail_errors_new(),
 	};
 }
 
@@ -71,6 +73,7 @@ void timelines_release(struct timelines *timelines)
 	g_hash_table_destroy(timelines->by_id);
 	g_hash_table_destroy(timelines->processes);
 	g_hash_table_destroy(timelines->probes);
+	g_hash_table_destroy(timelines->rail_errors);
 	g_ptr_array_unref(timelines->connections);
 }
 
@@ -224,12 +227,21 @@ static void add_probe(struct timelines *timelines, const struct trace_record *re
 	g_array_append_val(probes->entries, entry);
 }
 
+static void add_provider_error(struct timelines *timelines, const struct trace_record *record)
+{
+	rail_errors_add(timelines->rail_errors,
+			&(struct rail_error){record->source.self, record->time, record->time,
+					     record->provider_error});
+}
+
 void timelines_add(void *timelines, const struct trace_record *record)
 {
 	if (record->kind == RECORD_REQUEST)
 		add_request(timelines, record);
 	else if (record->kind == RECORD_WAIT)
 		add_wait(timelines, record);
+	else if (record->kind == RECORD_PROVIDER_ERROR)
+		add_provider_error(timelines, record);
 	else if (record->event.kind == EVENT_CONN_STAGE)
 		add_stage(timelines, record);
 	else

@@ -44,6 +44,7 @@ struct timelines {
 	GHashTable *by_id;
 	GHashTable *processes;
 	GHashTable *probes;
+	GHashTable *rail_errors; /* they belong to rails, and to no one connection */
 };
 
 /* Both ends' entries in one order, with the probes of the connection's lifetime. */

@@ -32,6 +32,7 @@ void evidence_init(struct evidence *evidence)
 	*evidence = (struct evidence){
 		.by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_process),
 		.processes = g_ptr_array_new(),
+		.rail_errors = rail_errors_new(),
 		.notes = new_lines(),
 	};
 }
@@ -40,6 +41,7 @@ void evidence_release(struct evidence *evidence)
 {
 	g_hash_table_destroy(evidence->by_id);
 	g_ptr_array_unref(evidence->processes);
+	g_hash_table_destroy(evidence->rail_errors);
 	g_ptr_array_unref(evidence->notes);
 }
 

@@ -13,6 +13,7 @@
 #include "events.h"
 #include "order.h"
 #include "tools/text.h"
+#include "tools/trace/provider_errors.h"
 
 /* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */
 #define WAIT_REPEATS_WITHIN_NS (1750 * NS_PER_MS)
@@ -82,7 +83,8 @@ struct evidence {
 	unsigned sources;     /* complete ones */
 	unsigned state_files;
 	unsigned traces;
-	GPtrArray *notes; /* sentences for the reader, safe to print */
+	GHashTable *rail_errors; /* once all is gathered, only of `processes` */
+	GPtrArray *notes;	 /* sentences for the reader, safe to print */
 };
 
 /* Every pointer in a GPtrArray, which may grow meanwhile. */

@@ -45,6 +45,10 @@ static void take_record(void *context, const struct trace_record *record)
 		evidence_add_event(evidence, process, record->time, &record->event);
 	} else if (record->kind == RECORD_WAIT) {
 		evidence_add_wait(evidence, process, record->time, &record->wait);
+	} else if (record->kind == RECORD_PROVIDER_ERROR) {
+		rail_errors_add(evidence->rail_errors,
+				&(struct rail_error){process->id, record->time, record->time,
+						     record->provider_error});
 	} else if (record->request.stage == REQUEST_DONE) {
 		evidence_add_progress(process, record->time, record->request.conn,
 				      record->request.direction);
@@ -101,6 +105,18 @@ static void take_header(struct process *process, const struct state_snapshot *sn
 		g_strlcpy(process->init_error, header->init_error, sizeof(process->init_error));
 }
 
+static void take_provider_errors(struct evidence *evidence, const struct state_header *header)
+{
+	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++) {
+		const struct state_provider_error *entry = &header->provider_errors[i];
+
+		if (entry->number)
+			rail_errors_add(evidence->rail_errors,
+					&(struct rail_error){header->self, entry->first_time,
+							     entry->last_time, entry->report});
+	}
+}
+
 static void take_snapshot(void *context, const char *name, const struct state_snapshot *snapshot)
 {
 	struct gathering *gathering = context;
@@ -118,6 +134,7 @@ static void take_snapshot(void *context, const char *name, const struct state_sn
 	gathering->saw_lock |= !liveness_has_ended(snapshot->liveness);
 	if (in_this_source(evidence, process) || gathering->saw_lock)
 		take_header(process, snapshot);
+	take_provider_errors(evidence, header);
 
 	for (; event < end && event->time <= survey->time; event++)
 		evidence_add_event(evidence, process, event->time, &event->event);
@@ -244,6 +261,23 @@ static bool is_of_job(const struct process *process, const char *job_id)
 	return !strncmp(process->job_id, job_id, sizeof(process->job_id) - 1);
 }
 
+static int is_of_another_process(void *error, void *same, void *chosen)
+{
+	(void)same;
+	return !g_hash_table_contains(chosen, &((struct rail_error *)error)->who.process);
+}
+
+static void choose_rail_errors(struct evidence *evidence)
+{
+	GHashTable *chosen = g_hash_table_new(g_int64_hash, g_int64_equal);
+	struct process *process;
+
+	list_for_each (process, evidence->processes)
+		g_hash_table_add(chosen, &process->id.process);
+	g_hash_table_foreach_remove(evidence->rail_errors, is_of_another_process, chosen);
+	g_hash_table_destroy(chosen);
+}
+
 /* State files outlive their jobs, and last week's hang must not be blamed for today's. */
 static bool choose_processes(struct evidence *evidence, const struct gather_options *options)
 {
@@ -272,6 +306,7 @@ static bool choose_processes(struct evidence *evidence, const struct gather_opti
 	g_ptr_array_sort(chosen, compare_processes);
 	g_ptr_array_unref(evidence->processes);
 	evidence->processes = chosen;
+	choose_rail_errors(evidence);
 	g_hash_table_destroy(jobs);
 	return chosen->len != 0;
 }

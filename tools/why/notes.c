@@ -93,6 +93,18 @@ static void note_full_tables(const struct evidence *evidence, GPtrArray *lines)
 				 count_text(process->waits_omitted, "younger wait").s);
 }
 
+static void note_rail_errors(const struct evidence *evidence, GPtrArray *lines)
+{
+	GPtrArray *errors = rail_errors_in_order(evidence->rail_errors);
+
+	for (unsigned i = 0; i < errors->len && i < NOTES_OF_A_KIND; i++)
+		g_ptr_array_add(lines, rail_error_sentence(errors->pdata[i]));
+	if (errors->len > NOTES_OF_A_KIND)
+		add_line(lines, "And %s, which --json lists.",
+			 count_text(errors->len - NOTES_OF_A_KIND, "later provider error").s);
+	g_ptr_array_unref(errors);
+}
+
 GPtrArray *list_notes(const struct diagnosis *diagnosis)
 {
 	GPtrArray *lines = new_lines();
@@ -109,6 +121,7 @@ GPtrArray *list_notes(const struct diagnosis *diagnosis)
 		if (process->init_error[0] && init_errors++ < NOTES_OF_A_KIND)
 			add_line(lines, "The plugin failed to start in %s: %s",
 				 full_name(&process->id).s, TEXT_FIELD(process->init_error).s);
+	note_rail_errors(diagnosis->evidence, lines);
 	note_full_tables(diagnosis->evidence, lines);
 	list_for_each (line, diagnosis->evidence->notes)
 		add_line(lines, "%s", line);

@@ -205,6 +205,18 @@ static json_t *finding_json(const struct diagnosis *diagnosis, const struct find
 			 lines_json(list_advice(finding)));
 }
 
+static json_t *rail_errors_json(const struct evidence *evidence)
+{
+	GPtrArray *errors = rail_errors_in_order(evidence->rail_errors);
+	json_t *array = json_array();
+	struct rail_error *error;
+
+	list_for_each (error, errors)
+		json_array_append_new(array, rail_error_json(error));
+	g_ptr_array_unref(errors);
+	return array;
+}
+
 void print_diagnosis_json(const struct diagnosis *diagnosis)
 {
 	json_t *findings = json_array();
@@ -212,9 +224,10 @@ void print_diagnosis_json(const struct diagnosis *diagnosis)
 
 	list_for_each (finding, diagnosis->findings)
 		json_array_append_new(findings, finding_json(diagnosis, finding));
-	report_json(json_pack("{s:s, s:s, s:o, s:o, s:o}", "verdict",
+	report_json(json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "verdict",
 			      verdict_name(diagnosis->verdict), "summary",
 			      verdict_text(diagnosis).s, "findings", findings, "notes",
-			      lines_json(list_notes(diagnosis)), "processes",
+			      lines_json(list_notes(diagnosis)), "provider_errors",
+			      rail_errors_json(diagnosis->evidence), "processes",
 			      processes_json(diagnosis->evidence->processes)));
 }
