@@ -14,8 +14,9 @@ test-gpu:
 	@TEST_JOBS=1; $(call run_suite,tests/gpu) || \
 		{ [ -z "$$CI" ] && ! grep -qvx skipped $(BUILD)/test-results/pytest.outcomes; }
 
-$(GPU_RANK): tests/nccl/rank.c $(PATTERN_OBJECTS)
+$(GPU_RANK): $(wildcard tests/nccl/*.h) tests/nccl/rank.c tests/nccl/comm.c $(PATTERN_OBJECTS)
 	$(call say,LINK)
 	$(Q)$(COMPILE) $(call nccl_system_include,$(NCCL_HEADER)) -isystem $(CUDA_HOME)/include $(LDFLAGS) \
-		-o $@ $^ $(foreach dir,$(GPU_LIBRARY_DIRS),-L$(dir) -Wl,-rpath,$(dir)) \
+		-o $@ $(filter-out %.h,$^) \
+		$(foreach dir,$(GPU_LIBRARY_DIRS),-L$(dir) -Wl,-rpath,$(dir)) \
 		-lnccl -lcudart $(call libraries,jansson)

@@ -2,50 +2,21 @@
  * An application of NCCL that takes commands: a JSON object on each line of its input, and one in
  * reply. It knows nothing of the plugin, and builds against the real CUDA runtime and the stand-in.
  *
- * Communicators do not block, so that one can be aborted while it connects.
+ * Unless a command asks for it, a communicator does not block, so that it can be aborted while it
+ * connects.
  */
-#include <cuda_runtime.h>
-#include <err.h>
 #include <jansson.h>
-#include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/nccl/comm.h"
 #include "tests/support/pattern.h"
 
-enum { COMMS_MAX = 8, BUFFERS_MAX = 256, GUARD_BYTES = 64 };
-
-/* Device memory, and what it must hold once the stream is idle. Poison follows both. */
-struct buffer {
-	void *device;
-	void *expected;
-	size_t size;
-};
-
-struct comm {
-	ncclComm_t nccl;
-	cudaStream_t stream;
-	unsigned rank;
-	unsigned size;
-	struct buffer buffers[BUFFERS_MAX];
-	unsigned buffer_count;
-};
+enum { COMMS_MAX = 8, POLL_US = 1000 };
 
 static struct comm comms[COMMS_MAX];
-
-static void cuda(cudaError_t error)
-{
-	if (error)
-		errx(EXIT_FAILURE, "CUDA: %s", cudaGetErrorString(error));
-}
-
-static void nccl(ncclResult_t result)
-{
-	if (result != ncclSuccess && result != ncclInProgress)
-		errx(EXIT_FAILURE, "NCCL: %s", ncclGetErrorString(result));
-}
 
 static size_t number(const json_t *object, const char *key)
 {
@@ -54,53 +25,16 @@ static size_t number(const json_t *object, const char *key)
 	return (size_t)json_integer_value(json_object_get(object, key));
 }
 
-static void *poisoned(size_t size)
+static bool flag(const json_t *object, const char *key)
 {
-	void *memory = malloc(size + GUARD_BYTES);
-
-	if (!memory)
-		err(EXIT_FAILURE, "%zu bytes", size);
-	poison_fill(memory, size + GUARD_BYTES);
-	return memory;
+	return json_is_true(json_object_get(object, key));
 }
 
-static void copy(const struct comm *comm, void *to, const void *from, size_t size)
+static struct comm *comm_at(size_t index)
 {
-	cuda(cudaMemcpyAsync(to, from, size + GUARD_BYTES, cudaMemcpyDefault, comm->stream));
-	cuda(cudaStreamSynchronize(comm->stream));
-}
-
-/* Returns a buffer that is all poison, on the device too. */
-static struct buffer *add_buffer(struct comm *comm, size_t size)
-{
-	if (comm->buffer_count == BUFFERS_MAX)
-		errx(EXIT_FAILURE, "more than %d buffers", BUFFERS_MAX);
-
-	struct buffer *buffer = &comm->buffers[comm->buffer_count++];
-
-	*buffer = (struct buffer){.expected = poisoned(size), .size = size};
-	cuda(cudaMalloc(&buffer->device, size + GUARD_BYTES));
-	copy(comm, buffer->device, buffer->expected, size);
-	return buffer;
-}
-
-static void *add_input(struct comm *comm, size_t size, uint64_t message)
-{
-	struct buffer *buffer = add_buffer(comm, size);
-
-	pattern_fill(buffer->expected, size, message);
-	copy(comm, buffer->device, buffer->expected, size);
-	return buffer->device;
-}
-
-static void free_buffers(struct comm *comm)
-{
-	while (comm->buffer_count) {
-		struct buffer *buffer = &comm->buffers[--comm->buffer_count];
-
-		cuda(cudaFree(buffer->device));
-		free(buffer->expected);
-	}
+	if (index >= COMMS_MAX)
+		errx(EXIT_FAILURE, "more than %d communicators", COMMS_MAX);
+	return &comms[index];
 }
 
 static json_t *do_gpus(struct comm *comm, const json_t *command)
@@ -132,7 +66,9 @@ static json_t *do_init(struct comm *comm, const json_t *command)
 
 	for (size_t i = 0; i < sizeof(id.internal); i++)
 		id.internal[i] = (char)json_integer_value(json_array_get(bytes, i));
-	config.blocking = 0;
+	config.blocking = flag(command, "blocking");
+	config.splitShare = flag(command, "share");
+	comm->registers = flag(command, "register");
 	comm->rank = (unsigned)number(command, "rank");
 	comm->size = (unsigned)number(command, "size");
 	cuda(cudaStreamCreateWithFlags(&comm->stream, cudaStreamNonBlocking));
@@ -140,30 +76,78 @@ static json_t *do_init(struct comm *comm, const json_t *command)
 	return json_object();
 }
 
-/* Posts, as one group, transfers that each have a peer, a size, a message number and a direction.
- */
+/* A communicator that does not block sets the child's handle from another thread. */
+static json_t *adopt(const struct comm *parent, struct comm *child)
+{
+	ncclResult_t result;
+	int rank, size;
+
+	do {
+		usleep(POLL_US);
+		nccl(ncclCommGetAsyncError(parent->nccl, &result));
+		if (result == ncclSuccess)
+			nccl(ncclCommGetAsyncError(child->nccl, &result));
+	} while (result == ncclInProgress);
+	nccl(result);
+	nccl(ncclCommUserRank(child->nccl, &rank));
+	nccl(ncclCommCount(child->nccl, &size));
+	child->rank = (unsigned)rank;
+	child->size = (unsigned)size;
+	child->registers = parent->registers;
+	cuda(cudaStreamCreateWithFlags(&child->stream, cudaStreamNonBlocking));
+	return json_pack("{si si}", "rank", rank, "size", size);
+}
+
+static json_t *do_split(struct comm *comm, const json_t *command)
+{
+	struct comm *child = comm_at(number(command, "child"));
+
+	nccl(ncclCommSplit(comm->nccl, (int)number(command, "color"), (int)comm->rank, &child->nccl,
+			   NULL));
+	return adopt(comm, child);
+}
+
+#ifdef NCCL_SHRINK_ABORT
+static json_t *do_shrink(struct comm *comm, const json_t *command)
+{
+	struct comm *child = comm_at(number(command, "child"));
+	int left_out = (int)number(command, "without");
+
+	nccl(ncclCommShrink(comm->nccl, &left_out, 1, &child->nccl, NULL,
+			    flag(command, "abort") ? NCCL_SHRINK_ABORT : NCCL_SHRINK_DEFAULT));
+	return adopt(comm, child);
+}
+#endif
+
+static void add_transfer_buffer(struct comm *comm, const json_t *transfer)
+{
+	size_t size = number(transfer, "size"), message = number(transfer, "message");
+
+	if (flag(transfer, "send"))
+		add_input(comm, size, message);
+	else
+		pattern_fill(add_buffer(comm, size)->expected, size, message);
+}
+
+/* Posts a group of transfers. Each has a peer, a size, a message number and a direction. */
 static json_t *do_transfer(struct comm *comm, const json_t *command)
 {
-	const json_t *transfers = json_object_get(command, "transfers");
+	const json_t *transfers = json_object_get(command, "transfers"), *transfer;
+	const struct buffer *buffers = &comm->buffers[comm->buffer_count];
+	size_t i;
 
+	json_array_foreach (transfers, i, transfer)
+		add_transfer_buffer(comm, transfer);
 	nccl(ncclGroupStart());
-	for (size_t i = 0; i < json_array_size(transfers); i++) {
-		const json_t *transfer = json_array_get(transfers, i);
-		size_t size = number(transfer, "size");
-		size_t message = number(transfer, "message");
+	json_array_foreach (transfers, i, transfer) {
 		int peer = (int)number(transfer, "peer");
 
-		if (json_is_true(json_object_get(transfer, "send"))) {
-			void *input = add_input(comm, size, message);
-
-			nccl(ncclSend(input, size, ncclUint8, peer, comm->nccl, comm->stream));
-		} else {
-			struct buffer *output = add_buffer(comm, size);
-
-			pattern_fill(output->expected, size, message);
-			nccl(ncclRecv(output->device, size, ncclUint8, peer, comm->nccl,
-				      comm->stream));
-		}
+		if (flag(transfer, "send"))
+			nccl(ncclSend(buffers[i].device, buffers[i].size, ncclUint8, peer,
+				      comm->nccl, comm->stream));
+		else
+			nccl(ncclRecv(buffers[i].device, buffers[i].size, ncclUint8, peer,
+				      comm->nccl, comm->stream));
 	}
 	nccl(ncclGroupEnd());
 	return json_object();
@@ -247,25 +231,18 @@ static json_t *do_verify(struct comm *comm, const json_t *command)
 	json_t *wrong = json_array();
 
 	(void)command;
-	for (unsigned i = 0; i < comm->buffer_count; i++) {
-		const struct buffer *buffer = &comm->buffers[i];
-		void *found = poisoned(buffer->size);
-
-		copy(comm, found, buffer->device, buffer->size);
-		if (memcmp(found, buffer->expected, buffer->size + GUARD_BYTES) != 0)
-			json_array_append_new(
-				wrong, json_sprintf("buffer %u, of %zu bytes", i, buffer->size));
-		free(found);
-	}
+	for (unsigned i = 0; i < comm->buffer_count; i++)
+		if (!buffer_is_right(comm, &comm->buffers[i]))
+			json_array_append_new(wrong, json_sprintf("buffer %u, of %zu bytes", i,
+								  comm->buffers[i].size));
 	free_buffers(comm);
 	return json_pack("{so}", "wrong", wrong);
 }
 
 static json_t *do_end(struct comm *comm, const json_t *command)
 {
-	bool abort = json_is_true(json_object_get(command, "abort"));
-
-	nccl(abort ? ncclCommAbort(comm->nccl) : ncclCommDestroy(comm->nccl));
+	nccl(flag(command, "abort") ? ncclCommAbort(comm->nccl) : ncclCommDestroy(comm->nccl));
+	comm->nccl = NULL;
 	cuda(cudaStreamSynchronize(comm->stream));
 	cuda(cudaStreamDestroy(comm->stream));
 	free_buffers(comm);
@@ -279,6 +256,10 @@ static const struct {
 	{"gpus", do_gpus},
 	{"new_id", do_new_id},
 	{"init", do_init},
+	{"split", do_split},
+#ifdef NCCL_SHRINK_ABORT
+	{"shrink", do_shrink},
+#endif
 	{"transfer", do_transfer},
 	{"all_reduce", do_all_reduce},
 	{"reduce_scatter", do_reduce_scatter},
@@ -293,11 +274,10 @@ static json_t *run(const json_t *command)
 	const char *name = json_string_value(json_object_get(command, "do"));
 	size_t comm = (size_t)json_integer_value(json_object_get(command, "comm"));
 
-	for (size_t i = 0; name && comm < COMMS_MAX && i < sizeof(commands) / sizeof(*commands);
-	     i++)
+	for (size_t i = 0; name && i < sizeof(commands) / sizeof(*commands); i++)
 		if (!strcmp(name, commands[i].name))
-			return commands[i].run(&comms[comm], command);
-	errx(EXIT_FAILURE, "no such command or communicator: %s", json_dumps(command, 0));
+			return commands[i].run(comm_at(comm), command);
+	errx(EXIT_FAILURE, "no such command: %s", json_dumps(command, 0));
 }
 
 int main(void)

@@ -32,6 +32,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int kind, c
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
 cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *argument);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 
 #endif

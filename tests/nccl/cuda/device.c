@@ -1,6 +1,7 @@
 /* What the GPU says of itself, through the runtime and through the driver. */
 #include <stdio.h>
 
+#include "tests/nccl/cuda/heap.h"
 #include "tests/nccl/cuda/standin.h"
 
 enum attribute {
@@ -14,6 +15,12 @@ enum attribute {
 
 enum { FLUSH_FROM_HOST = 1, UNORDERED = 0, ORDERED_FOR_OWNER = 100 };
 enum { SHARED_MEMORY_BYTES = 163 << 10 };
+
+/* The start of cudaDeviceProp, as far as NCCL reads it. */
+struct properties {
+	char identity[288];
+	size_t memory_bytes;
+};
 
 /* The GPU lacks every feature that is not named here. */
 static int value_of(enum attribute attribute)
@@ -69,6 +76,18 @@ cudaError_t cuDeviceGetAttribute(int *value, enum attribute attribute, int devic
 	return cudaDeviceGetAttribute(value, attribute, device);
 }
 
+cudaError_t cudaGetDeviceProperties_v2(struct properties *properties, int device)
+{
+	*properties = (struct properties){"Stand-in GPU", HEAP_BYTES};
+	return check_device(device);
+}
+
+cudaError_t cuDeviceGet(int *device, int ordinal)
+{
+	*device = ordinal;
+	return check_device(ordinal);
+}
+
 cudaError_t cudaDeviceGetPCIBusId(char *text, int room, int device)
 {
 	snprintf(text, (size_t)room, "%s", gpu_bus_id());
@@ -79,22 +98,4 @@ cudaError_t cudaDeviceGetPCIBusId(char *text, int room, int device)
 cudaError_t cudaDeviceFlushGPUDirectRDMAWrites(UNUSED int target, UNUSED int scope)
 {
 	return cudaSuccess;
-}
-
-const char *cudaGetErrorString(cudaError_t error)
-{
-	switch (error) {
-	case cudaSuccess:
-		return "no error";
-	case cudaErrorMemoryAllocation:
-		return "out of memory";
-	case cudaErrorInvalidDevice:
-		return "invalid device ordinal";
-	case cudaErrorNotReady:
-		return "device not ready";
-	case cudaErrorNotSupported:
-		return "operation not supported";
-	default:
-		return "invalid argument";
-	}
 }

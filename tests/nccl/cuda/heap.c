@@ -13,8 +13,7 @@
 #include "tests/nccl/cuda/pages.h"
 #include "tests/nccl/cuda/standin.h"
 
-#define FILE_BYTES    ((size_t)64 << 30) /* sparse; all that a process can ever allocate */
-#define ADDRESS_BYTES ((size_t)16 << 30) /* what it can hold at once */
+#define FILE_BYTES ((size_t)64 << 30) /* sparse; all that a process can ever allocate */
 
 enum { GPU_PAGE_BYTES = 64 << 10, ALLOCATIONS_MAX = 8192 };
 
@@ -32,7 +31,7 @@ static void open_heap(void)
 	if (file < 0 || ftruncate(file, FILE_BYTES))
 		give_up("cannot make the file for GPU memory: %m");
 	file_mapping = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-	device_addresses = mmap(NULL, ADDRESS_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	device_addresses = mmap(NULL, HEAP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (file_mapping == MAP_FAILED || device_addresses == MAP_FAILED)
 		give_up("cannot map GPU memory: %m");
 	madvise(file_mapping, FILE_BYTES, MADV_DONTDUMP);
@@ -53,7 +52,7 @@ static void *insert(size_t size)
 	for (; i < allocation_count && (size_t)(allocations[i].address - address) < spaced; i++)
 		address = allocations[i].address + allocations[i].size + GPU_PAGE_BYTES;
 	if (allocation_count == ALLOCATIONS_MAX || size > FILE_BYTES - file_used ||
-	    spaced > ADDRESS_BYTES - (size_t)(address - device_addresses))
+	    spaced > HEAP_BYTES - (size_t)(address - device_addresses))
 		return NULL;
 	memmove(&allocations[i + 1], &allocations[i],
 		(allocation_count++ - i) * sizeof(*allocations));
@@ -64,7 +63,7 @@ static void *insert(size_t size)
 
 void *heap_allocate(size_t size)
 {
-	if (size > ADDRESS_BYTES)
+	if (size > HEAP_BYTES)
 		return NULL;
 	pthread_mutex_lock(&lock);
 	if (!device_addresses)
@@ -140,13 +139,13 @@ static bool is_device_address(const void *address)
 {
 	pthread_mutex_lock(&lock);
 
-	bool inside = device_addresses && within(address, device_addresses, ADDRESS_BYTES);
+	bool inside = device_addresses && within(address, device_addresses, HEAP_BYTES);
 
 	pthread_mutex_unlock(&lock);
 	return inside;
 }
 
-void *reach(const void *address, size_t size)
+void *gpu_reach(const void *address, size_t size)
 {
 	struct gpu_pages pages;
 

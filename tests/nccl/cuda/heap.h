@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define HEAP_BYTES ((size_t)16 << 30) /* what a process can hold at once */
+
 struct allocation {
 	char *address;
 	size_t size;	 /* whole GPU pages */
@@ -28,6 +30,6 @@ bool heap_find(const void *address, struct allocation *found);
  * Returns where the stand-in can touch this range, which for host memory is the address itself.
  * Ends the process if it is GPU memory that is not allocated.
  */
-void *reach(const void *address, size_t size);
+void *gpu_reach(const void *address, size_t size);
 
 #endif

@@ -62,15 +62,28 @@ cudaError_t cudaFreeHost(void *memory)
 cudaError_t cudaMemcpy(void *to, const void *from, size_t size, UNUSED int kind)
 {
 	if (size)
-		memcpy(reach(to, size), reach(from, size), size);
+		memcpy(gpu_reach(to, size), gpu_reach(from, size), size);
 	return cudaSuccess;
 }
 
 cudaError_t cudaMemset(void *to, int value, size_t size)
 {
 	if (size)
-		memset(reach(to, size), value, size);
+		memset(gpu_reach(to, size), value, size);
 	return cudaSuccess;
+}
+
+/* CUDA allows an asynchronous copy to block. */
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int kind, cudaStream_t stream)
+{
+	cudaStreamSynchronize(stream);
+	return cudaMemcpy(to, from, size, kind);
+}
+
+cudaError_t cudaMemsetAsync(void *to, int value, size_t size, cudaStream_t stream)
+{
+	cudaStreamSynchronize(stream);
+	return cudaMemset(to, value, size);
 }
 
 cudaError_t cudaPointerGetAttributes(struct pointer_attributes *attributes, const void *pointer)

@@ -1,0 +1,84 @@
+#include "tests/nccl/comm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/pattern.h"
+
+enum { GUARD_BYTES = 64 };
+
+void cuda(cudaError_t error)
+{
+	if (error)
+		errx(EXIT_FAILURE, "CUDA: %s", cudaGetErrorString(error));
+}
+
+void nccl(ncclResult_t result)
+{
+	if (result != ncclSuccess && result != ncclInProgress)
+		errx(EXIT_FAILURE, "NCCL: %s", ncclGetErrorString(result));
+}
+
+void *poisoned(size_t size)
+{
+	void *memory = malloc(size + GUARD_BYTES);
+
+	if (!memory)
+		err(EXIT_FAILURE, "%zu bytes", size);
+	poison_fill(memory, size + GUARD_BYTES);
+	return memory;
+}
+
+static void copy(const struct comm *comm, void *to, const void *from, size_t size)
+{
+	cuda(cudaMemcpyAsync(to, from, size + GUARD_BYTES, cudaMemcpyDefault, comm->stream));
+	cuda(cudaStreamSynchronize(comm->stream));
+}
+
+struct buffer *add_buffer(struct comm *comm, size_t size)
+{
+	if (comm->buffer_count == BUFFERS_MAX)
+		errx(EXIT_FAILURE, "more than %d buffers", BUFFERS_MAX);
+
+	struct buffer *buffer = &comm->buffers[comm->buffer_count++];
+
+	*buffer = (struct buffer){.expected = poisoned(size), .size = size};
+	cuda(cudaMalloc(&buffer->device, size + GUARD_BYTES));
+	copy(comm, buffer->device, buffer->expected, size);
+	if (comm->registers && size)
+		nccl(ncclCommRegister(comm->nccl, buffer->device, size, &buffer->registration));
+	return buffer;
+}
+
+void *add_input(struct comm *comm, size_t size, uint64_t message)
+{
+	struct buffer *buffer = add_buffer(comm, size);
+
+	pattern_fill(buffer->expected, size, message);
+	copy(comm, buffer->device, buffer->expected, size);
+	return buffer->device;
+}
+
+bool buffer_is_right(const struct comm *comm, const struct buffer *buffer)
+{
+	void *found = poisoned(buffer->size);
+
+	copy(comm, found, buffer->device, buffer->size);
+
+	bool right = !memcmp(found, buffer->expected, buffer->size + GUARD_BYTES);
+
+	free(found);
+	return right;
+}
+
+void free_buffers(struct comm *comm)
+{
+	while (comm->buffer_count) {
+		struct buffer *buffer = &comm->buffers[--comm->buffer_count];
+
+		if (buffer->registration && comm->nccl)
+			nccl(ncclCommDeregister(comm->nccl, buffer->registration));
+		cuda(cudaFree(buffer->device));
+		free(buffer->expected);
+	}
+}
