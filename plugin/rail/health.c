@@ -10,7 +10,8 @@
 #define WITNESS_SPACING	    (6 * NS_PER_MS)
 #define PATIENCE	    (60 * NS_PER_MS)
 #define PATIENCE_UNMEASURED (400 * NS_PER_MS)
-#define ACCUSED_FOR	    (600 * NS_PER_MS)
+#define CONFIRM_AFTER	    (500 * NS_PER_MS)
+#define ACCUSED_FOR	    (2 * CONFIRM_AFTER)
 #define STALL_AFTER	    NS_PER_S
 #define STRIPE_TIME_LONGEST (250 * NS_PER_MS)
 #define SILENCE_SHORTEST    (100 * NS_PER_MS)
@@ -19,7 +20,7 @@
 #define FLAP_MEMORY	    (30 * NS_PER_S)
 
 enum { WITNESSES = 5, STALLS_TOLERATED = 2, FLAPS_TOLERATED = 2, HOLD_DOUBLINGS_MAX = 6 };
-enum { REJECTIONS_TOLERATED = 5 };
+enum { REJECTIONS_TOLERATED = 5, PATIENCE_DOUBLINGS_MAX = 2 };
 enum { SLOW_BELOW_ONE_IN = 5, SLOW_UNTIL_ONE_IN = 3 };
 
 /* All paths were silent together, so the peer or its host was at fault, and they start afresh. */
@@ -54,10 +55,17 @@ static void bear_witness(struct path *against, int64_t stamp)
 	}
 }
 
+/* Even an idle stream leaves a doubtful path, or the request for a fence would be lost there. */
+static bool stream_should_move(const struct stream *stream, int64_t answered_stamp)
+{
+	if (stream_busy(stream))
+		return answered_stamp - stream->progress_at > OVERTAKEN_BY;
+	return stream->control && path_doubtful(stream->control);
+}
+
 void health_note_answer(struct path *path, int64_t stamp)
 {
 	struct peer *peer = path->peer;
-	struct stream *stream = &peer->stream;
 	bool doubted = path_doubtful(path);
 
 	health_note_life(path, peer_silence(peer));
@@ -73,7 +81,7 @@ void health_note_answer(struct path *path, int64_t stamp)
 	cadence_after_answer(path);
 	peer->check_at = MIN(peer->check_at, path->probe_at);
 
-	if (path_in_use(path) && stream_busy(stream) && stamp - stream->progress_at > OVERTAKEN_BY)
+	if (path_in_use(path) && stream_should_move(&peer->stream, stamp))
 		stream_move(peer, path);
 	if (doubted)
 		peer->station->handlers->advanced(peer);
@@ -108,6 +116,22 @@ static void abandon_stripes(struct path *path)
 	path->peer->station->handlers->stalled(path);
 }
 
+static unsigned recent_suspicions(const struct path *path)
+{
+	return path->peer->station->now - path->suspected_at < FLAP_MEMORY ? path->suspicions : 0;
+}
+
+/*
+ * This early, a path that has slowed steeply or lost a packet looks the same as a dead one. Its
+ * stripes go elsewhere at once, and the probes decide whether it is down.
+ */
+static void suspect(struct path *path)
+{
+	path->suspicions = recent_suspicions(path) + 1;
+	path->suspected_at = path->peer->station->now;
+	load_forget_rate(&path->load);
+}
+
 static void take_down(struct path *path)
 {
 	struct peer *peer = path->peer;
@@ -123,7 +147,7 @@ static void take_down(struct path *path)
 		path->result = PROBE_TIMEOUT;
 	path->passed = path->slow = false;
 	path->slow_since = 0;
-	path->stalls = path->rejections = 0;
+	path->stalls = path->rejections = path->suspicions = 0;
 	path->step = STEP_SCOUT;
 	path->probe_at = now;
 	load_forget_rate(&path->load);
@@ -152,24 +176,48 @@ static int64_t stripe_time(const struct path *path)
 	return (int64_t)MIN(time, STRIPE_TIME_LONGEST);
 }
 
+/* How long stripes may go without a sign of life. Each false alarm doubles it. */
+static int64_t stripe_patience(const struct path *path)
+{
+	int64_t usual = PATIENCE << MIN(recent_suspicions(path), PATIENCE_DOUBLINGS_MAX);
+
+	return station_patience(path->peer->station,
+				path->load.rate > 0 ? usual : PATIENCE_UNMEASURED);
+}
+
 static bool stripes_unanswered(const struct path *path)
 {
-	int64_t patience = station_patience(path->peer->station,
-					    path->load.rate > 0 ? PATIENCE : PATIENCE_UNMEASURED);
+	int64_t alive_at = MAX(path->load.progress_at, path->answered_stamp);
 
 	return path->load.stripes && path->witnessed >= WITNESSES &&
-	       path->peer->station->now - path->load.progress_at >
-		       patience + 2 * path->rtt + 3 * stripe_time(path);
+	       path->peer->station->now - alive_at >
+		       stripe_patience(path) + 2 * path->rtt + 3 * stripe_time(path);
 }
 
 /* A receiver has no stripes to go by, but the sender's request for a fence is as good a hint. */
-static bool accusation_confirmed(const struct path *path)
+static bool under_suspicion(const struct path *path)
 {
-	int64_t now = path->peer->station->now;
+	return path_suspect(path) || path->peer->station->now < path->accused_until;
+}
 
-	return now < path->accused_until && !path->load.stripes && path->witnessed >= WITNESSES &&
-	       now - path->unanswered_since >
-		       station_patience(path->peer->station, ACCUSED_FOR / 2) + 2 * path->rtt;
+/* By then a probe has had time for a long queue, and for TCP to send it again. */
+static int64_t verdict_due(const struct path *path)
+{
+	return path->unanswered_since + station_patience(path->peer->station, CONFIRM_AFTER) +
+	       2 * path->rtt;
+}
+
+static bool suspicion_confirmed(const struct path *path)
+{
+	return under_suspicion(path) && !path->load.stripes && path->witnessed >= WITNESSES &&
+	       path->witnessed_stamp > verdict_due(path);
+}
+
+/* Between the first answers on other paths and the last, more of them would tell nothing. */
+static bool needs_witnesses(const struct path *path)
+{
+	return under_suspicion(path) && path_in_use(path) &&
+	       (path->witnessed < WITNESSES || path->peer->station->now > verdict_due(path));
 }
 
 static bool probes_unanswered(const struct path *path)
@@ -210,9 +258,8 @@ void health_judge_path(struct path *path)
 
 	if (stripes_unanswered(path)) {
 		if (blamable)
-			take_down(path);
-		else
-			abandon_stripes(path);
+			suspect(path);
+		abandon_stripes(path);
 	} else if (stripes_stalled(path)) {
 		if (++path->stalls > STALLS_TOLERATED && blamable && has_alternative(path)) {
 			take_down(path);
@@ -220,7 +267,7 @@ void health_judge_path(struct path *path)
 		}
 		abandon_stripes(path);
 		path->step = STEP_PROVE;
-	} else if (blamable && (probes_unanswered(path) || accusation_confirmed(path) ||
+	} else if (blamable && (probes_unanswered(path) || suspicion_confirmed(path) ||
 				stripes_rejected(path))) {
 		take_down(path);
 	}
@@ -265,7 +312,7 @@ bool health_is_worrying(const struct peer *peer)
 	if (stream_busy(&peer->stream) && now - peer->stream.progress_at > patience)
 		return true;
 	for_each_path (path, peer) {
-		if (now < path->accused_until && path_in_use(path))
+		if (needs_witnesses(path))
 			return true;
 		if (path->load.stripes &&
 		    now - path->load.progress_at > patience + 2 * stripe_time(path))

@@ -54,6 +54,7 @@ struct path {
 	unsigned witnessed;	  /* times since that the peer has answered elsewhere */
 	int64_t witnessed_stamp;
 	int64_t accused_until;	/* the peer has given up on writes to its rail */
+	int64_t suspected_at;	/* when its stripes were last resent for want of any answer */
 	int64_t established_on; /* the endpoint's `used_since` when it last got an answer */
 	int64_t refused_since;	/* since when that endpoint has had no connection */
 
@@ -71,6 +72,7 @@ struct path {
 	bool was_used;
 	bool slow;
 	unsigned flaps;
+	unsigned suspicions; /* in quick succession, none of which has ended in its going down */
 	int64_t slow_since;
 	unsigned stalls;     /* with no stripe delivered in between */
 	unsigned rejections; /* likewise: epochs that ended because writes failed or were refused */
@@ -83,10 +85,16 @@ static inline bool path_in_use(const struct path *path)
 	return path->state == PATH_UP || path->state == PATH_DEGRADED;
 }
 
+/* It has answered no probe since it came under suspicion. */
+static inline bool path_suspect(const struct path *path)
+{
+	return path->suspected_at > path->answered_stamp;
+}
+
 /* Gets no new work, though it is not yet blamed. */
 static inline bool path_doubtful(const struct path *path)
 {
-	return path->failures || path->witnessed >= 3;
+	return path->failures || path->witnessed >= 3 || path_suspect(path);
 }
 
 /* Whether a whole round of probes has gone unanswered. */

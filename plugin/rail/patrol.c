@@ -64,7 +64,7 @@ static bool has_tried_out_candidate(const struct peer *peer)
 static bool is_at_rest(const struct peer *peer)
 {
 	for_each_path (path, peer) {
-		if (path->state == PATH_DOWN || (path_in_use(path) && path->failures))
+		if (path->state == PATH_DOWN || (path_in_use(path) && path_doubtful(path)))
 			return false;
 	}
 	return peer->users && !peer->waits && !peer->pathless_since && !peer->pairing_due;

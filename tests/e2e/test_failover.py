@@ -280,11 +280,16 @@ def expect_no_failover(pair):
         assert (state.total("failovers"), state.total("resent_bytes")) == (0, 0)
 
 
-def test_a_rail_that_becomes_slow_is_not_failed(pair):
-    pair.link.stream().wait_traffic(RAILS)
+@pytest.mark.parametrize("mbit", [50, 400])
+def test_a_rail_that_becomes_slow_is_not_failed(job, network, mbit):
+    """Its stripes in flight were cut for the old rate, so they may go by another rail."""
+    pair = Pair(job, network, mbit)
+    pair.link.stream().wait_traffic(RAILS, 4 * MiB)
     pair.left["rail1"].shape(10)
     pair.link.wait_traffic({"rail1"})
-    expect_no_failover(pair)
+    pair.expect_exactly_once()
+    for rank in (pair.a, pair.b):
+        assert rank.state().total("failovers") == 0
 
 
 def test_saturated_rails_with_long_queues_are_not_failed(pair):

@@ -14,6 +14,8 @@
 #define ROUND	      (2 * NS_PER_MS)
 #define REST	      (2 * NS_PER_S)
 #define PHASE_LONGEST (12 * NS_PER_S)
+/* Traffic leaves a dead path before the probes have shown it to be down. */
+#define VERDICT_WITHIN (700 * NS_PER_MS)
 
 enum { CENTRE, OUTSKIRTS };
 
@@ -144,6 +146,7 @@ static void fail_over(void)
 
 	adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = 1;
 	exchange();
+	run_rounds(VERDICT_WITHIN);
 }
 
 static bool close_at_centre(void)

@@ -14,7 +14,7 @@
 #include "tests/sim/trial.h"
 
 static const char usage[] =
-	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -n CALL | -c PEERS] [SEED [COUNT]]\n"
+	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -s | -n CALL | -c PEERS] [SEED [COUNT]]\n"
 	"Simulates COUNT seeds from SEED on, or just that one. With no seed, runs the test suite.\n"
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
@@ -22,6 +22,7 @@ static const char usage[] =
 	"  -f   break the fence: closing an endpoint no longer stops the writes to it\n"
 	"  -e   play a short life, with each allocation and libfabric call failing in turn\n"
 	"  -n   or with only that one failing; 0 for none\n"
+	"  -s   play a stream over a rail that dies, heals and then slows\n"
 	"  -c   play one station with up to %d peers, and print what each costs it\n";
 
 static struct {
@@ -49,6 +50,7 @@ static bool take_option(int option)
 	case 'p':
 		return choose_personality(optarg);
 	case 'e':
+	case 's':
 		wanted.mode = option;
 		return true;
 	case 'n':
@@ -64,7 +66,7 @@ static bool take_option(int option)
 
 static bool take_arguments(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "vfp:en:c:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "vfp:esn:c:")) != -1;) {
 		if (!take_option(option))
 			return false;
 	}
@@ -99,6 +101,8 @@ int main(int argc, char **argv)
 		return !suite_passes();
 	if (!wanted.mode)
 		return !seeds_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
+	if (wanted.mode == 's')
+		return !slowdowns_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
 	for (int i = 0; i < wanted.count; i++)
 		passed &= staged_seed_passes((uint64_t)wanted.seed + (uint64_t)i);
 	return !passed;

@@ -115,7 +115,7 @@ void scenario_draw(enum form form)
 	draw_habits();
 	if (form != FORM_RANDOM)
 		equip_fully();
-	if (form == FORM_CROWD || form == FORM_FORGED)
+	if (form == FORM_CROWD || form == FORM_SLOWDOWN || form == FORM_FORGED)
 		calm_down();
 	describe();
 	draw_origins();

@@ -24,6 +24,7 @@ enum form {
 	FORM_RANDOM,
 	FORM_SHORT_LIFE, /* little of everything, to fail each of its calls in turn */
 	FORM_CROWD,	 /* one host has a communicator for each peer of the other's */
+	FORM_SLOWDOWN,	 /* a rail dies under one stream, heals, and then slows */
 	FORM_FORGED,	 /* a fuzzer speaks for one host */
 };
 

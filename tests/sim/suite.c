@@ -10,11 +10,11 @@
 
 /* The strides are prime, so as not to fall in step with the plugin's loops. */
 #if defined(__SANITIZE_THREAD__) /* which is slow, and has only one thread to watch */
-enum { SUITE_SEEDS = 100, CALL_STRIDE = 0, CROWD = 0, THOROUGH = false };
+enum { SUITE_SEEDS = 100, CALL_STRIDE = 0, CROWD = 0, SLOWDOWNS = 0, THOROUGH = false };
 #elif defined(__SANITIZE_ADDRESS__)
-enum { SUITE_SEEDS = 800, CALL_STRIDE = 17, CROWD = 100, THOROUGH = false };
+enum { SUITE_SEEDS = 800, CALL_STRIDE = 17, CROWD = 100, SLOWDOWNS = 5, THOROUGH = false };
 #else
-enum { SUITE_SEEDS = 6000, CALL_STRIDE = 1, CROWD = 1000, THOROUGH = true };
+enum { SUITE_SEEDS = 6000, CALL_STRIDE = 1, CROWD = 1000, SLOWDOWNS = 60, THOROUGH = true };
 #endif
 
 enum { FENCE_SEEDS = 200, REPLAYED_SEEDS = 10, SHORT_LIFE_SEEDS = 50 };
@@ -118,10 +118,16 @@ static bool peers_cost_alike(void)
 	return true;
 }
 
+static bool slowdowns_pass_on_any_provider(void)
+{
+	chosen_personality = NULL;
+	return slowdowns_pass(1, SLOWDOWNS);
+}
+
 bool suite_passes(void)
 {
 	return seeds_pass(1, SUITE_SEEDS) && all_was_exercised() &&
 	       (!THOROUGH || all_counters_crossed()) && seeds_replay() &&
 	       each_call_may_fail_on_each_provider() && (!CROWD || peers_cost_alike()) &&
-	       broken_fence_is_caught();
+	       slowdowns_pass_on_any_provider() && broken_fence_is_caught();
 }

@@ -14,6 +14,7 @@
 #include "tests/sim/crowd.h"
 #include "tests/sim/report.h"
 #include "tests/sim/run.h"
+#include "tests/sim/slowdown.h"
 
 enum { FAILURES_SHOWN = 20, SECONDS_PER_RUN = 300 };
 
@@ -56,6 +57,8 @@ void print_failure(void)
 		line_add(&options, " -n %u", report->failing_call);
 	if (report->form == FORM_CROWD)
 		line_add(&options, " -c %" PRIu64, report->number);
+	if (report->form == FORM_SLOWDOWN)
+		line_add(&options, " -s");
 	printf("seed %" PRIu64 ": %s: %s\n  replay: %s -v%s %" PRIu64 "\n", report->seed,
 	       report->broken ? invariant_name(report->broken) : "crash", report->detail,
 	       program_invocation_name, options.s, report->seed);
@@ -149,6 +152,17 @@ bool failed_calls_pass(uint64_t seed, unsigned stride)
 	       "and %u runs went wrong\n",
 	       chosen_personality ? chosen_personality->name : "any provider", seed, allocations,
 	       count - allocations, calls - allocations, failures);
+	return !failures;
+}
+
+bool slowdowns_pass(uint64_t first, uint64_t count)
+{
+	report->failing_call = 0;
+
+	unsigned failures = count_failures(slowdown_run, first, first + count);
+
+	printf("a rail died and then slowed in %" PRIu64 " runs, and %u went wrong\n", count,
+	       failures);
 	return !failures;
 }
 

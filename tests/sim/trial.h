@@ -12,6 +12,7 @@ bool seeds_pass(uint64_t first, uint64_t count);
 bool failed_call_passes(uint64_t seed, unsigned call);
 /* or each in turn: of the libfabric calls, only every so many. */
 bool failed_calls_pass(uint64_t seed, unsigned stride);
+bool slowdowns_pass(uint64_t first, uint64_t count);
 bool crowd_passes(uint64_t seed, unsigned peers);
 
 /* These print nothing. After a failure, the report tells of it. */

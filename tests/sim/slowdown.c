@@ -1,0 +1,159 @@
+#include "tests/sim/slowdown.h"
+
+#include <inttypes.h>
+
+#include "plugin/core/comm.h"
+#include "tests/sim/caller/host.h"
+#include "tests/sim/caller/plain.h"
+#include "tests/sim/network.h"
+#include "tests/sim/run.h"
+
+#define POLL_INTERVAL (200 * NS_PER_US)
+#define PHASE_LONGEST (5 * NS_PER_S)
+#define SLOW_FOR      (2 * NS_PER_S)
+/* Between completions at a silent cut. It is half that unless the rail carried the acks too. */
+#define STALL_LONGEST (190 * NS_PER_MS)
+
+enum { SENDER, RECEIVER };
+enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
+enum { MESSAGE_BYTES = 512 * KIB, WINDOW = 4, WARM_UP_BYTES = 2 * MIB };
+
+static struct plain_end ends[2];
+static unsigned victim; /* a rail's number */
+static int64_t completed_at, longest_gap;
+
+static const struct rail_counters *counters_of(unsigned host, unsigned rail)
+{
+	return ((const struct comm *)ends[host].context)->hubs[host]->station.rails[rail].counters;
+}
+
+static uint64_t failovers(void)
+{
+	uint64_t total = 0;
+
+	for (unsigned host = 0; host < COUNT_OF(ends); host++)
+		total += counters_of(host, 0)->failovers + counters_of(host, 1)->failovers;
+	return total;
+}
+
+static void poll_once(void)
+{
+	unsigned done = ends[RECEIVER].done;
+
+	for (struct plain_end *end = ends; end < ends + COUNT_OF(ends); end++) {
+		plain_step(end);
+		require(!end->error, INVARIANT_ERROR, "h%u got error %d", end->host, end->error);
+	}
+	longest_gap = MAX(longest_gap, world.now - completed_at);
+	if (ends[RECEIVER].done != done)
+		completed_at = world.now;
+	world_pass(POLL_INTERVAL);
+}
+
+static void poll_since(int64_t began, const char *awaited)
+{
+	require(world.now - began < PHASE_LONGEST, INVARIANT_PROGRESS, "waited in vain for %s",
+		awaited);
+	poll_once();
+}
+
+static void await_traffic_on_victim(uint64_t bytes)
+{
+	uint64_t goal = counters_of(SENDER, victim)->sent_bytes + bytes;
+
+	for (int64_t began = world.now; counters_of(SENDER, victim)->sent_bytes < goal;)
+		poll_since(began, "traffic on the rail");
+}
+
+static void set_cut(bool cut)
+{
+	struct adapter *adapter = &network.adapters[RECEIVER][victim];
+
+	tell("%s: silent drop %s", adapter->name, cut ? "BEGINS" : "ENDS");
+	adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
+}
+
+static void die_and_heal(void)
+{
+	longest_gap = 0;
+	set_cut(true);
+	for (int64_t began = world.now;
+	     !counters_of(SENDER, victim)->failovers || !counters_of(RECEIVER, victim)->failovers;)
+		poll_since(began, "a failover at both ends");
+	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
+	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
+		"a silent cut stalled the stream for %.3f s", to_seconds(longest_gap));
+	set_cut(false);
+	await_traffic_on_victim(WARM_UP_BYTES);
+}
+
+static void slow_down(void)
+{
+	struct adapter *adapter = &network.adapters[SENDER][victim];
+	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
+	uint64_t failovers_before = failovers(), fences_before = receiving->fences;
+
+	tell("%s falls to %d Mbit/s", adapter->name, SLOW_MBPS);
+	adapter->mbps = SLOW_MBPS;
+	for (int64_t began = world.now; world.now - began < SLOW_FOR;)
+		poll_once();
+	await_traffic_on_victim(1);
+	require(failovers() == failovers_before, INVARIANT_BLAME,
+		"a rail that only slowed failed over");
+	require(receiving->fences - fences_before <= 1, INVARIANT_BLAME,
+		"a rail that only slowed was fenced %" PRIu64 " times",
+		receiving->fences - fences_before);
+}
+
+static void open_end(unsigned host, int64_t mbps)
+{
+	struct plain_end *end = &ends[host];
+
+	*end = (struct plain_end){.host = host, .sends = host == SENDER, .limit = UINT32_MAX};
+	for (unsigned rail = 0; rail < network.rails[host]; rail++)
+		network.adapters[host][rail].mbps = mbps;
+	require(!program_init(&end->context, host), INVARIANT_ERROR, "init failed");
+	hosts[host] = (struct host){.finalized = true}; /* it takes no turns of its own */
+	for (unsigned n = 0; n < WINDOW; n++)
+		plain_add_buffer(end, (struct buffer){.capacity = MESSAGE_BYTES,
+						      .size = MESSAGE_BYTES,
+						      .message = n});
+}
+
+static void start_stream(void)
+{
+	int64_t mbps = draw_scale(USUAL_MBPS_LEAST, USUAL_MBPS_MOST);
+
+	tell("the rails run at %" PRId64 " Mbit/s", mbps);
+	program_set_needed_variables(false);
+	open_end(SENDER, mbps);
+	open_end(RECEIVER, mbps);
+	plain_listen(&ends[RECEIVER], &ends[SENDER]);
+	completed_at = world.now;
+	for (int64_t began = world.now; !ends[RECEIVER].done;)
+		poll_since(began, "the first message");
+	await_traffic_on_victim(WARM_UP_BYTES);
+}
+
+static void end_stream(void)
+{
+	ends[SENDER].limit = ends[RECEIVER].limit = MAX(ends[SENDER].posted, ends[RECEIVER].posted);
+	for (int64_t began = world.now;
+	     MIN(ends[SENDER].done, ends[RECEIVER].done) < ends[SENDER].limit;)
+		poll_since(began, "the last message");
+	for (struct plain_end *end = ends; end < ends + COUNT_OF(ends); end++) {
+		plain_close(end);
+		PLUGIN.finalize(end->context);
+	}
+}
+
+void slowdown_run(uint64_t seed)
+{
+	run_begin(seed, FORM_SLOWDOWN);
+	victim = draw_below(2);
+	start_stream();
+	die_and_heal();
+	slow_down();
+	end_stream();
+	run_end();
+}
