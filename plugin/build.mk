@@ -1,5 +1,5 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railscope.so
-PLUGIN_SOURCES := $(wildcard plugin/*/*.c)
+PLUGIN_SOURCES := $(filter-out plugin/alias/%,$(wildcard plugin/*/*.c))
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
 PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
@@ -32,11 +32,23 @@ PRODUCTS += $(PLUGIN)
 # NCCL closes the library after its last communicator, but the timer may still have messages to
 # deliver, and the state file must stay the same one. So it is never unloaded.
 # plugin/base/signals.c says why it is initialised first.
+# -Bsymbolic makes its references to its tables mean its own, whatever other plugin is loaded.
 define link_plugin
 	$(call say,LINK)
-	$(Q)$(LINK) $(LTO) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete,-z,initfirst \
+	$(Q)$(LINK) $(LTO) -shared -o $@ $(filter %.o,$^) -Wl,-z,nodelete,-z,initfirst,-Bsymbolic \
 		-Wl,--version-script=plugin/nccl/exports.map $(PLUGIN_LIBS)
 endef
 
 $(PLUGIN): $(LIBRARY_OBJECTS) plugin/nccl/exports.map
 	$(link_plugin)
+
+# plugin/nccl/alias.h says what this is for. Under this name, neither ldconfig nor the loader's
+# search finds it, even if its directory is on their paths.
+ALIAS := $(BUILD)/lib/railscope/nccl-net-alias.so
+PRODUCTS += $(ALIAS)
+
+$(ALIAS): $(call objects,plugin/alias/tables.c)
+	$(call say,LINK)
+	$(Q)$(LINK) -shared -Wl,-soname,libnccl-net.so -o $@ $^
+
+$(PLUGIN): | $(ALIAS)

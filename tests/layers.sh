@@ -8,7 +8,7 @@ cd "${1:-$(dirname "$0")/..}"
 # The exporter shares the command's options and text, so those two lie beneath it.
 layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
 	tools/info.c tools/run/ tools/ exporter/ tools/options. tools/text. tracepoints/
-	plugin/nccl/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/ plugin/fabric/
+	plugin/alias/ plugin/nccl/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/ plugin/fabric/
 	plugin/gpu/ plugin/observe/ plugin/base/ include/'
 
 grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints exporter tools |

@@ -1,6 +1,7 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
 #include "plugin/base/numbers.h"
 #include "plugin/core/process.h"
+#include "plugin/nccl/alias.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
 
@@ -20,8 +21,10 @@
 	{ \
 		struct comm *comm = NULL; \
 		enum nccl_result result = process_init(abi, logger, id, &comm); \
-		if (comm) \
+		if (comm) { \
 			call_configure(comm, config); \
+			alias_load(); \
+		} \
 		*context = comm; \
 		return result; \
 	}

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import tracing
@@ -62,6 +63,20 @@ def test_a_staged_install_keeps_to_destdir_and_spares_what_was_there(tmp_path):
     assert "has put nothing under" in make("uninstall", DESTDIR=stage, PREFIX=prefix)
 
 
+def test_the_installed_alias_serves_only_jobs_that_have_loaded_the_plugin(job, tmp_path):
+    need("ldconfig")
+    prefix, libdir = tmp_path / "prefix", tmp_path / "elsewhere"
+    make("install", PREFIX=prefix, LIBDIR=libdir)
+    rank = job.rank(plugin=prefix / "lib/railscope" / PLUGIN.name, rails="lo")
+    assert f"{libdir}/railscope/nccl-net-alias.so" in Path(f"/proc/{rank.pid}/maps").read_text()
+
+    # For each library that it sees, ldconfig makes a link that is named after the soname.
+    run("ldconfig", "-n", libdir, libdir / "railscope")
+    assert not list(tmp_path.rglob("libnccl-net.so"))
+    make("uninstall", PREFIX=prefix)
+    assert not libdir.exists()
+
+
 def test_a_relative_prefix_is_refused():
     assert "PREFIX must be an absolute path, not 'here'" in make("install", PREFIX="here", expect=2)
     assert not (ROOT / "here").exists()
@@ -101,6 +116,7 @@ def test_the_package_installs_works_and_is_purged(lab, tmp_path):
         root / "etc/systemd/system/multi-user.target.wants/railscope-exporter.service"
     ).is_symlink()
     demo_and_trace(lab, root / "usr")
+    assert list(root.glob("usr/lib/*/railscope/nccl-net-alias.so"))
 
     run(*dpkg, "--purge", "railscope")
     assert [path for path in files_under(root) if "railscope" in path] == []

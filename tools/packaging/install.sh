@@ -92,6 +92,7 @@ install_all() {
 
 	copy 755 "$PREFIX/bin" "$1/bin/railscope" "$1/bin/railscope-exporter"
 	copy 644 "$LIBDIR" "$1/lib/$plugin" "$1/lib/librailscope-tracepoints.so"
+	copy 644 "$LIBDIR/railscope" "$1/lib/railscope/nccl-net-alias.so" # see plugin/nccl/alias.h
 	link "$LIBDIR/$plugin" "$PREFIX/lib/railscope/$plugin" # see tools/install.c
 
 	generate "$PREFIX/lib/systemd/system/railscope-exporter.service" unit

@@ -1,0 +1,13 @@
+/*
+ * After their last communicator, NCCL 2.28 to 2.30.2 forget NCCL_NET_PLUGIN, and their next init
+ * opens libnccl-net.so. The loader answers that with any loaded library of that soname, before it
+ * searches for a file. So the plugin loads one, the alias, which exports the plugin's own tables.
+ * The alias's file has another name and a directory of its own, so no other job finds it.
+ */
+#ifndef RAILSCOPE_NCCL_ALIAS_H
+#define RAILSCOPE_NCCL_ALIAS_H
+
+/* Does nothing while a library of that name is loaded. A failure only goes to the log. */
+void alias_load(void);
+
+#endif
