@@ -149,6 +149,7 @@ static enum nccl_result configure(int abi)
 
 	bool loaded = catalog_load(&catalog);
 
+	merges.abi = abi;
 	merges_restore(&merges);
 	state->header.libfabric_version = catalog.found.libfabric_version;
 	if (!loaded) {
@@ -251,6 +252,16 @@ int process_merge_devices(const int *devices, int count)
 
 	life_leave();
 	return index;
+}
+
+const char *process_nccl_name(const struct device *device)
+{
+	return merges.nccl_names[device->index];
+}
+
+const struct device *process_whole_of(const struct device *part)
+{
+	return merges_whole_of(&merges, part);
 }
 
 const struct device *process_device(int index)

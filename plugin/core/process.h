@@ -17,5 +17,8 @@ unsigned process_device_count(void);
 int process_merge_devices(const int *devices, int count);
 /* Warns if there is none such. */
 const struct device *process_device(int index);
+const char *process_nccl_name(const struct device *device);
+/* The merged device that has this one as a part, or else this one. */
+const struct device *process_whole_of(const struct device *part);
 
 #endif

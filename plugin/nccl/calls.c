@@ -59,7 +59,8 @@ static enum nccl_result enter_hub(void *context, int index, struct hub **hub)
 
 	if (!comm || !enter(comm))
 		return NCCL_SYSTEM_ERROR;
-	*hub = comm_hub(comm, device);
+	/* A connect that began before a merge has to go on where it began. */
+	*hub = comm_hub(comm, comm->hubs[device->index] ? device : process_whole_of(device));
 	return *hub ? NCCL_OK : leave(comm, NCCL_SYSTEM_ERROR);
 }
 

@@ -35,7 +35,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 	if (!device)
 		return NCCL_INVALID_ARGUMENT;
 	*properties = (struct nccl_properties_v12){
-		.name = (char *)device->name,
+		.name = (char *)process_nccl_name(device),
 		.pci_path = device_anchor(device)->nic->pci_path,
 		.guid = device_guid(device),
 		.memory_kinds = memory_kinds(device),

@@ -1,10 +1,19 @@
 #include "plugin/rail/merge.h"
 
 #include "plugin/base/numbers.h"
+#include "plugin/rail/ungroup.h"
+
+enum { FIRST_ABI_WITH_MERGES = 9 };
 
 static uint64_t bit(unsigned device)
 {
 	return UINT64_C(1) << device;
+}
+
+static void name_for_nccl(struct merges *merges, unsigned index)
+{
+	nccl_name_choose(merges->nccl_names[index], merges->catalog->devices[index].name,
+			 merges->abi);
 }
 
 static unsigned append(struct merges *merges, uint64_t parts)
@@ -20,6 +29,7 @@ static unsigned append(struct merges *merges, uint64_t parts)
 		for (unsigned i = 0; i < part->rail_count; i++)
 			device_add_rail(&devices[index], &part->rails[i]);
 	}
+	name_for_nccl(merges, index);
 	merges->parts[index] = parts;
 	merges->made_count = index + 1;
 	return index;
@@ -122,7 +132,31 @@ int merges_make(struct merges *merges, const int *devices, int count)
 
 const struct device *merges_device(const struct merges *merges, int index)
 {
-	return (unsigned)index < merges->made_count ? &merges->catalog->devices[index] : NULL;
+	if ((unsigned)index < merges->made_count)
+		return &merges->catalog->devices[index];
+	if ((unsigned)index < merges->former_count && merges->physical_count)
+		return &merges->catalog->devices[(unsigned)index % merges->physical_count];
+	return NULL;
+}
+
+/* NCCL chooses the kind of its buffers by what the part can do. */
+static bool takes_same_memory(const struct device *a, const struct device *b)
+{
+	struct gpu_abilities first = device_gpu_abilities(a), second = device_gpu_abilities(b);
+
+	return !first.no_direct == !second.no_direct && !first.no_dmabuf == !second.no_dmabuf;
+}
+
+const struct device *merges_whole_of(const struct merges *merges, const struct device *part)
+{
+	for (unsigned index = merges->physical_count; index < merges->made_count; index++) {
+		const struct device *whole = &merges->catalog->devices[index];
+
+		if (whole->parts & bit(part->index) && whole->rail_count > part->rail_count &&
+		    takes_same_memory(whole, part))
+			return whole;
+	}
+	return part;
 }
 
 void merges_uncount(struct merges *merges)
@@ -136,10 +170,15 @@ void merges_restore(struct merges *merges)
 	unsigned former_count = merges->made_count;
 	uint64_t digest = 0;
 
+	if (merges->abi >= FIRST_ABI_WITH_MERGES)
+		ungroup_force_merged_rails(merges->catalog);
+	merges->former_count = MAX(merges->former_count, former_count);
 	merges->made_count = merges->physical_count = merges->catalog->device_count;
 	merges->asked_alone = 0;
-	for (unsigned i = 0; i < merges->physical_count; i++)
+	for (unsigned i = 0; i < merges->physical_count; i++) {
+		name_for_nccl(merges, i);
 		digest = scramble(digest ^ device_guid(&merges->catalog->devices[i]));
+	}
 	while (digest == merges->physical_digest && merges->made_count < former_count)
 		append(merges, merges->parts[merges->made_count]);
 	merges->physical_digest = digest;

@@ -104,7 +104,7 @@ TEST_RANGE(a_merged_device_is_counted_and_lists_its_parts, 9, NCCL_ABI_NEWEST + 
 
 	struct nccl_properties_v12 merged = properties_of(&comm, 3);
 
-	ck_assert_str_eq(merged.name, "lo+lo#2+lo#3");
+	ck_assert_str_eq(merged.name, _i < 11 ? "lo+lo#2+lo#3" : "rs-lo+lo#2+lo#3");
 	ck_assert_str_eq(merged.pci_path, PCI_FUNCTION);
 	ck_assert_int_eq(merged.speed_mbps, 3L * properties_of(&comm, 0).speed_mbps);
 	ck_assert_int_eq(merged.merge.count, 2);
@@ -118,17 +118,13 @@ TEST_RANGE(a_merged_device_is_counted_and_lists_its_parts, 9, NCCL_ABI_NEWEST + 
 	comm_close(&comm);
 }
 
-TEST_RANGE(data_flows_over_every_rail_of_a_merged_device, 9, NCCL_ABI_NEWEST + 1)
+/* Moves data until both rails of the merged device have carried some, and no other device has. */
+static void expect_both_rails_to_carry(const struct link *link, int merged)
 {
-	sender = open_on_pci(_i, "lo;lo");
-	receiver = comm_open(_i);
-
-	int merged = MERGE(&sender, 0, 1);
-	struct link link = link_on(merged);
 	unsigned carrying = 0;
 
 	UNTIL (carrying == 3) {
-		move_many(&link, &mixed_traffic, 10);
+		move_many(link, &mixed_traffic, 10);
 
 		const struct state_file *file = state_read();
 
@@ -139,6 +135,117 @@ TEST_RANGE(data_flows_over_every_rail_of_a_merged_device, 9, NCCL_ABI_NEWEST + 1
 			carrying |= (slot->counters.sent_bytes ? 1U : 0) << slot->rail;
 		}
 	}
+}
+
+TEST_RANGE(data_flows_over_every_rail_of_a_merged_device, 9, NCCL_ABI_NEWEST + 1)
+{
+	sender = open_on_pci(_i, "lo;lo");
+	receiver = comm_open(_i);
+
+	int merged = MERGE(&sender, 0, 1);
+	struct link link = link_on(merged);
+
+	expect_both_rails_to_carry(&link, merged);
+	pair_close(&link);
+}
+
+/* NCCL 2.27 to 2.30.4 offer the parts to every communicator but the first. */
+TEST_RANGE(a_connection_on_a_part_has_every_rail_of_the_merged_device, 10, NCCL_ABI_NEWEST + 1)
+{
+	sender = open_on_pci(_i, "lo;lo");
+
+	int merged = MERGE(&sender, 0, 1);
+
+	receiver = comm_open(_i);
+	/* 2.28.3 counts anew for each communicator, and takes the merged device for physical. */
+	ck_assert_int_eq(MERGE(&receiver, 0, 1, merged), REFUSED);
+
+	struct listener listener = listener_open(&receiver, 1);
+	struct link link = link_through(&sender, 0, &listener);
+
+	listener_close(&listener);
+	expect_both_rails_to_carry(&link, merged);
+	pair_close(&link);
+}
+
+TEST(a_connect_on_a_part_survives_a_merge_under_way)
+{
+	sender = open_on_pci(0, "lo;lo");
+	receiver = comm_open(0);
+
+	struct listener listener = listener_open(&receiver, 0);
+	void *tx = NULL, *rx = NULL;
+
+	OK(client_connect(&sender, 0, listener.handle, &tx));
+	ck_assert(!tx && MERGE(&sender, 0, 1) == 2);
+	UNTIL (tx &&rx) {
+		if (!tx)
+			OK(client_connect(&sender, 0, listener.handle, &tx));
+		if (!rx)
+			OK(client_accept(&receiver, listener.listener, &rx));
+	}
+	ck_assert_uint_eq(state_read()->header.rail_count, 1);
+	comm_close(&sender);
+	comm_close(&receiver);
+}
+
+static struct text names_of(const struct client *comm)
+{
+	struct text names = {""};
+
+	for (int i = 0; i < count_devices(comm); i++)
+		names = text_format("%s%s%s", names.s, i ? " " : "", properties_of(comm, i).name);
+	return names;
+}
+
+static const struct naming {
+	int abi;
+	const char *rails, *force_merge, *bootstrap, *names;
+} namings[] = {
+	{10, "lo;lo,lo", "", "", "lo lo#1+lo#2"},
+	{11, "lo;lo,lo", "", "", "rs-lo rs-lo#1+lo#2"},
+	{12, "lo;lo,lo", "", "", "rs-lo rs-lo#1+lo#2"},
+	/* NCCL's settings find a device by either spelling, in every release. */
+	{11, "lo;lo;lo", "lo:1,lo#2", "", "lo rs-lo#1 lo#2"},
+	{9, "lo;lo;lo", "rs-lo,rs-lo#2", "", "rs-lo lo#1 rs-lo#2"},
+	{11, "lo;lo;lo", "", "lo#", "rs-lo lo#1 lo#2"},
+	{11, "lo;lo;lo", "", "^=lo", "lo rs-lo#1 rs-lo#2"},
+	{10, "lo;lo", "", "=rs-lo#1", "lo rs-lo#1"},
+	/* Rails that are to be merged leave their groups, unless the whole group is named. */
+	{11, "lo,lo", "lo,lo#1", "", "lo lo#1"},
+	{11, "lo,lo,lo;lo,lo", "rs-lo#1,rs-lo#3", "", "rs-lo+lo#2 rs-lo#4 rs-lo#1 rs-lo#3"},
+	{11, "lo,lo;lo,lo", "lo,lo#2;lo#1,lo#3", "", "lo lo#2 lo#1 lo#3"},
+	{11, "lo,lo;lo", "lo+lo#1,lo#2", "", "lo+lo#1 lo#2"},
+	{8, "lo,lo", "lo,lo#1", "", "lo+lo#1"},
+};
+
+TEST_EACH(a_devices_name_suits_the_release_and_nccls_settings, namings)
+{
+	const struct naming *naming = &namings[_i];
+
+	setenv("NCCL_NET_FORCE_MERGE", naming->force_merge, 1);
+	setenv("NCCL_OOB_NET_IFNAME", naming->bootstrap, 1);
+	setenv("NCCL_OOB_NET_ENABLE", "1", 1);
+
+	struct client comm = open_on_pci(naming->abi, naming->rails);
+	struct text names = names_of(&comm);
+
+	ck_assert_str_eq(names.s, naming->names);
+	comm_close(&comm);
+}
+
+TEST(a_forced_merge_of_grouped_rails_joins_them_again)
+{
+	setenv("NCCL_NET_FORCE_MERGE", "lo,lo#1", 1);
+	sender = open_on_pci(11, "lo,lo");
+	receiver = comm_open(11);
+	ck_assert_int_eq(MERGE(&sender, 0, 1), 2);
+	ck_assert_str_eq(properties_of(&sender, 2).name, "rs-lo+lo#1");
+
+	struct link link = link_on(2);
+
+	expect_both_rails_to_carry(&link, 2);
+	ck_assert_str_eq(state_read()->rails[1].name, "lo#1");
 	pair_close(&link);
 }
 
@@ -199,16 +306,26 @@ TEST_RANGE(merged_devices_outlast_the_last_finalize_uncounted, 0, 2)
 	pair_close(&link);
 }
 
-TEST(merged_devices_go_when_the_rails_change)
+/* With NCCL_NET_PLUGIN_REF_COUNT=1, NCCL asks for every number that it once counted. */
+TEST(the_numbers_of_lost_devices_stand_for_those_that_are_left)
 {
-	struct client comm = open_on_pci(0, "lo;lo");
+	struct client first = open_on_pci(11, "lo;lo;lo");
 	struct nccl_properties_v12 properties;
 
-	ck_assert_int_eq(MERGE(&comm, 0, 1), 2);
-	comm_close(&comm);
-	comm = open_on_pci(0, "lo;lo,lo");
-	GIVES(NCCL_INVALID_ARGUMENT, client_properties(&comm, 2, &properties));
-	comm_close(&comm);
+	ck_assert_int_eq(MERGE(&first, 0, 1), 3);
+	comm_close(&first);
+	sender = open_on_pci(11, "lo;lo");
+	receiver = comm_open(11);
+	ck_assert_int_eq(count_devices(&sender), 2);
+	ck_assert_str_eq(properties_of(&sender, 2).name, "rs-lo");
+	ck_assert_str_eq(properties_of(&sender, 3).name, "rs-lo#1");
+	GIVES(NCCL_INVALID_ARGUMENT, client_properties(&sender, 4, &properties));
+	WARNED_ONCE("no device 4");
+
+	struct link link = link_on(2);
+
+	move_one(&link, MiB);
+	pair_close(&link);
 }
 
 enum { PHYSICAL = 12, DEVICE_LIMIT = 64, THREADS = 4 };
