@@ -1,0 +1,39 @@
+/* The devices that sysfs shows, as libibverbs finds them. */
+#ifndef RAILSCOPE_TESTS_NIC_DEVICE_H
+#define RAILSCOPE_TESTS_NIC_DEVICE_H
+
+#include <errno.h>
+
+#include "tests/nic/nic.h"
+
+/* PCI numbers. Each later generation of EFA has the next, and RDMA writes. */
+enum { AMAZON = 0x1d0f, EFA_FIRST = 0xefa0 };
+
+enum { EFA_MESSAGE_BYTES = 8928, EFA_INLINE_BYTES = 32, EFA_SEND_SGES = 2 };
+
+struct device {
+	struct ibv_device verbs;
+	uint32_t vendor, part;
+	union ibv_gid gid;
+	struct nic *nic; /* once it has been opened */
+	struct device *next;
+};
+
+static inline struct device *device_of(const struct ibv_context *context)
+{
+	return (struct device *)context->device;
+}
+
+static inline struct nic *nic_of(const struct ibv_context *context)
+{
+	return device_of(context)->nic;
+}
+
+/* As libibverbs refuses to make something. */
+static inline void *refuse(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+#endif
