@@ -17,9 +17,10 @@ $(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	$(addprefix plugin/fabric/,abilities.c nic.c startup.c verbs.c) plugin/gpu/cuda.c \
-	$(wildcard $(addprefix plugin/fabric/,efa.c cxi.c ports.c sysfs.c)) \
-	$(addprefix plugin/rail/,catalog.c device.c grouping.c name_filter.c topology.c))
+	$(addprefix plugin/fabric/,abilities.c efa.c environment.c nic.c ports.c registration.c \
+		startup.c sysfs.c verbs.c) plugin/gpu/cuda.c \
+	$(addprefix plugin/rail/,catalog.c device.c fallback.c grouping.c name_filter.c \
+		nccl_settings.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda

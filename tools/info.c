@@ -257,6 +257,8 @@ static void print_info(const json_t *info)
 	print_section(info, "devices", "Devices and their rails", print_device);
 	print_section(info, "unused", "Unused interfaces", print_unused);
 	print_section(info, "settings", "Settings", print_setting);
+	if (string_of(info, "sets_for_nccl"))
+		printf("\nThe plugin sets for NCCL\n  %s\n", string_of(info, "sets_for_nccl"));
 	print_section(info, "warnings", "Warnings", print_warning);
 	if (string_of(info, "error"))
 		printf("\nThe plugin would not start\n  %s\n", string_of(info, "error"));
@@ -280,12 +282,13 @@ int info_main(int argc, char **argv)
 	settings_load();
 
 	bool starts = catalog_load(&catalog);
-	json_t *info =
-		json_pack("{ss ss so so so so so so?}", "version", RAILSCOPE_VERSION, "libfabric",
-			  text_libfabric(catalog.found.libfabric_version).s, "providers",
-			  providers_json(&catalog), "devices", devices_json(&catalog), "unused",
-			  unused_json(&catalog), "settings", settings_json(), "warnings", warnings,
-			  "error", starts ? NULL : report_text(catalog.error.s));
+	json_t *info = json_pack(
+		"{ss ss so so so so ss? so so?}", "version", RAILSCOPE_VERSION, "libfabric",
+		text_libfabric(catalog.found.libfabric_version).s, "providers",
+		providers_json(&catalog), "devices", devices_json(&catalog), "unused",
+		unused_json(&catalog), "settings", settings_json(), "sets_for_nccl",
+		catalog.nccl_settings.length ? catalog.nccl_settings.s : NULL, "warnings", warnings,
+		"error", starts ? NULL : report_text(catalog.error.s));
 
 	status = starts && !json_array_size(warnings) ? EXIT_FINE : EXIT_PROBLEM;
 	catalog_free(&catalog);

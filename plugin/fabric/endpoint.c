@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "plugin/base/signals.h"
-#include "plugin/fabric/abilities.h"
 #include "plugin/fabric/descriptors.h"
+#include "plugin/fabric/efa.h"
 #include "plugin/fabric/lane_parts.h"
 
 enum { NAMES_TRIED = 64, CATCH_UP_POLLS = 8, DRAIN_POLLS_MAX = 10000 };
@@ -22,30 +22,44 @@ static int name_endpoint(struct fid_ep *ep, struct address *address)
 	return 0;
 }
 
+static int enable(struct lane *lane, enum endpoint role, struct endpoint_parts *endpoint)
+{
+	struct fid_ep *ep = endpoint->ep;
+	int error = nic_is_efa(lane->nic) ? efa_set_options(lane->nic, ep) : 0;
+
+	if (!error)
+		error = vector_bind(lane, role, endpoint);
+	if (!error)
+		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
+	if (!error && lane->events)
+		error = fi_ep_bind(ep, &lane->events->fid, 0);
+	return error ? error : fi_enable(ep);
+}
+
+static void free_endpoint(struct endpoint_parts endpoint)
+{
+	fi_close(&endpoint.ep->fid);
+	vector_close(endpoint.own_vector);
+}
+
 static int open_endpoint(struct lane *lane, enum endpoint role)
 {
-	struct fid_ep *ep;
+	struct endpoint_parts opened = {0};
 	struct address name;
 	int guess = lane->nic->interface ? descriptors_next() : -1;
-	int error = fi_endpoint(lane->domain, lane->info, &ep, NULL);
+	int error = fi_endpoint(lane->domain, lane->info, &opened.ep, NULL);
 
 	if (error)
 		return error;
-	error = abilities_apply(lane->nic, ep);
-	if (!error)
-		error = fi_ep_bind(ep, &lane->addresses->fid, 0);
-	if (!error)
-		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
-	if (!error)
-		error = fi_enable(ep);
-	if (!error && lane->nic->interface && !name_endpoint(ep, &name))
+	error = enable(lane, role, &opened);
+	if (!error && lane->nic->interface && !name_endpoint(opened.ep, &name))
 		sockets_guard(&lane->sockets, &name, guess);
 	if (!error)
-		error = lane_bind_memory(lane, role, ep);
+		error = lane_bind_memory(lane, role, opened.ep);
 	if (error)
-		fi_close(&ep->fid);
+		free_endpoint(opened);
 	else
-		lane->endpoints[role].ep = ep;
+		lane->endpoints[role].parts = opened;
 	return error;
 }
 
@@ -55,16 +69,16 @@ static void drive(void *lane)
 	fi_cq_read(((struct lane *)lane)->completions, NULL, 0);
 }
 
-static void close_endpoint(struct lane *lane, struct fid_ep *ep)
+static void close_endpoint(struct lane *lane, struct endpoint_parts endpoint)
 {
 	struct address name;
 
-	if (lane->nic->interface && !name_endpoint(ep, &name))
+	if (lane->nic->interface && !name_endpoint(endpoint.ep, &name))
 		sockets_release(&lane->sockets, &name, drive, lane);
 	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
-	for (int i = lane->over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
+	for (int i = lane->nic->quirks.over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
 		drive(lane);
-	fi_close(&ep->fid);
+	free_endpoint(endpoint);
 }
 
 /* When there is no more room the oldest stay, since it is those that a silent peer knows. */
@@ -78,12 +92,13 @@ static void retire(struct lane *lane, struct fid_ep *target)
 
 static bool has_retired_address(const struct lane *lane, struct fid_ep *ep)
 {
+	size_t compared = lane->nic->quirks.write_address_bytes;
 	struct address name;
 
 	if (!lane->retired_count || name_endpoint(ep, &name))
 		return false;
 	for (unsigned i = 0; i < lane->retired_count; i++) {
-		if (!memcmp(name.bytes, lane->retired[i].bytes, sizeof(name.bytes)))
+		if (!memcmp(name.bytes, lane->retired[i].bytes, compared ? compared : name.size))
 			return true;
 	}
 	return false;
@@ -95,14 +110,14 @@ static bool has_retired_address(const struct lane *lane, struct fid_ep *ep)
  */
 static int open_elsewhere(struct lane *lane, enum endpoint role)
 {
-	struct fid_ep **ep = &lane->endpoints[role].ep, *holders[RETIRED_MAX + 1];
+	struct endpoint_parts *opened = &lane->endpoints[role].parts, holders[RETIRED_MAX + 1];
 	unsigned held = 0;
 	int error;
 
-	while (!(error = open_endpoint(lane, role)) && has_retired_address(lane, *ep)) {
+	while (!(error = open_endpoint(lane, role)) && has_retired_address(lane, opened->ep)) {
 		lane_unbind_memory(lane, role);
-		holders[held++] = *ep;
-		*ep = NULL;
+		holders[held++] = *opened;
+		*opened = (struct endpoint_parts){0};
 		if (held == COUNT_OF(holders)) {
 			error = -FI_EADDRINUSE;
 			break;
@@ -120,7 +135,7 @@ void lane_forget_targets(struct lane *lane)
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
 {
-	if (lane->endpoints[role].ep)
+	if (lane->endpoints[role].parts.ep)
 		return 0;
 
 	/* A provider may start a thread for it. */
@@ -132,7 +147,10 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role)
 		error = open_elsewhere(lane, role);
 	signals_resume(&mask);
 
-	lane->counters->errors += error != 0;
+	if (error)
+		lane_report(lane, "endpoint", error,
+			    error == -FI_ENOMEM && nic_is_efa(lane->nic) ? EFA_QUEUE_PAIR_LIMIT
+									 : NULL);
 	return error;
 }
 
@@ -140,7 +158,7 @@ int lane_address(struct lane *lane, enum endpoint role, struct address *address)
 {
 	int error = lane_need_endpoint(lane, role);
 
-	return error ? error : name_endpoint(lane->endpoints[role].ep, address);
+	return error ? error : name_endpoint(lane->endpoints[role].parts.ep, address);
 }
 
 /* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */
@@ -154,17 +172,17 @@ static void drain(struct lane *lane)
 
 void lane_renew(struct lane *lane, enum endpoint role)
 {
-	struct fid_ep *old = lane->endpoints[role].ep;
+	struct endpoint_parts old = lane->endpoints[role].parts;
 
-	if (!old)
+	if (!old.ep)
 		return;
-	lane->endpoints[role].ep = NULL;
+	lane->endpoints[role].parts = (struct endpoint_parts){0};
 	dialler_doubt(lane->dialler, role);
 	lane->own_target = 0;
 	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
 	if (role == ENDPOINT_TARGET) {
-		retire(lane, old);
+		retire(lane, old.ep);
 		lane_need_endpoint(lane, role);
 	}
 	close_endpoint(lane, old);
@@ -173,13 +191,16 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	/* A provider may drop a closed endpoint's operations without a word. */
 	list_for_each (op, &lane->endpoints[role].pending, struct lane_op, link)
 		lane_finish(lane, op, false);
+	/* Before another communicator takes its place on the NIC. */
+	if (role == ENDPOINT_WRITER && lane->nic->quirks.endpoints_are_scarce)
+		lane_need_endpoint(lane, role);
 }
 
 void lane_close_endpoints(struct lane *lane)
 {
 	for (int role = 0; role < ENDPOINT_COUNT; role++) {
-		if (lane->endpoints[role].ep)
-			close_endpoint(lane, lane->endpoints[role].ep);
+		if (lane->endpoints[role].parts.ep)
+			close_endpoint(lane, lane->endpoints[role].parts);
 	}
 }
 
@@ -187,10 +208,10 @@ void lane_close_endpoints(struct lane *lane)
 void lane_unlink_files(const struct lane *lane)
 {
 	for (int role = 0; role < ENDPOINT_COUNT; role++) {
+		struct fid_ep *ep = lane->endpoints[role].parts.ep;
 		struct address name = {0};
 
-		if (lane->endpoints[role].ep && !name_endpoint(lane->endpoints[role].ep, &name) &&
-		    nic_can_address(lane->nic, &name))
+		if (ep && !name_endpoint(ep, &name) && nic_can_address(lane->nic, &name))
 			shm_unlink(basename((const char *)name.bytes));
 	}
 }

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "plugin/fabric/efa.h"
 #include "plugin/fabric/lane_parts.h"
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/memlock.h"
@@ -34,6 +35,8 @@ void lane_explain_error(struct line *line, const struct nic *nic, int error)
 	line_add(line, "%s.", lane_error_text(error));
 	if (shortage_explain_error(line, error))
 		return;
+	if (error == -FI_ENOMEM && nic_is_efa(nic))
+		line_add(line, " " EFA_QUEUE_PAIR_LIMIT);
 	if (error == -FI_ENOMEM && needed)
 		line_add(line, " A rail needs %zu bytes of locked memory in each communicator.",
 			 needed);
@@ -61,7 +64,7 @@ static int set_memory_aside(struct lane *lane)
 static int find_message_limit(struct lane *lane)
 {
 	size_t limit = 0, size = sizeof(limit);
-	int error = fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].ep->fid, FI_OPT_ENDPOINT,
+	int error = fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].parts.ep->fid, FI_OPT_ENDPOINT,
 			      OPTION_MAX_MESSAGE_SIZE, &limit, &size);
 
 	/* One that knows the option may take less in a message than in a write. */
@@ -104,17 +107,39 @@ static int add_buffers(struct lane *lane)
 	return lane->info->mode & FI_RX_CQ_DATA ? add_catchers(lane) : 0;
 }
 
+/* A later failure to open the other two would leave probes passing and no write moving. */
+static int open_endpoints(struct lane *lane)
+{
+	int error = lane_need_endpoint(lane, ENDPOINT_MESSAGES);
+
+	if (error || !lane->nic->quirks.endpoints_are_scarce)
+		return error;
+	error = lane_need_endpoint(lane, ENDPOINT_WRITER);
+	return error ? error : lane_need_endpoint(lane, ENDPOINT_TARGET);
+}
+
+static int open_queues(struct lane *lane)
+{
+	const struct quirks *quirks = &lane->nic->quirks;
+	struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
+					 .size = MAX(quirks->completions, COMPLETIONS)};
+	int error = fi_cq_open(lane->domain, &completions, &lane->completions, NULL);
+
+	if (error || !quirks->aborts_without_event_queue)
+		return error;
+	return fi_eq_open(lane->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
+			  &lane->events, NULL);
+}
+
 static int open_parts(struct lane *lane, int traffic_class)
 {
 	struct fi_info *info = lane->info = fi_dupinfo(lane->nic->info);
 
 	if (!info)
 		return -FI_ENOMEM;
-	if (traffic_class >= 0)
+	if (traffic_class >= 0 && !lane->nic->quirks.refuses_traffic_class)
 		info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)traffic_class >> 2);
 
-	struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_DATA, .size = COMPLETIONS};
-	struct fi_av_attr vector = {.type = FI_AV_TABLE};
 	int error = fi_fabric(info->fabric_attr, &lane->fabric, NULL);
 
 	if (!error)
@@ -124,11 +149,11 @@ static int open_parts(struct lane *lane, int traffic_class)
 	if (!error)
 		error = fi_domain(lane->fabric, info, &lane->domain, NULL);
 	if (!error)
-		error = fi_cq_open(lane->domain, &queue, &lane->completions, NULL);
+		error = open_queues(lane);
 	if (!error)
-		error = fi_av_open(lane->domain, &vector, &lane->addresses, NULL);
+		error = vector_open(lane, &lane->addresses);
 	if (!error)
-		error = lane_need_endpoint(lane, ENDPOINT_MESSAGES);
+		error = open_endpoints(lane);
 	if (!error)
 		error = find_message_limit(lane);
 	return error ? error : add_buffers(lane);
@@ -146,7 +171,6 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 		.handlers = handlers,
 		.owner = owner,
 		.counters = counters,
-		.over_verbs = verbs_library(nic) != NULL,
 		.inject_bytes = nic->info->tx_attr->inject_size,
 	};
 	list_init(&lane->unposted);
@@ -187,6 +211,7 @@ static void close_parts(struct lane *lane)
 	CLOSE_IF_OPEN(lane->addresses);
 	CLOSE_IF_OPEN(lane->completions);
 	CLOSE_IF_OPEN(lane->domain);
+	CLOSE_IF_OPEN(lane->events);
 	CLOSE_IF_OPEN(lane->fabric);
 	if (lane->info)
 		fi_freeinfo(lane->info);

@@ -69,12 +69,21 @@ struct lane_write {
 	uint32_t data; /* for the target's `landed` handler */
 };
 
+struct lane_error {
+	const char *operation;	 /* "send", "receive", "write", "read" or "endpoint" */
+	int error;		 /* libfabric's, as a positive number */
+	int vendor_code;	 /* 0 for none */
+	const char *vendor_text; /* may be NULL */
+};
+
 struct lane_handlers {
 	void (*message)(void *owner, const void *bytes, size_t size);
 	void (*landed)(void *owner, uint32_t data);
 	/* The source buffer is free again. Whether the data arrived, `ok` does not tell. */
 	void (*written)(void *owner, struct lane_op *op, bool ok);
 	void (*read)(void *owner, struct lane_op *op, bool ok);
+	/* Only informs, and so may run inside any call. An operation that fails also ends above. */
+	void (*failed)(void *owner, const struct lane_error *error);
 };
 
 struct lane;
@@ -112,6 +121,8 @@ bool lane_read_back(struct lane *lane, const struct lane_memory *memory, const v
 
 /* Returns how many completions it handled. */
 unsigned lane_poll(struct lane *lane);
+/* Reports the errors that belong to no operation. They can wait for some milliseconds. */
+void lane_poll_events(struct lane *lane);
 
 /*
  * Closes an endpoint and handles all that it leaves behind; the next one has another address.

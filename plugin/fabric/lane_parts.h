@@ -25,6 +25,14 @@ struct buffer {
 	_Alignas(16) uint8_t bytes[MESSAGE_BYTES_MAX];
 };
 
+struct own_vector;
+
+/* What opens and closes together. */
+struct endpoint_parts {
+	struct fid_ep *ep;	       /* NULL while it is closed */
+	struct own_vector *own_vector; /* NULL where it shares the lane's */
+};
+
 struct lane {
 	struct fid_cq *completions;
 	const struct lane_handlers *handlers;
@@ -38,7 +46,7 @@ struct lane {
 	struct list idle;	 /* send buffers */
 
 	struct {
-		struct fid_ep *ep;
+		struct endpoint_parts parts;
 		struct list pending; /* all that it holds, but for receive buffers */
 		struct list bound;   /* memory, where that belongs to an endpoint */
 	} endpoints[ENDPOINT_COUNT];
@@ -53,12 +61,12 @@ struct lane {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *addresses;
-	struct list blocks; /* the memory of all buffers */
+	struct fid_eq *events; /* NULL for most providers */
+	struct list blocks;    /* the memory of all buffers */
 	unsigned block_count;
 	size_t set_aside; /* of locked memory, for the provider */
 	struct list parked;
 	struct sockets sockets;
-	bool over_verbs;
 	bool renewing; /* cancellations are expected, and are not errors */
 };
 
@@ -70,6 +78,25 @@ void lane_unlink_files(const struct lane *lane);
 void lane_post_receives(struct lane *lane);
 /* Ends an operation that the provider no longer holds. */
 void lane_finish(struct lane *lane, struct lane_op *op, bool ok);
+
+/* A peer's write has a context of ours only if it has used up a catcher. */
+static inline struct lane_op *lane_op_of(const struct lane *lane, void *context, uint64_t flags)
+{
+	return flags & FI_REMOTE_WRITE && !lane->catcher_memory ? NULL : context;
+}
+
+/* Handles one failed completion. Returns -FI_EAGAIN if none is next in the queue. */
+int lane_take_error(struct lane *lane);
+/* Counts an error that a call has returned, and tells the owner. `explanation` may be NULL. */
+void lane_report(struct lane *lane, const char *operation, int error, const char *explanation);
+
+int vector_open(struct lane *lane, struct fid_av **addresses);
+/* Binds the lane's address vector, or else one that it opens for this endpoint. */
+int vector_bind(struct lane *lane, enum endpoint role, struct endpoint_parts *endpoint);
+/* After its endpoint has closed. Accepts NULL. */
+void vector_close(struct own_vector *own);
+/* From a place in the lane's vector to one in this. Returns 0 if it cannot be had. */
+destination vector_translate(struct lane *lane, struct own_vector *own, destination to);
 
 /* Registers the memory that belongs to this role with its new endpoint: all of it, or none. */
 int lane_bind_memory(struct lane *lane, enum endpoint role, struct fid_ep *ep);

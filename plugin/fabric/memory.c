@@ -3,15 +3,14 @@
 
 #include "plugin/base/random.h"
 #include "plugin/fabric/lane_parts.h"
-#include "plugin/fabric/later_api.h"
 #include "plugin/fabric/memlock.h"
-#include "plugin/fabric/verbs.h"
+#include "plugin/fabric/registration.h"
 
 /*
  * Sends to a peer that has stopped keep their buffers, so the supply grows rather than let one
- * such peer silence the others.
+ * such peer silence the others. On an RDMA NIC they are pinned, and end at 10 MiB.
  */
-enum { BLOCK_BUFFERS = 16, BLOCKS_MAX = 1024, KEY_TRIES = 4 };
+enum { BLOCK_BUFFERS = 16, BLOCKS_MAX = 1024, PINNED_BLOCKS_MAX = 64, KEY_TRIES = 4 };
 
 struct block {
 	struct list link;
@@ -32,15 +31,6 @@ static uint64_t random_key(const struct lane *lane)
 	return bytes && bytes < sizeof(uint64_t) ? random_id() >> (64 - 8 * bytes) : random_id();
 }
 
-static uint64_t access_for(const struct memory_range *range)
-{
-	if (range->use == MEMORY_MESSAGES)
-		return FI_SEND | FI_RECV | FI_READ;
-	if (range->use == MEMORY_SOURCE)
-		return FI_WRITE;
-	return FI_REMOTE_WRITE | (range->on_gpu ? FI_REMOTE_READ : 0);
-}
-
 static enum endpoint endpoint_for(const struct memory_range *range)
 {
 	return range->use == MEMORY_TARGET ? ENDPOINT_TARGET : ENDPOINT_WRITER;
@@ -49,24 +39,11 @@ static enum endpoint endpoint_for(const struct memory_range *range)
 static int register_range(struct lane *lane, const struct memory_range *range,
 			  struct fid_mr **registration)
 {
-	struct iovec vector = {range->base, range->size};
-	struct dmabuf_range dmabuf = {range->dmabuf, range->dmabuf_offset, range->size,
-				      range->base - range->dmabuf_offset};
-	struct roomy_mr_attr roomy = {
-		.attr = {.mr_iov = range->by_dmabuf ? (const void *)&dmabuf : &vector,
-			 .iov_count = 1,
-			 .access = access_for(range),
-			 .iface = range->on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
-			 .device.cuda = range->gpu},
-	};
-	uint64_t flags = (range->by_dmabuf ? REGISTER_DMABUF : 0) |
-			 (lane->over_verbs ? VERBS_BYPASS_CACHE : 0);
 	int error = -FI_ENOKEY;
 
-	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++) {
-		roomy.attr.requested_key = random_key(lane);
-		error = fi_mr_regattr(lane->domain, &roomy.attr, flags, registration);
-	}
+	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++)
+		error = registration_open(lane->nic, lane->domain, range, random_key(lane),
+					  registration);
 	return error;
 }
 
@@ -133,7 +110,7 @@ static int register_or_bind(struct lane *lane, struct lane_memory *memory)
 	int error = lane_need_endpoint(lane, role);
 
 	if (!error)
-		error = open_memory(lane, memory, lane->endpoints[role].ep);
+		error = open_memory(lane, memory, lane->endpoints[role].parts.ep);
 	if (!error)
 		list_append(&lane->endpoints[role].bound, &memory->link);
 	return error;
@@ -178,7 +155,8 @@ uint64_t nic_remote_address(const struct nic *nic, const void *base, const void 
 
 int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind)
 {
-	struct block *block = lane->block_count < BLOCKS_MAX ? malloc(sizeof(*block)) : NULL;
+	unsigned most = lane->nic->provider->kind == PROVIDER_RDMA ? PINNED_BLOCKS_MAX : BLOCKS_MAX;
+	struct block *block = lane->block_count < most ? malloc(sizeof(*block)) : NULL;
 
 	if (!block)
 		return -FI_ENOMEM;

@@ -14,21 +14,22 @@
 #include "plugin/fabric/abilities.h"
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/startup.h"
-#include "plugin/fabric/verbs.h"
+#include "plugin/fabric/sysfs.h"
 
 /* As NCCL assumes for a link that does not tell. */
 enum { DEFAULT_SPEED_MBPS = 10000 };
 
-/* Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate. */
+/*
+ * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
+ * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
+ */
 const struct provider providers[] = {
-	{"efa", ",efa,", PROVIDER_RDMA, NULL},
 	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA, NULL},
+	{"efa", ",efa,", PROVIDER_RDMA, NULL},
 	{"cxi", ",cxi,", PROVIDER_RDMA, NULL},
 	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA, NULL},
 	{"tcp", ",tcp,net,", PROVIDER_IP, NULL},
 	{"net", ",net,tcp,", PROVIDER_IP, NULL},
-	{"tcp;ofi_rxm", ",tcp,tcp;ofi_rxm,", PROVIDER_IP,
-	 "it can crash when a rail fails or a job aborts in mid-transfer"},
 	{"shm", ",shm,", PROVIDER_LOCAL, NULL},
 	{0},
 };
@@ -127,26 +128,19 @@ static uint32_t link_speed(const struct nic *nic)
 {
 	const struct fid_nic *device = nic->info->nic;
 	const char *suffix = strstr(nic->name, "-rdm"); /* which efa adds to the kernel's name */
-	char path[PATH_MAX], text[32] = "";
+	int length = (int)(suffix ? (size_t)(suffix - nic->name) : sizeof(nic->name));
 	int unit = nic->interface ? 1 : 1000, speed = DEFAULT_SPEED_MBPS / unit;
 
 	if (!nic->interface && device && device->link_attr && device->link_attr->speed)
 		return (uint32_t)(device->link_attr->speed / 1000000);
 
-	snprintf(
-		path, sizeof(path),
-		nic->interface ? "/sys/class/net/%.*s/speed"
-			       : "/sys/class/infiniband/%.*s/ports/1/rate",
-		(int)(suffix && !nic->interface ? (size_t)(suffix - nic->name) : sizeof(nic->name)),
-		nic->name);
+	struct sysfs_value rate =
+		nic->interface ? sysfs_read("/sys/class/net/%s/speed", nic->name)
+			       : sysfs_read("/sys/class/infiniband/%.*s/ports/1/rate", length,
+					    nic->name);
 
-	FILE *file = fopen(path, "re");
-
-	if (file) {
-		if (fscanf(file, "%31[0-9]", text) == 1)
-			integer_parse(text, 1, INT_MAX / 64 / unit, &speed);
-		fclose(file);
-	}
+	rate.text[strspn(rate.text, "0123456789")] = '\0';
+	integer_parse(rate.text, 1, INT_MAX / 64 / unit, &speed);
 	return (uint32_t)(speed * unit);
 }
 
@@ -305,9 +299,4 @@ void address_describe(const struct address *address, char *text, size_t size)
 bool nic_is_efa(const struct nic *nic)
 {
 	return strncmp(nic->provider->name, "efa", 3) == 0;
-}
-
-bool nic_must_know_writer(const struct nic *nic)
-{
-	return strcmp(nic->provider->name, "efa-direct") == 0;
 }

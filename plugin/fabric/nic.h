@@ -22,6 +22,19 @@ extern const struct provider providers[];
 /* NULL for one that is not ours. */
 const struct provider *provider_of(const struct fi_info *info);
 
+/* How a lane must treat a provider, in the release and on the NIC at hand. */
+struct quirks {
+	bool over_verbs;		 /* see verbs.h */
+	bool aborts_without_event_queue; /* on an error that belongs to no operation */
+	bool vector_per_endpoint;	 /* no two endpoints can share an address vector */
+	bool holds_error_open;		 /* a read may stop on an error, and a close then crashes */
+	bool must_know_writer;		 /* a target takes writes only from resolved addresses */
+	bool endpoints_are_scarce;	 /* the NIC has few, for all processes together */
+	bool refuses_traffic_class;
+	uint8_t write_address_bytes; /* how much of an address steers a write; 0 for all of it */
+	unsigned completions;	     /* the size of the completion queue; 0 for the usual */
+};
+
 /* One domain of one provider, with the best of its addresses. */
 struct nic {
 	const struct provider *provider;
@@ -33,7 +46,10 @@ struct nic {
 	uint32_t speed_mbps;
 	bool loopback;
 	struct gpu_abilities gpu; /* of the NIC, its provider and the GPUs together */
-	bool writes_in_order;	  /* EFA's option for LL128 is to be had */
+	struct quirks quirks;
+	float latency_us;	  /* what NCCL should add to its own figures */
+	bool writes_out_of_order; /* within one write, so NCCL's LL and LL128 are unsafe */
+	bool one_device_per_gpu;  /* its maker has found that fastest on this host */
 	const char *unfit; /* why it must not be used as things stand, and the remedy; or NULL */
 };
 
@@ -51,8 +67,6 @@ void nic_list_free(struct nic_list *list);
 bool nic_can_address(const struct nic *nic, const struct address *address);
 /* Through either of its two fabrics. */
 bool nic_is_efa(const struct nic *nic);
-/* Whether a target takes writes only from addresses that its lane has resolved. */
-bool nic_must_know_writer(const struct nic *nic);
 /* For people: an IP address without its port, or else the bytes. */
 void address_describe(const struct address *address, char *text, size_t size);
 

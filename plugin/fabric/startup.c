@@ -2,82 +2,90 @@
 
 #include <pthread.h>
 #include <rdma/fabric.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "plugin/base/log.h"
 #include "plugin/base/numbers.h"
+#include "plugin/fabric/environment.h"
+#include "plugin/fabric/ports.h"
 #include "plugin/fabric/verbs.h"
 
-/* From 1.19 each domain has 1,024 of these, 16 MiB, for tagged messages, and we send none. */
-static int smallest_tcp_buffer(void)
+/* Each of these takes the user's value, or NULL, and adds nothing if that is to stand. */
+
+static void fitting_universe(const char *given, struct line *value)
 {
-	return FI_VERSION_LT(fi_version(), FI_VERSION(1, 19)) ? 0 : 128;
+	int peers = given ? 0 : verbs_fitting_universe();
+
+	if (peers)
+		line_add(value, "%d", peers);
+}
+
+/* From 1.19 each domain has 1,024 of these, 16 MiB, for tagged messages, and we send none. */
+static void smallest_tcp_buffer(const char *given, struct line *value)
+{
+	if (!given && FI_VERSION_GE(fi_version(), FI_VERSION(1, 19)))
+		line_add(value, "128");
+}
+
+static void tcp_with_net(const char *given, struct line *value)
+{
+	if (given && *given != '^' && strcasestr(given, "tcp") &&
+	    FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
+		line_add(value, "%s,net", given);
+}
+
+/* Newer kernels need none, and the provider then ignores it. It aborts if huge pages are forced. */
+static void fork_protection(const char *given, struct line *value)
+{
+	struct active_port ports[ACTIVE_PORTS_MAX];
+	unsigned count = ports_list_active(ports);
+
+	while (count && strcmp(ports[count - 1].provider, "efa") != 0)
+		count--;
+	if (count && !given && !environment_is_on("FI_EFA_USE_HUGE_PAGE"))
+		line_add(value, "1");
 }
 
 static struct variable {
 	const char *name;
-	int (*choose)(void); /* 0 keeps libfabric's default */
+	void (*choose)(const char *given, struct line *value);
 	const char *reason;
-	char entry[48]; /* empty unless it is lent to the environment */
+	struct line entry; /* empty unless it is lent to the environment */
 } variables[] = {
-	{"FI_UNIVERSE_SIZE", verbs_fitting_universe,
+	{"FI_UNIVERSE_SIZE", fitting_universe,
 	 .reason = "the completion queues of this host's RDMA NICs have room for no more peers"},
 	{"FI_TCP_MAX_RX_SIZE", smallest_tcp_buffer,
 	 .reason = "that saves 16 MiB on each TCP rail of each communicator"},
+	{"FI_PROVIDER", tcp_with_net, .reason = "`net` is what later releases call `tcp`"},
+	{"FI_EFA_FORK_SAFE", fork_protection,
+	 .reason = "before Linux 5.13, the EFA provider would abort a process that forks"},
 };
 
-/*
- * setenv() may free the array that another thread's getenv() is walking. This leaves that array
- * alone, and puts a longer copy in its place for good.
- */
-static bool add_to_environment(char **entries, size_t added)
+static bool lend(struct variable *variable)
 {
-	static char **copy;
-	char **old = environ;
-	size_t count = 0;
+	struct line value = {0};
 
-	while (old && old[count])
-		count++;
-	copy = calloc(count + added + 1, sizeof(*copy));
-	if (!copy)
-		return false;
-	for (size_t i = 0; i < count + added; i++)
-		copy[i] = i < count ? old[i] : entries[i - count];
-	__atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
-	return true;
-}
-
-static bool choose_entry(struct variable *variable)
-{
-	int value = getenv(variable->name) ? 0 : variable->choose();
-
-	if (value)
-		snprintf(variable->entry, sizeof(variable->entry), "%s=%d", variable->name, value);
-	return value;
+	variable->choose(getenv(variable->name), &value);
+	if (value.length)
+		line_add(&variable->entry, "%s=%s", variable->name, value.s);
+	return value.length && environment_add(variable->entry.s);
 }
 
 /* libfabric reads them once, as it starts, so the job's children need never see them. */
 static void start_with_variables(void)
 {
-	char *entries[COUNT_OF(variables)];
 	struct fi_info *offers = NULL;
-	size_t count = 0;
+	bool any = false;
 
-	for (size_t i = 0; i < COUNT_OF(variables); i++) {
-		if (choose_entry(&variables[i]))
-			entries[count++] = variables[i].entry;
-	}
-	if (!count || !add_to_environment(entries, count))
-		return;
-	if (!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &offers))
+	for (size_t i = 0; i < COUNT_OF(variables); i++)
+		any |= lend(&variables[i]);
+	if (any && !fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &offers))
 		fi_freeinfo(offers);
 	for (size_t i = 0; i < COUNT_OF(variables); i++) {
-		if (!*variables[i].entry)
+		if (!variables[i].entry.length)
 			continue;
-		unsetenv(variables[i].name);
-		log_info("libfabric was started with %s: %s", variables[i].entry,
+		environment_remove(variables[i].entry.s);
+		log_info("libfabric was started with %s: %s", variables[i].entry.s,
 			 variables[i].reason);
 	}
 }

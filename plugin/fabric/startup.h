@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_FABRIC_STARTUP_H
 #define RAILSCOPE_FABRIC_STARTUP_H
 
-/* Call it before anything else in libfabric. A variable that the user has set is left alone. */
+/* Call it before anything else in libfabric. A choice that the user has made stands. */
 void libfabric_start(void);
 
 #endif

@@ -7,12 +7,12 @@
 
 enum { COMPLETION_BATCH = 32 };
 
-static bool accepted(struct lane *lane, ssize_t result)
+static bool accepted(struct lane *lane, const char *operation, ssize_t result)
 {
 	if (result == -FI_EAGAIN)
 		lane->counters->backpressure++;
 	else if (result)
-		lane->counters->errors++;
+		lane_report(lane, operation, (int)result, NULL);
 	return result == 0;
 }
 
@@ -20,26 +20,39 @@ static bool posted(struct lane *lane, enum endpoint role, destination to, ssize_
 {
 	if (lane->dialler)
 		dialler_note(lane->dialler, role, to, result);
-	return accepted(lane, result);
+	return accepted(lane, role == ENDPOINT_WRITER ? "write" : "send", result);
+}
+
+/* What that endpoint calls a destination. */
+static bool find_address(struct lane *lane, enum endpoint role, destination to, fi_addr_t *address)
+{
+	struct own_vector *own = lane->endpoints[role].parts.own_vector;
+
+	if (own)
+		to = vector_translate(lane, own, to);
+	*address = to - 1;
+	return to;
 }
 
 /* NULL if nothing can be posted there now. */
-static struct fid_ep *endpoint(struct lane *lane, enum endpoint role, destination to)
+static struct fid_ep *endpoint(struct lane *lane, enum endpoint role, destination to,
+			       fi_addr_t *address)
 {
 	if (lane->dialler && !dialler_allows(lane->dialler, role, to))
 		return NULL;
-	if (!lane->endpoints[role].ep)
+	if (!lane->endpoints[role].parts.ep)
 		lane_need_endpoint(lane, role);
-	return lane->endpoints[role].ep;
+	return find_address(lane, role, to, address) ? lane->endpoints[role].parts.ep : NULL;
 }
 
 void lane_post_receives(struct lane *lane)
 {
-	struct fid_ep *ep = lane->endpoints[ENDPOINT_MESSAGES].ep;
+	struct fid_ep *ep = lane->endpoints[ENDPOINT_MESSAGES].parts.ep;
 
 	list_for_each (buffer, &lane->unposted, struct buffer, op.link) {
-		if (!accepted(lane, fi_recv(ep, buffer->bytes, lane->message_limit,
-					    buffer->descriptor, FI_ADDR_UNSPEC, &buffer->op)))
+		if (!accepted(lane, "receive",
+			      fi_recv(ep, buffer->bytes, lane->message_limit, buffer->descriptor,
+				      FI_ADDR_UNSPEC, &buffer->op)))
 			return;
 		list_remove(&buffer->op.link);
 	}
@@ -48,12 +61,13 @@ void lane_post_receives(struct lane *lane)
 /* Not while renewing, which takes all that the target holds to be the old one's. */
 static void post_catchers(struct lane *lane)
 {
-	struct fid_ep *ep = lane->renewing ? NULL : lane->endpoints[ENDPOINT_TARGET].ep;
+	struct fid_ep *ep = lane->renewing ? NULL : lane->endpoints[ENDPOINT_TARGET].parts.ep;
 
 	/* EFA wants registered memory even for no bytes. */
 	list_for_each (op, &lane->catchers, struct lane_op, link) {
-		if (!ep || !accepted(lane, fi_recv(ep, lane->scrap->bytes, 0,
-						   lane->scrap->descriptor, FI_ADDR_UNSPEC, op)))
+		if (!ep || !accepted(lane, "receive",
+				     fi_recv(ep, lane->scrap->bytes, 0, lane->scrap->descriptor,
+					     FI_ADDR_UNSPEC, op)))
 			return;
 		list_remove(&op->link);
 		list_append(&lane->endpoints[ENDPOINT_TARGET].pending, &op->link);
@@ -67,12 +81,13 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 	if (lane->nic->provider->kind == PROVIDER_LOCAL)
 		role = ENDPOINT_MESSAGES;
 
-	struct fid_ep *ep = endpoint(lane, role, to);
+	fi_addr_t address;
+	struct fid_ep *ep = endpoint(lane, role, to, &address);
 
 	if (!ep)
 		return false;
 	if (size <= lane->inject_bytes)
-		return posted(lane, role, to, fi_inject(ep, bytes, size, to - 1));
+		return posted(lane, role, to, fi_inject(ep, bytes, size, address));
 	if (list_empty(&lane->idle) && lane_add_buffers(lane, &lane->idle, OP_SEND))
 		return false;
 
@@ -81,7 +96,7 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 
 	memcpy(buffer->bytes, bytes, size);
 	if (!posted(lane, role, to,
-		    fi_send(ep, buffer->bytes, size, buffer->descriptor, to - 1, &buffer->op)))
+		    fi_send(ep, buffer->bytes, size, buffer->descriptor, address, &buffer->op)))
 		return false;
 	list_remove(&buffer->op.link);
 	list_append(&lane->endpoints[role].pending, &buffer->op.link);
@@ -90,12 +105,12 @@ bool lane_send(struct lane *lane, enum endpoint role, destination to, const void
 
 bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_op *op)
 {
-	struct fid_ep *ep = endpoint(lane, ENDPOINT_WRITER, write->to);
+	fi_addr_t address;
+	struct fid_ep *ep = endpoint(lane, ENDPOINT_WRITER, write->to, &address);
 
-	if (!ep ||
-	    !posted(lane, ENDPOINT_WRITER, write->to,
-		    fi_writedata(ep, write->from, write->size, write->memory->descriptor,
-				 write->data, write->to - 1, write->address, write->key, op)))
+	if (!ep || !posted(lane, ENDPOINT_WRITER, write->to,
+			   fi_writedata(ep, write->from, write->size, write->memory->descriptor,
+					write->data, address, write->address, write->key, op)))
 		return false;
 	op->kind = OP_WRITE;
 	list_append(&lane->endpoints[ENDPOINT_WRITER].pending, &op->link);
@@ -109,7 +124,7 @@ static destination find_own_target(struct lane *lane)
 	if (lane_address(lane, ENDPOINT_WRITER, &writer) ||
 	    lane_address(lane, ENDPOINT_TARGET, &target))
 		return 0;
-	if (nic_must_know_writer(lane->nic) && !lane_resolve(lane, &writer))
+	if (lane->nic->quirks.must_know_writer && !lane_resolve(lane, &writer))
 		return 0;
 	return lane_resolve(lane, &target);
 }
@@ -117,13 +132,16 @@ static destination find_own_target(struct lane *lane)
 bool lane_read_back(struct lane *lane, const struct lane_memory *memory, const void *at,
 		    struct lane_op *op)
 {
+	fi_addr_t address;
+
 	if (!lane->own_target)
 		lane->own_target = find_own_target(lane);
-	if (!lane->own_target ||
-	    !accepted(lane, fi_read(lane->endpoints[ENDPOINT_WRITER].ep, lane->scrap->bytes, 1,
-				    lane->scrap->descriptor, lane->own_target - 1,
-				    nic_remote_address(lane->nic, memory->range->base, at),
-				    memory->key, op)))
+	if (!lane->own_target || !find_address(lane, ENDPOINT_WRITER, lane->own_target, &address) ||
+	    !accepted(lane, "read",
+		      fi_read(lane->endpoints[ENDPOINT_WRITER].parts.ep, lane->scrap->bytes, 1,
+			      lane->scrap->descriptor, address,
+			      nic_remote_address(lane->nic, memory->range->base, at), memory->key,
+			      op)))
 		return false;
 	op->kind = OP_READ;
 	list_append(&lane->endpoints[ENDPOINT_WRITER].pending, &op->link);
@@ -143,15 +161,9 @@ void lane_finish(struct lane *lane, struct lane_op *op, bool ok)
 		list_append(op->kind == OP_SEND ? &lane->idle : &lane->unposted, &op->link);
 }
 
-/* A peer's write has a context of ours only if it has used up a catcher. */
-static struct lane_op *op_of(const struct lane *lane, void *context, uint64_t flags)
-{
-	return flags & FI_REMOTE_WRITE && !lane->catcher_memory ? NULL : context;
-}
-
 static void handle_completion(struct lane *lane, const struct fi_cq_data_entry *entry)
 {
-	struct lane_op *op = op_of(lane, entry->op_context, entry->flags);
+	struct lane_op *op = lane_op_of(lane, entry->op_context, entry->flags);
 
 	if (entry->flags & FI_REMOTE_WRITE)
 		lane->handlers->landed(lane->owner, (uint32_t)entry->data);
@@ -171,25 +183,6 @@ static unsigned note_failed_read(struct lane *lane)
 	return lane->renewing;
 }
 
-/* An injected send, or a peer's write, fails with no context. */
-static unsigned handle_error(struct lane *lane)
-{
-	struct fi_cq_err_entry entry = {0};
-
-	if (fi_cq_readerr(lane->completions, &entry, 0) != 1)
-		return note_failed_read(lane);
-	if (entry.err == FI_ETRUNC)
-		lane->counters->dropped_messages++;
-	else if (!lane->renewing)
-		lane->counters->errors++;
-	/* The entry does not say whose connection it was. */
-	for (int role = 0; role < ENDPOINT_COUNT && !lane->renewing; role++)
-		dialler_doubt(lane->dialler, (enum endpoint)role);
-	if (op_of(lane, entry.op_context, entry.flags))
-		lane_finish(lane, entry.op_context, false);
-	return 1;
-}
-
 ON_POLL_PATH unsigned lane_poll(struct lane *lane)
 {
 	struct fi_cq_data_entry entries[COMPLETION_BATCH];
@@ -207,24 +200,14 @@ ON_POLL_PATH unsigned lane_poll(struct lane *lane)
 	ssize_t count = fi_cq_read(lane->completions, entries, COMPLETION_BATCH);
 
 	if (count == -FI_EAVAIL)
-		return handle_error(lane);
+		return lane_take_error(lane) ? note_failed_read(lane) : 1;
 	if (count < 0 && count != -FI_EAGAIN)
 		return note_failed_read(lane);
 	for (ssize_t i = 0; i < count; i++)
 		handle_completion(lane, &entries[i]);
-	return count > 0 ? (unsigned)count : 0;
-}
-
-destination lane_resolve(struct lane *lane, const struct address *address)
-{
-	fi_addr_t resolved = FI_ADDR_NOTAVAIL;
-
-	if (!nic_can_address(lane->nic, address))
+	if (count <= 0)
 		return 0;
-	if (fi_av_insert(lane->addresses, address->bytes, 1, &resolved, 0, NULL) != 1 ||
-	    !dialler_add(lane->dialler, resolved + 1, address)) {
-		lane->counters->errors++;
-		return 0;
-	}
-	return resolved + 1;
+	if (lane->nic->quirks.holds_error_open && !lane_take_error(lane))
+		count++;
+	return (unsigned)count;
 }

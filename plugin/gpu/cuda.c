@@ -3,16 +3,15 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stddef.h>
-#include <stdlib.h>
+#include <unistd.h>
 
 #include "plugin/base/numbers.h"
 
 /* CUDA's numbers for these, which are the same in every release. */
 enum {
 	ATTRIBUTE_GPUDIRECT = 116,
-	ATTRIBUTE_WRITE_ORDERING = 118,
 	ATTRIBUTE_DMABUF = 124, /* which only the driver's own interface tells */
-	ORDERED_FOR_OWNER = 100,
+	HANDLE_IS_DMABUF = 1,
 	FLUSH_CURRENT_DEVICE = 0,
 	FLUSH_TO_OWNER = 100,
 	MEMORY_ON_DEVICE = 2,
@@ -31,9 +30,8 @@ struct pointer_attributes {
 #include <cuda_runtime_api.h>
 #if CUDART_VERSION >= 11070
 _Static_assert(ATTRIBUTE_GPUDIRECT == (int)cudaDevAttrGPUDirectRDMASupported &&
-		       ATTRIBUTE_WRITE_ORDERING == (int)cudaDevAttrGPUDirectRDMAWritesOrdering &&
 		       ATTRIBUTE_DMABUF == (int)CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED &&
-		       ORDERED_FOR_OWNER == (int)cudaGPUDirectRDMAWritesOrderingOwner &&
+		       HANDLE_IS_DMABUF == (int)CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD &&
 		       FLUSH_CURRENT_DEVICE ==
 			       (int)cudaFlushGPUDirectRDMAWritesTargetCurrentDevice &&
 		       FLUSH_TO_OWNER == (int)cudaFlushGPUDirectRDMAWritesToOwner &&
@@ -53,7 +51,11 @@ static struct {
 	int (*pointer_attributes)(struct pointer_attributes *attributes, const void *pointer);
 	int (*set_device)(int device);
 	int (*flush)(int target, int scope);
+	int (*allocate)(void **memory, size_t size);
+	int (*release)(void *memory);
 	int (*driver_attribute)(int *value, int attribute, int device);
+	int (*export_range)(int *handle, void *memory, size_t size, int type,
+			    unsigned long long flags);
 } cuda;
 
 static pthread_once_t load_once = PTHREAD_ONCE_INIT;
@@ -83,7 +85,12 @@ static void load(void)
 	cuda.pointer_attributes = dlsym(runtime, "cudaPointerGetAttributes");
 	cuda.set_device = dlsym(runtime, "cudaSetDevice");
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
-	cuda.driver_attribute = driver ? dlsym(driver, "cuDeviceGetAttribute") : NULL;
+	cuda.allocate = dlsym(runtime, "cudaMalloc");
+	cuda.release = dlsym(runtime, "cudaFree");
+	if (!driver)
+		return;
+	cuda.driver_attribute = dlsym(driver, "cuDeviceGetAttribute");
+	cuda.export_range = dlsym(driver, "cuMemGetHandleForAddressRange");
 }
 
 /* The least value among the GPUs; 0 where one does not know the attribute. */
@@ -101,43 +108,44 @@ static int least(int (*ask)(int *, int, int), int attribute, int count)
 	return lowest;
 }
 
-/* On Grace, data may come by PCIe and NCCL's flag by another link, whatever order the GPU keeps. */
-static bool flush_is_forced(void)
-{
-#ifdef __aarch64__
-	return true;
-#else
-	const char *forced = getenv("NCCL_NET_FORCE_FLUSH");
-
-	return forced && *forced && *forced != '0';
-#endif
-}
-
-static struct gpu_abilities unable(const char *reason)
-{
-	return (struct gpu_abilities){.no_direct = reason, .no_dmabuf = reason};
-}
-
 struct gpu_abilities gpu_assess(void)
 {
 	int count = 0;
 
 	pthread_once(&load_once, load);
 	if (!cuda.device_count || !cuda.pointer_attributes)
-		return unable("no CUDA runtime (libcudart.so.11.0 to .13) is on the library path");
+		return gpu_unable(
+			"no CUDA runtime (libcudart.so.11.0 to .13) is on the library path");
 	if (cuda.device_count(&count) || !count)
-		return unable("CUDA finds no GPU, or no driver that suits it");
+		return gpu_unable("CUDA finds no GPU, or no driver that suits it");
 	if (!least(cuda.attribute, ATTRIBUTE_GPUDIRECT, count))
-		return unable(
+		return gpu_unable(
 			"a GPU or its driver has no GPUDirect RDMA (CUDA 11.3 or later tells)");
 	return (struct gpu_abilities){
 		.no_dmabuf =
 			least(cuda.driver_attribute, ATTRIBUTE_DMABUF, count)
 				? NULL
 				: "the GPU driver exports no dmabuf (its open kernel modules do)",
-		.need_flush = flush_is_forced() || least(cuda.attribute, ATTRIBUTE_WRITE_ORDERING,
-							 count) < ORDERED_FOR_OWNER,
 	};
+}
+
+/* CUDA packs smaller allocations into its 2 MiB pages, and a dmabuf must begin on a page. */
+bool gpu_sample_take(struct gpu_sample *sample)
+{
+	*sample = (struct gpu_sample){.size = 2 * MIB};
+	if (!cuda.allocate || cuda.allocate(&sample->base, sample->size))
+		return false;
+	if (!cuda.export_range ||
+	    cuda.export_range(&sample->dmabuf, sample->base, sample->size, HANDLE_IS_DMABUF, 0))
+		sample->dmabuf = -1;
+	return true;
+}
+
+void gpu_sample_free(const struct gpu_sample *sample)
+{
+	if (sample->dmabuf >= 0)
+		close(sample->dmabuf);
+	cuda.release(sample->base);
 }
 
 int gpu_of(const void *memory)

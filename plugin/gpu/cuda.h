@@ -3,17 +3,33 @@
 #define RAILSCOPE_GPU_CUDA_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Of all visible GPUs together. */
 struct gpu_abilities {
 	const char *no_direct; /* why a NIC cannot reach their memory; NULL if it can */
 	const char *no_dmabuf; /* likewise, through a dmabuf */
-	bool need_flush; /* a kernel may not see what a NIC has written until it is read back */
+	bool needs_dmabuf;     /* the NIC cannot register their memory by its address */
 };
+
+static inline struct gpu_abilities gpu_unable(const char *reason)
+{
+	return (struct gpu_abilities){.no_direct = reason, .no_dmabuf = reason};
+}
 
 struct gpu_abilities gpu_assess(void);
 
 /* The rest need a gpu_assess() that found GPUDirect. */
+
+/* Some memory of this thread's GPU, with which to try a NIC. */
+struct gpu_sample {
+	void *base;
+	size_t size;
+	int dmabuf; /* -1 if the driver exports none */
+};
+
+bool gpu_sample_take(struct gpu_sample *sample);
+void gpu_sample_free(const struct gpu_sample *sample);
 
 /* CUDA's number for the GPU that holds this memory, or -1. */
 int gpu_of(const void *memory);

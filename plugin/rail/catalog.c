@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 #include "plugin/base/settings.h"
+#include "plugin/rail/fallback.h"
 #include "plugin/rail/grouping.h"
+#include "plugin/rail/nccl_settings.h"
 
 static int wanted_family(void)
 {
@@ -30,13 +32,23 @@ static bool provider_allowed(const struct provider *provider)
 	return strcasestr(provider->asked_as, word);
 }
 
-static bool has_nics(const struct catalog *catalog, const struct provider *provider)
+static const struct nic *first_nic(const struct catalog *catalog, const char *provider)
 {
 	for_each_nic (nic, catalog) {
-		if (nic->provider == provider)
-			return true;
+		if (strcasecmp(nic->provider->name, provider) == 0)
+			return nic;
 	}
-	return false;
+	return NULL;
+}
+
+/* RAILSCOPE_PROVIDER=efa means that very fabric wherever it is safe, and otherwise efa-direct. */
+static bool is_candidate(const struct catalog *catalog, const struct provider *provider)
+{
+	const struct nic *named = first_nic(catalog, settings.provider);
+
+	if (named && !named->unfit && strcmp(named->provider->name, "efa") == 0)
+		return provider == named->provider;
+	return provider_allowed(provider) && first_nic(catalog, provider->name);
 }
 
 static void explain_failure(struct catalog *catalog)
@@ -70,14 +82,23 @@ static bool all_rails_fit(struct catalog *catalog)
 	for_each_nic (nic, catalog) {
 		if (!nic->unfit || grouping_why_unused(catalog, nic))
 			continue;
-		catalog->error = (struct line){0};
 		line_add(&catalog->error, "rail %s: %s.", nic->name, nic->unfit);
-		catalog->failure = INIT_NO_PROVIDER;
-		catalog->provider = NULL;
-		catalog->device_count = 0;
 		return false;
 	}
 	return true;
+}
+
+static bool adopt(struct catalog *catalog, const struct provider *provider)
+{
+	catalog->error = (struct line){0};
+	if (all_rails_fit(catalog) && fallback_is_allowed(provider, &catalog->error) &&
+	    nccl_settings_apply(catalog)) {
+		catalog->provider = provider;
+		return true;
+	}
+	catalog->failure = INIT_NO_PROVIDER;
+	catalog->device_count = 0;
+	return false;
 }
 
 bool catalog_load(struct catalog *catalog)
@@ -88,11 +109,8 @@ bool catalog_load(struct catalog *catalog)
 		return false;
 	}
 	for (const struct provider *provider = providers; provider->name; provider++) {
-		if (provider_allowed(provider) && has_nics(catalog, provider) &&
-		    grouping_form(catalog, provider)) {
-			catalog->provider = provider;
-			return all_rails_fit(catalog);
-		}
+		if (is_candidate(catalog, provider) && grouping_form(catalog, provider))
+			return adopt(catalog, provider);
 	}
 	explain_failure(catalog);
 	return false;

@@ -13,6 +13,8 @@ struct catalog {
 	_Atomic unsigned device_count;	 /* it grows with merges, while other threads read it */
 	struct device devices[DEVICES_MAX];
 
+	struct line nccl_settings; /* what was put into the environment for NCCL, and why */
+
 	enum init_failure failure;
 	struct line error; /* the cause, what does exist, and the remedy */
 };

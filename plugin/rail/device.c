@@ -6,9 +6,8 @@
 #include "plugin/base/log.h"
 #include "plugin/base/numbers.h"
 
-/* Nominal: NCCL asks before there is a peer to measure against. docs/topology.md has their origin.
- */
-enum { EFA_LATENCY_US = 75, IP_LATENCY_US = 20 };
+/* Nominal: NCCL asks before there is a peer to measure against. */
+enum { IP_LATENCY_US = 20 };
 
 void device_add_rail(struct device *device, const struct rail_spec *rail)
 {
@@ -99,9 +98,7 @@ float device_latency_us(const struct device *device)
 {
 	const struct nic *nic = device->rails[0].nic;
 
-	if (nic->provider->kind == PROVIDER_IP)
-		return IP_LATENCY_US;
-	return nic_is_efa(nic) ? EFA_LATENCY_US : 0;
+	return nic->provider->kind == PROVIDER_IP ? IP_LATENCY_US : nic->latency_us;
 }
 
 struct gpu_abilities device_gpu_abilities(const struct device *device)
@@ -113,7 +110,7 @@ struct gpu_abilities device_gpu_abilities(const struct device *device)
 
 		all.no_direct = all.no_direct ? all.no_direct : one->no_direct;
 		all.no_dmabuf = all.no_dmabuf ? all.no_dmabuf : one->no_dmabuf;
-		all.need_flush |= one->need_flush;
+		all.needs_dmabuf |= one->needs_dmabuf;
 	}
 	return all;
 }

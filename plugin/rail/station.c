@@ -77,7 +77,13 @@ static void on_read(void *owner, struct lane_op *op, bool ok)
 	((struct rail *)owner)->station->handlers->read(op, ok);
 }
 
-static const struct lane_handlers lane_handlers = {on_message, on_landed, on_written, on_read};
+static void on_failed(void *owner, const struct lane_error *error)
+{
+	rail_report_error(owner, error);
+}
+
+static const struct lane_handlers lane_handlers = {on_message, on_landed, on_written, on_read,
+						   on_failed};
 
 static void open_lane(struct rail *rail, int traffic_class)
 {
@@ -181,8 +187,11 @@ static void upkeep(struct station *station)
 	station->upkeep_at = station->now + UPKEEP_INTERVAL;
 	streams_release_acks(station);
 	patrol_run(station);
-	for_each_rail (rail, station)
+	for_each_rail (rail, station) {
 		rail_refresh(rail, ENDPOINT_SCOUT, SCOUT_KEPT);
+		if (rail->lane)
+			lane_poll_events(rail->lane);
+	}
 }
 
 /* Returns a bit for the one cold rail that is to be read now, if any is. */

@@ -16,6 +16,7 @@
 #include "plugin/fabric/lane.h"
 #include "plugin/rail/catalog.h"
 #include "plugin/rail/load.h"
+#include "plugin/rail/provider_errors.h"
 #include "plugin/rail/wire.h"
 
 struct path;
@@ -35,6 +36,7 @@ struct rail {
 	int64_t used_since[ENDPOINT_COUNT]; /* 0 for one that has sent nothing */
 	const struct rail_spec *spec;
 	struct state_rail_slot *slot;
+	struct recent_error recent_errors[RECENT_ERRORS];
 };
 
 struct station_handlers {

@@ -125,7 +125,7 @@ bool fence_writer_is_known(struct partner *partner, struct rail *rail)
 {
 	struct address address;
 
-	if (!nic_must_know_writer(rail->spec->nic))
+	if (!rail->spec->nic->quirks.must_know_writer)
 		return true;
 	if (partner->writers_told >> rail->index & 1)
 		return !stream_holds(&partner->peer->stream, partner->writers_marks[rail->index]);

@@ -294,7 +294,7 @@ bool receive_take_stripe(struct rail *rail, uint32_t data)
 	}
 	if (id.whole)
 		slot->size = slot->capacity;
-	if (conn->hub->gpu.need_flush && registration_on_gpu(slot->registration)) {
+	if (registration_on_gpu(slot->registration)) {
 		conn->receiver.gpu_rails |= 1U << rail->index;
 		conn->receiver.gpu_writes[rail->index]++;
 	}

@@ -73,19 +73,13 @@ def test_a_childs_exit_leaves_its_parent_running_and_traced(job, lab):
     assert len([event for event in events(trace, "conn_stage") if event["to"] == "closed"]) == 3
 
 
-# Told so, libfabric 1's RxM has a thread for each endpoint, and some open in mid-traffic.
-WITH_THREADS = {"provider": "tcp;ofi_rxm", "env": {"FI_OFI_RXM_DATA_AUTO_PROGRESS": "1"}}
-
-
 @pytest.mark.no_sanitizer
-@pytest.mark.parametrize("settings", [{"trace": "on"}, WITH_THREADS], ids=["LTTng", "libfabric"])
-def test_no_thread_that_the_plugin_brings_takes_signals(job, lab, settings):
-    rank = job.rank(lab.host(), rails="lo", **settings)
+def test_no_thread_that_the_plugin_brings_takes_signals(job, lab):
+    rank = job.rank(lab.host(), rails="lo", trace="on")
     link(rank, rank).transfer(1, 64 * KiB)
     main = Path(f"/proc/{rank.pid}/task/{rank.pid}")
     others = [task for task in main.parent.iterdir() if task != main]
-    only_the_timer = settings is WITH_THREADS and rank.state().libfabric_version >> 16 > 1
-    assert len(others) >= (1 if only_the_timer else 3)
+    assert len(others) >= 3
     unblockable = {signal.SIGKILL, signal.SIGSTOP}
     for task in others:
         assert signal_set(task, "SigBlk") >= signal.valid_signals() - FAULTS - unblockable

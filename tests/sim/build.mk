@@ -1,9 +1,9 @@
 # The plugin's own objects over a simulated provider; docs/simulation.md explains it. libfabric is
-# not linked, and stand_ins.c takes the place of the five files that ask the kernel for something.
+# not linked, and stand_ins.c takes the place of the files that ask the kernel or a real NIC for something.
 TEST_PROGRAMS += $(BUILD)/tests/sim
 
-SIM_REPLACES := plugin/base/clock.c plugin/base/random.c plugin/core/timer.c plugin/fabric/startup.c \
-	plugin/rail/route.c
+SIM_REPLACES := plugin/base/clock.c plugin/base/random.c plugin/core/timer.c plugin/fabric/efa.c \
+	plugin/fabric/startup.c plugin/rail/route.c
 SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch mmap \
 	fcntl dlopen dlsym)
 SIM_LIBS = $(SIM_WRAPS) $(ORIGINS_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))

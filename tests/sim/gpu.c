@@ -45,7 +45,7 @@ void gpu_check_visible(const struct buffer *buffer)
 
 /* CUDA's calls. Each host has one GPU, with its own number; the last one decides for all. */
 
-enum { GPUDIRECT_SUPPORTED = 116, WRITES_ORDERING = 118, DMABUF_SUPPORTED = 124 };
+enum { GPUDIRECT_SUPPORTED = 116, DMABUF_SUPPORTED = 124 };
 enum { TO_OWNER = 100, HOST_MEMORY = 1, DEVICE_MEMORY = 2, INVALID_VALUE = 1 };
 
 static int current_gpu;
@@ -60,13 +60,8 @@ static int get_attribute(int *value, int attribute, int gpu)
 {
 	bool last = gpu == (int)scenario.hosts - 1;
 
-	if (attribute == GPUDIRECT_SUPPORTED)
-		*value = !last || scenario.gpudirect;
-	else if (attribute == WRITES_ORDERING)
-		*value = last && scenario.needs_flush ? 0 : TO_OWNER;
-	else
-		return INVALID_VALUE;
-	return 0;
+	*value = !last || scenario.gpudirect;
+	return attribute == GPUDIRECT_SUPPORTED ? 0 : INVALID_VALUE;
 }
 
 static int get_driver_attribute(int *value, int attribute, int gpu)

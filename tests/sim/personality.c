@@ -40,7 +40,8 @@ const struct personality personalities[PERSONALITY_COUNT] = {
 	},
 	/*
 	 * The device as it is. A target must have the writer's address in its vector, and with
-	 * FI_RX_CQ_DATA, which some devices demand, each write uses up a posted receive.
+	 * FI_RX_CQ_DATA each write uses up a posted receive. tests/production has the real
+	 * provider.
 	 */
 	{
 		.name = "efa-direct",
@@ -56,20 +57,6 @@ const struct personality personalities[PERSONALITY_COUNT] = {
 		.largest_send = 8928,
 		.largest_write = GIB,
 		.direct = true,
-	},
-	{
-		.name = "efa",
-		.provider = "efa",
-		.family = FAMILY_EFA,
-		.address_format = FI_ADDR_EFA,
-		.address_bytes = 32,
-		.mr_mode = MR_BY_PROVIDER | FI_MR_VIRT_ADDR,
-		.oldest_library = FI_VERSION(1, 19),
-		.data_bytes = 4,
-		.inject_bytes = 4096,
-		.largest_send = SIZE_MAX,
-		.largest_write = SIZE_MAX,
-		.orders_sends = true,
 	},
 	{
 		.name = "cxi",

@@ -27,7 +27,7 @@ struct personality {
 	bool direct; /* efa-direct: see `personalities` */
 };
 
-enum { PERSONALITY_COUNT = 5 };
+enum { PERSONALITY_COUNT = 4 };
 
 extern const struct personality personalities[PERSONALITY_COUNT];
 

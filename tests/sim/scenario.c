@@ -22,13 +22,10 @@ static void draw_hardware(void)
 	scenario.library = one_in(3) ? kind->oldest_library : FI_VERSION(2, 6);
 	scenario.tcp = kind->family == FAMILY_TCP;
 	scenario.demands_receives = one_in(2);
-	scenario.emulates_writes = kind->family == FAMILY_EFA && !kind->direct && one_in(8);
-	scenario.writes_in_order = !scenario.emulates_writes && one_in(2);
 	scenario.hmem = !scenario.tcp && !one_in(6);
 	scenario.gpudirect = !one_in(6);
 	scenario.dmabuf = !one_in(4);
 	scenario.needs_flush = !one_in(4);
-	scenario.allows_ll128 = kind->family != FAMILY_EFA || scenario.writes_in_order;
 	scenario.traffic_class = one_in(4) ? (int)draw_below(256) : NCCL_TRAFFIC_CLASS_UNSET;
 }
 
@@ -57,8 +54,7 @@ static void equip_fully(void)
 	scenario.library = FI_VERSION(2, 6);
 	scenario.hmem = !scenario.tcp;
 	scenario.gpudirect = scenario.dmabuf = scenario.needs_flush = true;
-	scenario.demands_receives = scenario.writes_in_order = true;
-	scenario.emulates_writes = scenario.allows_ll128 = false;
+	scenario.demands_receives = true;
 	scenario.again_odds = 0;
 }
 

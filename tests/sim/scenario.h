@@ -57,17 +57,13 @@ extern struct scenario {
 	int64_t give_up_after; /* then a stalled connection fails its posts */
 	int64_t wedged_for;    /* and refuses new ones for this long */
 
-	/* Only on EFA. */
-	bool demands_receives; /* FI_RX_CQ_DATA is not optional */
-	bool emulates_writes;
-	bool writes_in_order;
+	bool demands_receives; /* FI_RX_CQ_DATA, on efa-direct */
 
 	/* The GPUs, and NCCL's settings. */
 	bool hmem; /* libfabric was built for them */
 	bool gpudirect;
 	bool dmabuf;
 	bool needs_flush;
-	bool allows_ll128;
 	int traffic_class;
 } scenario;
 

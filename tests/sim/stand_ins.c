@@ -2,6 +2,7 @@
 
 #include "plugin/base/random.h"
 #include "plugin/core/timer.h"
+#include "plugin/fabric/efa.h"
 #include "plugin/fabric/startup.h"
 #include "plugin/rail/route.h"
 #include "tests/sim/caller/host.h"
@@ -98,6 +99,19 @@ struct route route_lookup(const struct nic *nic, const struct address *from,
 	const struct adapter *way = network_route(own, adapter_at(to->bytes));
 
 	return (struct route){.kind = !way ? ROUTE_NONE : way == own ? ROUTE_DIRECT : ROUTE_DETOUR};
+}
+
+/* Of EFA, only what changes the protocol is simulated. */
+void efa_assess(struct nic_list *list)
+{
+	for (unsigned i = 0; i < list->count; i++)
+		list->nics[i].quirks.must_know_writer = scenario.kind->direct;
+}
+
+int efa_set_options(const struct nic *nic, struct fid_ep *ep)
+{
+	(void)nic, (void)ep;
+	return 0;
 }
 
 void libfabric_start(void)

@@ -43,9 +43,14 @@ static bool scout_ever_gets(struct lane *lane, in_port_t port)
 	return false;
 }
 
+static void ignore_error(void *owner, const struct lane_error *error)
+{
+	(void)owner, (void)error;
+}
+
 TEST(no_endpoint_gets_a_fenced_address_until_that_is_forgotten)
 {
-	static const struct lane_handlers handlers;
+	static const struct lane_handlers handlers = {.failed = ignore_error};
 	static struct rail_counters counters;
 	static struct catalog catalog;
 	struct lane *lane;

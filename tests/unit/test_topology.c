@@ -229,24 +229,15 @@ TEST(guids_are_distinct_and_outlast_a_restart_with_fewer_devices)
 	ck_assert_uint_eq(device_guid(machine_with_devices(EIGHT_WITH_32)->devices), last);
 }
 
-TEST(latency_rises_from_infiniband_to_tcp_to_efa)
+TEST(tcp_has_more_latency_than_infiniband)
 {
-	static const char *const rising[] = {"verbs;ofi_rxm", "tcp", "efa"};
-	float before = -1;
-
 	start();
-	for (unsigned i = 0; i < 3; i++) {
-		struct catalog *catalog = machine_describe("[r]", rising[i]);
+	ck_assert_float_eq(device_latency_us(machine_with_devices("[r]")->devices), 0);
 
-		machine_form_devices(catalog);
-		ck_assert(device_latency_us(catalog->devices) > before);
-		before = device_latency_us(catalog->devices);
-	}
+	struct catalog *catalog = machine_describe("[r]", "tcp");
 
-	struct catalog *direct = machine_describe("[r]", "efa-direct");
-
-	machine_form_devices(direct);
-	ck_assert_float_eq(device_latency_us(direct->devices), before);
+	machine_form_devices(catalog);
+	ck_assert_float_eq(device_latency_us(catalog->devices), 20);
 }
 
 TEST(groups_merge_up_to_eight_rails_and_a_refusal_says_why)

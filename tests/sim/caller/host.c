@@ -81,7 +81,7 @@ static void learn_memory_kinds(struct host *host)
 	bool dmabuf = scenario.dmabuf && scenario.library >= FI_VERSION(1, 20);
 	int expected = NCCL_MEMORY_HOST;
 
-	if (scenario.hmem && scenario.gpudirect && !scenario.emulates_writes)
+	if ((scenario.hmem || scenario.kind->direct) && scenario.gpudirect)
 		expected |= NCCL_MEMORY_CUDA | (dmabuf ? NCCL_MEMORY_DMABUF : 0);
 	require(!PLUGIN.properties(host->index, &properties), INVARIANT_ERROR, "no properties");
 	host->memory_kinds = properties.memory_kinds;
@@ -106,8 +106,6 @@ static void check_devices(const struct host *host)
 
 void hosts_init(void)
 {
-	/* With calls that fail, the plugin may not learn that EFA is fit for LL128. */
-	scenario.allows_ll128 &= !faults_struck();
 	program_set_needed_variables(scenario.form == FORM_RANDOM && !faults_struck() && one_in(8));
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
 		struct host fresh = *host;

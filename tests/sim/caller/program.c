@@ -74,8 +74,6 @@ void program_begin(void)
 	setenv("RAILSCOPE_PEER_TIMEOUT", timeout.s, 1);
 	setenv("RAILSCOPE_STATE_DIR", "off", 1);
 	setenv("RAILSCOPE_TRACE", "off", 1);
-	if (scenario.kind->direct)
-		setenv("RAILSCOPE_PROVIDER", scenario.kind->name, 1);
 }
 
 enum nccl_result program_init(void **context, uint64_t id)
@@ -99,8 +97,6 @@ void program_set_needed_variables(bool try_without)
 {
 	if (scenario.kind->family == FAMILY_CXI)
 		set_needed_variable("FI_CXI_ENABLE_WRITEDATA", "1", try_without);
-	if (!scenario.allows_ll128)
-		set_needed_variable("NCCL_PROTO", "^LL128", try_without);
 }
 
 void program_end(void)

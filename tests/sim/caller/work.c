@@ -186,7 +186,6 @@ static enum nccl_result post_flush(struct end *end, struct job *job)
 		PLUGIN.iflush(end->conn, (int)job->count, data, sizes, memory, &job->request);
 
 	job->flushing = job->request;
-	require(!job->flushing || scenario.needs_flush, INVARIANT_API, "a flush that no GPU needs");
 	return result;
 }
 
@@ -215,7 +214,7 @@ static bool test_one(struct end *end, struct job *job, enum nccl_result *error)
 	report->tallies[TALLY_FLUSHES] += job->flushing;
 	if (!job->flushing)
 		take_back(end, job, sizes);
-	if (!job->flushing && !end->sends && end->on_gpu)
+	if (!job->flushing && !end->sends && end->on_gpu && scenario.needs_flush)
 		*error = post_flush(end, job);
 	if (!*error && !job->request)
 		finish(end, job);

@@ -158,7 +158,6 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 				 .data = (uint32_t)data};
 
 	region_check_local(endpoint, descriptor, bytes, size, FI_WRITE);
-	options_check_write(endpoint, bytes);
 	return transmit(endpoint, to, write, context);
 }
 
@@ -252,28 +251,53 @@ static void check_endpoint_count(const struct domain *domain)
 		domain->adapter->name, count);
 }
 
+/* efa-direct takes less in a message than in a write, and tells so by an option of libfabric 2. */
+static int get_option(struct fid *fid, int level, int option, void *value, size_t *size)
+{
+	enum { MAX_MSG_SIZE = 12 };
+
+	if (call_fails(((struct endpoint *)fid)->place.adapter, "fi_getopt"))
+		return -FI_EIO;
+	if (level != FI_OPT_ENDPOINT || option != MAX_MSG_SIZE || !scenario.kind->direct)
+		return -FI_ENOPROTOOPT;
+	memcpy(value, &scenario.kind->largest_send, *size = sizeof(size_t));
+	return 0;
+}
+
+/* No cxi endpoint opens with a DSCP value. */
+static void check_traffic_class(uint32_t given)
+{
+	bool classed = scenario.traffic_class >= 0 && scenario.kind->family != FAMILY_CXI;
+
+	require(given == (classed ? FI_TC_DSCP | (uint32_t)scenario.traffic_class >> 2
+				  : FI_TC_UNSPEC),
+		INVARIANT_API, "an endpoint has traffic class %#x", given);
+}
+
 int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
 		  UNUSED void *context)
 {
 	static struct fi_ops ops = {
 		.close = close_endpoint, .bind = bind_endpoint, .control = control_endpoint};
+	static struct fi_ops_ep options = {.getopt = get_option};
 	static struct fi_ops_cm naming = {.getname = get_name};
 	static struct fi_ops_msg messages = {
 		.recv = post_receive, .send = post_send, .inject = post_injection};
 	static struct fi_ops_rma memory = {.read = post_read, .writedata = post_write};
 	struct domain *domain = (struct domain *)fid;
 
+	check_traffic_class(info->tx_attr->tclass);
 	if (call_fails(domain->adapter, "fi_endpoint"))
 		return -FI_EMFILE;
 
-	struct endpoint *endpoint = NEW(struct endpoint,
-					.fid = {.fid.ops = &ops,
-						.ops = &endpoint_options,
-						.cm = &naming,
-						.msg = &messages,
-						.rma = &memory},
-					.domain = domain, .traffic_class = info->tx_attr->tclass,
-					.place = {domain->adapter, ++domain->adapter->ports_used});
+	struct endpoint *endpoint =
+		NEW(struct endpoint,
+		    .fid = {.fid.ops = &ops,
+			    .ops = &options,
+			    .cm = &naming,
+			    .msg = &messages,
+			    .rma = &memory},
+		    .domain = domain, .place = {domain->adapter, ++domain->adapter->ports_used});
 
 	list_init(&endpoint->receives);
 	list_init(&endpoint->unexpected);

@@ -34,16 +34,10 @@ static struct fi_info *copy_offer(const struct offer *original)
 	return &offer->info;
 }
 
-/* A host with EFA has both of its fabrics. */
-static bool is_present(const struct personality *kind)
-{
-	return kind->family == scenario.kind->family && kind->oldest_library <= scenario.library;
-}
-
 static struct offer draft_offer(const struct personality *kind, const struct fi_info *hints)
 {
 	uint64_t gpus = scenario.hmem ? hints->caps & FI_HMEM : 0;
-	bool catches = kind->direct && (scenario.demands_receives || hints->mode & FI_RX_CQ_DATA);
+	bool catches = kind->direct && scenario.demands_receives;
 
 	return (struct offer){
 		.kind = kind,
@@ -68,8 +62,7 @@ static bool satisfies(const struct offer *offer, const struct fi_info *hints)
 	       hints->ep_attr->type == FI_EP_RDM && !hints->tx_attr->msg_order;
 }
 
-/* Returns the list's new end. */
-static struct fi_info **add_offers(struct fi_info **end, struct offer offer)
+static void add_offers(struct fi_info **end, struct offer offer)
 {
 	for (unsigned host = 0; host < scenario.hosts; host++) {
 		for (unsigned rail = 0; rail < network.rails[host]; rail++) {
@@ -80,26 +73,22 @@ static struct fi_info **add_offers(struct fi_info **end, struct offer offer)
 			end = &(*end)->next;
 		}
 	}
-	return end;
 }
 
 int fi_getinfo(uint32_t version, UNUSED const char *node, UNUSED const char *service,
 	       UNUSED uint64_t flags, const struct fi_info *hints, struct fi_info **info)
 {
-	struct fi_info **end = info;
-
 	*info = NULL;
 	if (version > scenario.library)
 		return -FI_ENOSYS;
 	if (call_fails(&network.adapters[0][0], "fi_getinfo"))
 		return -FI_ENOMEM;
-	for (unsigned i = 0; i < PERSONALITY_COUNT; i++) {
-		struct offer offer = draft_offer(&personalities[i], hints);
 
-		offer.fabric.api_version = version;
-		if (is_present(offer.kind) && satisfies(&offer, hints))
-			end = add_offers(end, offer);
-	}
+	struct offer offer = draft_offer(scenario.kind, hints);
+
+	offer.fabric.api_version = version;
+	if (satisfies(&offer, hints))
+		add_offers(info, offer);
 	return *info ? 0 : -FI_ENODATA;
 }
 

@@ -92,9 +92,7 @@ struct endpoint {
 	unsigned flows_seen; /* in either list, ever */
 	uint64_t epoch_seen; /* for audit_target() */
 	unsigned bound_regions;
-	uint32_t traffic_class;
 	bool enabled;
-	bool forgoes_cuda, forgoes_shm, writes_in_order; /* EFA's options */
 };
 
 /* An operation whose completion is owed. Until then its buffer may be read. */
@@ -150,8 +148,6 @@ void region_check_local(const struct endpoint *endpoint, const void *descriptor,
 			size_t size, uint64_t access);
 
 /* options.c */
-extern struct fi_ops_ep endpoint_options;
-void options_check_write(const struct endpoint *endpoint, const void *bytes);
 
 /* queue.c */
 int queue_open(struct fid_domain *fid, struct fi_cq_attr *attributes, struct fid_cq **opened,

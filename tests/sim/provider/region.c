@@ -140,13 +140,13 @@ static void check_range(const struct domain *domain, const struct fi_mr_attr *at
 			struct iovec range)
 {
 	require(range.iov_len, INVARIANT_API, "a registration of no bytes");
-	if (gpu_holds(range.iov_base))
+	if (gpu_holds(range.iov_base) && !domain->kind->direct)
 		require(has_mode(domain, FI_MR_HMEM) && attributes->iface == FI_HMEM_CUDA &&
 				attributes->device.cuda == (int)domain->adapter->host,
 			INVARIANT_API, "GPU memory needs FI_HMEM, FI_HMEM_CUDA and its own GPU");
 	else
 		require(attributes->iface == FI_HMEM_SYSTEM, INVARIANT_API,
-			"host memory is registered as a GPU's");
+			"memory is registered as a GPU's without need");
 }
 
 int region_open(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,

@@ -1,0 +1,11 @@
+/* Keeps a host with RDMA NICs from running over TCP, at a fraction of its speed, unasked. */
+#ifndef RAILSCOPE_RAIL_FALLBACK_H
+#define RAILSCOPE_RAIL_FALLBACK_H
+
+#include "plugin/base/log.h"
+#include "plugin/fabric/nic.h"
+
+/* For the best provider that has rails. If it is refused, `why_not` gets the cause and remedy. */
+bool fallback_is_allowed(const struct provider *provider, struct line *why_not);
+
+#endif
