@@ -7,7 +7,8 @@ TEST_HELPERS :=
 CHECK_LIBS = $(call libraries,check)
 CHECK_MAIN := $(call objects,tests/support/suite.c)
 PATTERN_OBJECTS := $(call objects,tests/support/pattern.c tools/run/pattern.c)
-STREAM_OBJECTS := $(call objects,tests/support/stream.c) $(PATTERN_OBJECTS) $(CLIENT_OBJECTS)
+STREAM_OBJECTS := $(call objects,tests/support/stream.c tests/support/gpu_buffer.c) \
+	$(PATTERN_OBJECTS) $(CLIENT_OBJECTS)
 
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 TEST_PROGRAMS += $(if $(UNIT_SOURCES),$(BUILD)/tests/unit)

@@ -192,9 +192,11 @@ static json_t *do_devices(const json_t *command)
 
 		result = client_properties(comm_of(command), device, &properties);
 		if (!result)
-			json_array_append_new(devices,
-					      json_pack("{ss si}", "name", properties.name,
-							"speed_mbps", properties.speed_mbps));
+			json_array_append_new(
+				devices, json_pack("{ss si si sf}", "name", properties.name,
+						   "speed_mbps", properties.speed_mbps,
+						   "memory_kinds", properties.memory_kinds,
+						   "latency_us", (double)properties.latency_us));
 	}
 	return json_pack("{si so}", "result", result, "devices", devices);
 }
@@ -246,6 +248,7 @@ static json_t *do_stream(const json_t *command)
 		.room = (size_t)number(command, "room"),
 		.window = (size_t)below(STREAM_WINDOW_MAX + 1, command, "window"),
 		.tag = (int)number(command, "tag"),
+		.on_gpu = number(command, "gpu"),
 	};
 	json_int_t count = number(command, "count");
 
@@ -339,7 +342,7 @@ static json_t *do_forget(const json_t *command)
 
 	if (!end->closed)
 		errx(2, "only an end that is closed can be forgotten");
-	free(end->stream.buffers);
+	stream_free_buffers(&end->stream);
 	*end = (struct end){.closed = true, .forgotten = true};
 	return reply;
 }

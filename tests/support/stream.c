@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tests/support/gpu_buffer.h"
 #include "tests/support/pattern.h"
 
 /* Poison that follows each buffer, and keeps the next one aligned as NCCL's are. */
@@ -67,22 +68,35 @@ enum nccl_result stream_abandon(struct stream *stream)
 	return result;
 }
 
+void stream_free_buffers(struct stream *stream)
+{
+	if (stream->shape.on_gpu)
+		gpu_buffer_free(stream->registered, stream->buffers, all_buffers(stream));
+	else
+		free(stream->buffers);
+}
+
 void stream_start(struct stream *stream, const struct stream_shape *shape)
 {
 	if (stream->posted != stream->done)
 		errx(2, "the connection's last stream has not finished");
 	if (stream_abandon(stream))
 		errx(1, "deregMr failed");
-	free(stream->buffers);
+	stream_free_buffers(stream);
 
 	stream->shape = *shape;
 	stream->abandoned = stream->retrying = false;
-	stream->buffers = aligned_alloc(GUARD_BYTES, all_buffers(stream));
+	if (shape->on_gpu)
+		stream->registered = gpu_buffer_allocate(all_buffers(stream), &stream->buffers);
+	else
+		stream->registered = stream->buffers =
+			aligned_alloc(GUARD_BYTES, all_buffers(stream));
 	if (!stream->buffers)
 		err(2, "buffers");
 	poison_fill(stream->buffers, all_buffers(stream));
-	stream->result = client_register(stream->client, stream->conn, stream->buffers,
-					 all_buffers(stream), NCCL_MEMORY_HOST, &stream->memory);
+	stream->result = client_register(
+		stream->client, stream->conn, stream->registered, all_buffers(stream),
+		shape->on_gpu ? NCCL_MEMORY_CUDA : NCCL_MEMORY_HOST, &stream->memory);
 }
 
 static bool may_post(const struct stream *stream)
@@ -95,13 +109,13 @@ static bool may_post(const struct stream *stream)
 static bool post_next(struct stream *stream)
 {
 	uint64_t message = stream->posted;
-	void *buffer = buffer_of(stream, message);
+	void *buffer = stream->registered + (buffer_of(stream, message) - stream->buffers);
 	void **request = &stream->requests[message % stream->shape.window];
 
 	if (!stream->retrying) {
 		expect_poison(stream, message, 0);
 		if (stream->sending)
-			pattern_fill(buffer, size_of(stream, message), message);
+			pattern_fill(buffer_of(stream, message), size_of(stream, message), message);
 	}
 
 	*request = NULL;

@@ -15,6 +15,7 @@ struct stream_shape {
 	size_t room; /* of each buffer */
 	size_t window;
 	int tag;
+	bool on_gpu; /* the stand-in's */
 };
 
 struct stream {
@@ -24,6 +25,7 @@ struct stream {
 
 	struct stream_shape shape;
 	char *buffers;
+	char *registered; /* the same, or on a GPU their device address */
 	void *memory;
 	void *requests[STREAM_WINDOW_MAX];
 	bool retrying;	/* the next message is in its buffer, but the plugin gave no request for it
@@ -49,5 +51,6 @@ bool stream_advance(struct stream *stream);
 void stream_audit(struct stream *stream);
 /* Deregisters, as NCCL does on abort, but keeps the buffers for stream_audit(). */
 enum nccl_result stream_abandon(struct stream *stream);
+void stream_free_buffers(struct stream *stream);
 
 #endif

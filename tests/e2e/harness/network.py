@@ -143,6 +143,7 @@ class Host(Namespace):
         self.network = network
         self.name = name
         self.nics = []
+        self.env = {}  # what a process here needs
         self.run("sh", "-c", _HOST_SETUP, name, sys.executable)
 
     def __getitem__(self, name):

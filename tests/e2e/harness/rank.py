@@ -62,11 +62,12 @@ class End:
         """Starts to accept one connection from this listener."""
         return End(self.rank, self._ask("accept"))
 
-    def stream(self, count=None, size=MiB, *, window=8, room=None, tag=0, after=None):
+    def stream(self, count=None, size=MiB, *, window=8, room=None, tag=0, after=None, gpu=False):
         """Starts to send, or to receive and verify, `count` messages; None means without end.
 
         `size` may be a list to cycle through, and `room` is the size of a receive's buffer.
         With `after`, another end of this rank, message n waits until that has finished n.
+        `gpu` puts the buffers on the stand-in GPU.
         """
         sizes = [size] if isinstance(size, int) else list(size)
         self.limit = None if count is None else self.status().done + count
@@ -77,6 +78,7 @@ class End:
             room=max(sizes) if room is None else room,
             window=window,
             tag=tag,
+            gpu=int(gpu),
             after=after.index if after else -1,
         )
         return self
@@ -284,7 +286,7 @@ class Job:
         settings = defaults | settings
         command = [*(host.prefix if host else []), BUILD / "tests/rank", plugin, str(abi)]
         log_path = self.directory / f"rank{number}.log"
-        env = environment(env, **settings)
+        env = environment((host.env if host else {}) | (env or {}), **settings)
         self.ranks.append(Rank(number, command, env, settings["state_dir"], log_path))
         return self.ranks[-1]
 

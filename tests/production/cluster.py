@@ -1,0 +1,145 @@
+"""Hosts with a GPU and EFA NICs. docs/production.md says what is real in them and what is not."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from harness import BUILD, ROOT
+from nic import StandInNic
+from sysfs import ETHERNET, INFINIBAND, Sysfs
+
+LIBFABRICS = ["2.1", "2.3", "2.4", "2.6"]
+
+
+class Kind(NamedTuple):
+    product: str
+    device: int
+    gbps: int
+    reports_order: bool
+
+
+KINDS = {
+    "p4d": Kind("p4d.24xlarge", 0xEFA0, 100, False),
+    "p5": Kind("p5.48xlarge", 0xEFA1, 100, True),
+    "p5en": Kind("p5en.48xlarge", 0xEFA2, 200, False),
+    "p6-b200": Kind("p6-b200.48xlarge", 0xEFA3, 400, True),
+    # No maker has vouched for the order of this one's writes.
+    "unordered": Kind("g9.48xlarge", 0xEFA2, 200, False),
+}
+
+# The described hardware takes the place of /sys and /dev, around what programs need of the real.
+_HOST_SETUP = """
+set -e
+cd "$0"
+for path in sys/devices/system sys/devices/virtual/net sys/class/net sys/fs dev/shm dev/pts; do
+    mkdir -p $path
+    mount --rbind /$path $path
+done
+for path in dev/null dev/zero dev/random dev/urandom; do
+    touch $path
+    mount --bind /$path $path
+done
+ln -s /proc/self/fd dev/fd
+mount --rbind sys /sys
+mount --rbind dev /dev
+"""
+
+
+def _libraries(libfabric):
+    directories = [BUILD / "tests/nic", BUILD / "tests/cuda"]
+    if libfabric != "system":
+        directories.append(ROOT / f"build/libfabric/{libfabric}/lib")
+    for directory in directories:
+        if not directory.exists():
+            pytest.skip(f"{directory} is missing; `make test-production` makes it")
+    return ":".join(map(str, directories))
+
+
+class Machine:
+    """A harness Host with described hardware. `env` is what a process on it needs.
+
+    `efa` lists its EFA NICs, and its interface eth0 is on the management network.
+    """
+
+    def __init__(self, cluster, host, kind, nics, gpus, env):
+        self._cluster = cluster
+        self._host = host
+        self._root = cluster.directory / host.name
+        self._sysfs = Sysfs(self._root / "sys", kind.product)
+        self.env = env
+        (self._root / "dev/infiniband").mkdir(parents=True)
+        for _ in range(gpus):
+            self._sysfs.add_gpu()
+        self.efa = [self._add_efa(f"efa_{number}", kind) for number in range(nics)]
+        host.add_nic("eth0", 200)
+        host.run("sh", "-c", _HOST_SETUP, cluster.mount_point / host.name)
+
+    def __getattr__(self, name):
+        return getattr(self._host, name)
+
+    def __getitem__(self, name):
+        return self._host[name]
+
+    def _add_rdma_nic(self, name, controls, **card):
+        gid = self._cluster.next_gid()
+        device_file = self._sysfs.add_rdma_nic(name, gid=gid, **card)
+        (self._root / "dev/infiniband" / device_file).touch()
+        self._cluster.nics.append(StandInNic(name, self._cluster.directory / gid, **controls))
+        return self._cluster.nics[-1]
+
+    def _add_efa(self, name, kind):
+        card = {"driver": "efa", "vendor": 0x1D0F, "device": kind.device, "kind": ETHERNET}
+        controls = {"reports_order": kind.reports_order}
+        return self._add_rdma_nic(name, controls, gbps=kind.gbps, **card)
+
+    def add_infiniband(self, name, *, active=True):
+        """A port that can be found and questioned, and carries nothing."""
+        card = {"driver": "mlx5_core", "vendor": 0x15B3, "device": 0x1021, "kind": INFINIBAND}
+        return self._add_rdma_nic(name, {}, gbps=400, active=active, **card)
+
+    def hide_device_files(self):
+        """As in a container that was started without them."""
+        for device_file in (self._root / "dev/infiniband").iterdir():
+            device_file.unlink()
+
+
+class Cluster:
+    """Its files lie in a tmpfs that only its namespaces have, and that ends with them."""
+
+    def __init__(self, network, mount_point):
+        self.nics = []
+        self.mount_point = mount_point
+        self._network = network
+        self._gids = itertools.count(1)
+        mount_point.mkdir()
+        network.switch.run("mount", "-t", "tmpfs", "tmpfs", mount_point)
+        self.directory = Path(f"/proc/{network.switch.pid}/root{mount_point}")
+
+    def next_gid(self):
+        return f"fe80::efa:{next(self._gids):x}"
+
+    def host(self, kind="p5", *, nics=2, gpus=1, libfabric="2.6", peermem=True):
+        """`libfabric` is one of LIBFABRICS, or "system"."""
+        env = {
+            "LD_LIBRARY_PATH": os.pathsep.join([str(BUILD / "lib"), _libraries(libfabric)]),
+            "STANDIN_FABRIC": self.mount_point,
+            "STANDIN_PEERMEM": int(peermem),
+        }
+        return Machine(self, self._network.host(), KINDS[kind], nics, gpus, env)
+
+    def hosts(self, count=2, kind="p5", **options):
+        return [self.host(kind, **options) for _ in range(count)]
+
+    def set(self, **controls):
+        for nic in self.nics:
+            nic.set(**controls)
+
+
+@pytest.fixture
+def cluster(network, tmp_path):
+    made = Cluster(network, tmp_path / "fabric")
+    yield made
+    for nic in made.nics:
+        nic.close()

@@ -1,0 +1,88 @@
+"""Describes a host's hardware as the kernel does, for libfabric, hwloc, NCCL and the plugin alike."""
+
+import os
+import struct
+
+_ROOT_PORT = "devices/pci0000:10/0000:10:00.0"
+_SWITCH = f"{_ROOT_PORT}/0000:11:00.0"
+_FIRST_BUS, _LAST_BUS = 0x13, 0x3F
+_BRIDGE, _GPU = 0x060400, 0x030200
+
+ETHERNET, INFINIBAND = 0x020000, 0x020700
+
+
+class Sysfs:
+    """A directory that becomes /sys. Its devices lie behind one PCI switch, in the order added."""
+
+    def __init__(self, root, product):
+        self.root = root
+        self._next_bus = _FIRST_BUS
+        self._rdma_devices = 0
+        self._write("devices/virtual/dmi/id", product_name=product)
+        self._link("class/dmi/id", "devices/virtual/dmi/id")
+        self._add_bridge(_ROOT_PORT, 0x11, _LAST_BUS)
+        self._add_bridge(_SWITCH, 0x12, _LAST_BUS)
+
+    def _write(self, directory, **files):
+        (self.root / directory).mkdir(parents=True, exist_ok=True)
+        for name, value in files.items():
+            (self.root / directory / name).write_text(f"{value}\n")
+
+    def _link(self, name, target):
+        self._write(os.path.dirname(name))
+        (self.root / name).symlink_to(os.path.relpath(target, os.path.dirname(name)))
+
+    def _add_function(self, path, vendor, device, kind, buses=(0, 0, 0)):
+        link = {"link_speed": "32.0 GT/s PCIe", "link_width": 16}
+        numbers = {"vendor": vendor, "device": device}
+        self._write(
+            path,
+            **{f"{way}_{name}": link[name] for way in ("max", "current") for name in link},
+            **{
+                f"{of}{name}": f"{numbers[name]:#06x}"
+                for of in ("", "subsystem_")
+                for name in numbers
+            },
+            **{"class": f"{kind:#08x}", "numa_node": 0},
+        )
+        config = struct.pack("<HH4xI2xB9x3B", vendor, device, kind << 8, kind == _BRIDGE, *buses)
+        (self.root / path / "config").write_bytes(config.ljust(256, b"\0"))
+        self._link(f"bus/pci/devices/{os.path.basename(path)}", path)
+
+    def _add_bridge(self, path, first_bus, last_bus):
+        own_bus = int(os.path.basename(path).split(":")[1], 16)
+        self._add_function(path, 0x1D0F, 0x0200, _BRIDGE, (own_bus, first_bus, last_bus))
+        self._write(f"{path}/pci_bus/0000:{first_bus:02x}")
+        self._link(f"class/pci_bus/0000:{first_bus:02x}", f"{path}/pci_bus/0000:{first_bus:02x}")
+
+    def _add_card(self, vendor, device, kind):
+        bus = self._next_bus
+        self._next_bus += 1
+        port = f"{_SWITCH}/0000:12:{bus - _FIRST_BUS:02x}.0"
+        self._add_bridge(port, bus, bus)
+        self._add_function(f"{port}/0000:{bus:02x}:00.0", vendor, device, kind)
+        return f"{port}/0000:{bus:02x}:00.0"
+
+    def add_gpu(self):
+        self._add_card(0x10DE, 0x2330, _GPU)
+
+    def add_rdma_nic(self, name, *, driver, vendor, device, kind, gid, gbps, active=True):
+        """Returns the name of its file in /dev/infiniband."""
+        card = self._add_card(vendor, device, kind)
+        verbs = f"uverbs{self._rdma_devices}"
+        self._rdma_devices += 1
+        port = f"{card}/infiniband/{name}/ports/1"
+        self._write(
+            port,
+            state="4: ACTIVE" if active else "1: DOWN",
+            rate=f"{gbps} Gb/sec",
+            link_layer="InfiniBand" if kind == INFINIBAND else "Unknown",
+        )
+        self._write(f"{port}/gids", **{"0": gid})
+        self._write(f"bus/pci/drivers/{driver}")
+        self._link(f"{card}/driver", f"bus/pci/drivers/{driver}")
+        self._link(f"{card}/infiniband/{name}/device", card)
+        self._link(f"class/infiniband/{name}", f"{card}/infiniband/{name}")
+        self._write("class/infiniband_verbs", abi_version=6)
+        self._write(f"class/infiniband_verbs/{verbs}", ibdev=name)
+        return verbs

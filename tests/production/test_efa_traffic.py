@@ -1,0 +1,179 @@
+"""Verified messages over libfabric's real EFA provider, in each release that Railscope accepts."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+from cluster import LIBFABRICS
+from harness import KiB, MiB, Result, link, ring, until
+
+SIZES = [0, 1, 8, 4 * KiB, 4 * KiB + 1, 70 * KiB, MiB + 3]
+BOTH = {"efa_0-rdm", "efa_1-rdm"}
+
+# libfabric, and the fabric that RAILSCOPE_PROVIDER asks for. Only efa-direct takes GPU memory
+# from a libfabric that was built without CUDA.
+SERVED = [*((release, None) for release in LIBFABRICS), ("2.6", "efa")]
+each_fabric = pytest.mark.parametrize(("libfabric", "provider"), SERVED)
+
+
+def spawn(job, cluster, count=2, kind="p5", *, libfabric="2.6", mbit=0, **settings):
+    hosts = cluster.hosts(count, kind, libfabric=libfabric)
+    cluster.set(mbit=mbit)
+    return hosts, job.spawn(hosts, probe_timeout="200ms", **settings)
+
+
+def cut_and_heal(nic, stream, direction="both"):
+    sender = stream.tx.rank
+    stream.wait_traffic(BOTH)
+    nic.cut(direction)
+    until(lambda: len(sender.state().find("paths", state="down")) > 0, "a path to go down")
+    stream.wait_more(20)
+    nic.heal()
+    until(lambda: not sender.state().find("paths", state="down"), "every path to return")
+    stream.wait_traffic(BOTH)
+
+
+@each_fabric
+def test_every_size_arrives_through_the_nics(job, cluster, libfabric, provider):
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
+    made = link(a, b)
+    on_host = made.transfer(70, SIZES)
+    total = made.transfer(70, SIZES, gpu=not provider)
+
+    assert a.state().provider == (provider or "efa-direct")
+    assert sum(nic.sent_bytes() for nic in hosts[0].efa) >= total
+    assert sum(nic.gpu_bytes() for nic in hosts[1].efa) >= (0 if provider else total - on_host)
+    assert not a.warnings() and not b.warnings()
+
+
+@each_fabric
+@pytest.mark.parametrize("processes", [1, 2])
+def test_bytes_within_a_host_take_the_nic_too(job, cluster, libfabric, provider, processes):
+    host = cluster.host(libfabric=libfabric)
+    ranks = job.spawn([host] * processes, provider=provider)
+    total = link(ranks[0], ranks[-1]).transfer(70, SIZES)
+
+    assert sum(nic.sent_bytes() for nic in host.efa) >= total
+    for rank in ranks:
+        shared = [line for line in Path(f"/proc/{rank.pid}/maps").open() if "/dev/shm/" in line]
+        assert not shared
+
+
+@each_fabric
+def test_reordering_and_payloads_placed_twice_do_no_harm(job, cluster, libfabric, provider):
+    hosts, ranks = spawn(job, cluster, 3, "p5en", libfabric=libfabric, provider=provider)
+    cluster.set(reorders=True, repeats=True)
+    for each in ring(ranks, 140, SIZES, gpu=not provider):
+        each.finish()
+
+    for host in hosts:
+        assert sum(nic.overtaken() for nic in host.efa) and sum(nic.repeated() for nic in host.efa)
+
+
+@each_fabric
+@pytest.mark.parametrize(("side", "direction"), [(0, "both"), (1, "both"), (0, "in"), (1, "in")])
+def test_a_cut_nic_is_survived_and_rejoins(job, cluster, libfabric, provider, side, direction):
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider, mbit=400)
+    cluster.set(reorders=True, timeout_ms=300)
+    stream = link(a, b).stream(None, [256 * KiB, 8, MiB], gpu=not provider)
+    for nic in hosts[side].efa:
+        cut_and_heal(nic, stream, direction)
+    stream.finish()
+
+    assert a.state().total("failovers") >= 2
+
+
+@each_fabric
+def test_failures_at_every_moment_of_a_close_crash_nobody(job, cluster, libfabric, provider):
+    """Each abandoned receive closes the targets, which fails the writes that are on their way."""
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
+    cluster.set(reorders=True)
+    lasting = link(b, a).stream(None, SIZES, gpu=not provider)
+    for turn in range(25):
+        doomed = link(a, b).stream(None, 256 * KiB, window=32, gpu=not provider).wait_more(turn + 1)
+        doomed.rx.close()
+        doomed.tx.close()
+        lasting.wait_more(5)
+        doomed.rx.forget()
+    lasting.finish()
+
+    assert sum(nic.failed() for nic in hosts[0].efa)
+
+
+@each_fabric
+def test_a_write_held_by_a_cut_never_lands_in_an_abandoned_buffer(
+    job, cluster, libfabric, provider
+):
+    """The keys stay good meanwhile, and the NIC hands out the closed target's number again."""
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
+    cluster.set(timeout_ms=60_000)
+    made = link(a, b)
+    made.transfer(8, gpu=not provider)
+    stream = made.stream(None, gpu=not provider).wait_traffic(BOTH)
+    hosts[1].efa[0].cut("in")
+    b.wait_for("paths", rail="efa_0-rdm", state="down")
+    stream.wait_more(20)
+    with stopped(cluster, a):
+        stream.rx.deregister()
+        hosts[1].efa[0].heal()
+    stream.tx.wait_error()
+    link(a, b).transfer(20)
+    stream.rx.audit()
+
+
+@contextlib.contextmanager
+def stopped(cluster, rank):
+    with contextlib.ExitStack() as locks:
+        for nic in cluster.nics:
+            locks.enter_context(nic.locked())
+        rank.suspend()
+        until(lambda: ") T " in Path(f"/proc/{rank.pid}/stat").read_text(), f"{rank} to stop")
+    yield
+    rank.resume()
+
+
+@each_fabric
+def test_a_rail_pins_at_most_16_mib_through_a_failover(job, cluster, libfabric, provider):
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider, mbit=400)
+    stream = link(a, b).stream(None, [64 * KiB, 4 * KiB], window=32, gpu=not provider)
+    for nic in (hosts[0].efa[0], hosts[1].efa[1]):
+        cut_and_heal(nic, stream)
+    stream.finish()
+
+    buffers = 32 * 65 * KiB if provider else 0
+    assert max(nic.pinned_peak() for nic in cluster.nics) - buffers <= 16 * MiB
+    for end in (stream.tx, stream.rx):
+        end.close()
+        end.rank.finalize()
+    until(lambda: not any(nic.pinned_bytes() or nic.qps() for nic in cluster.nics), "their release")
+
+
+@each_fabric
+def test_a_killed_peer_is_an_error_in_the_providers_words(job, cluster, libfabric, provider):
+    _, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider, peer_timeout="2s")
+    stream = link(a, b).stream(None, gpu=not provider).wait_more(10)
+    b.kill()
+
+    assert stream.tx.wait_error() == Result.REMOTE_ERROR
+    assert "queue pair" in a.wait_for("provider_errors", vendor_code=9).vendor_text
+    assert a.warnings("rank 1")
+
+
+def test_a_stopped_peer_holds_up_no_other(job, cluster):
+    _, (a, b, c) = spawn(job, cluster, 3)
+    waiting = link(a, b).stream(None, 2 * KiB, window=256)
+    moving = link(a, c).stream(None, SIZES, gpu=True)
+    with stopped(cluster, b):
+        a.wait_for("waits", reason="peer_silent")
+        moving.wait_more(200)
+    waiting.wait_more(500).finish()
+    moving.finish()
+
+
+@pytest.mark.parametrize("libfabric", ["2.4", "2.6"])
+def test_a_nic_with_old_firmware_is_served(job, cluster, libfabric):
+    hosts = cluster.hosts(libfabric=libfabric)
+    cluster.set(old_firmware=True)
+    a, b = job.spawn(hosts)
+    link(a, b).transfer(1000, 64, window=256, gpu=True)
+    assert a.state().provider == "efa-direct"
