@@ -1,4 +1,6 @@
 /* Past one of the plugin's own limits, the error names it, and other connections carry on. */
+#include <stdlib.h>
+
 #include "tests/integration/pair.h"
 
 enum { CONNECTIONS_MAX = 65536, BUFFERS_MAX = 262144 };
@@ -61,6 +63,8 @@ static enum nccl_result post_empty_group(const struct link *link)
 
 TEST(a_receive_past_the_limit_on_posted_buffers_fails_its_own_connection_alone)
 {
+	/* Nothing is sent to these receives, and posting them all can outlast the default 10 s. */
+	setenv("RAILSCOPE_STUCK_AFTER", "10m", 1);
 	use_fabric(ONE_RAIL);
 
 	struct link link = pair_open(0), other;
