@@ -133,8 +133,8 @@ def test_every_rail_fails_in_turn_while_data_flows_both_ways(pair):
 def test_a_write_that_a_dead_rail_held_never_reaches_a_completed_buffer(job, network, direction):
     """Nothing reuses these buffers, so they stay poisoned for the healed rail to spoil."""
     pair = Pair(job, network)
-    pair.link.stream(2, 8 * MiB)
     before = pair.left["rail1"].sent_bytes()
+    pair.link.stream(2, 8 * MiB)
     until(lambda: pair.left["rail1"].sent_bytes() > before + 100 * KiB, "a stripe to begin")
     pair.right["rail1"].drop(direction)
     pair.link.finish()
