@@ -10,7 +10,7 @@
 
 /* The strides are prime, so as not to fall in step with the plugin's loops. */
 #if defined(__SANITIZE_THREAD__) /* which is slow, and has only one thread to watch */
-enum { SUITE_SEEDS = 100, CALL_STRIDE = 0, CROWD = 0, SLOWDOWNS = 0, THOROUGH = false };
+enum { SUITE_SEEDS = 100, CALL_STRIDE = 0, CROWD = 0, SLOWDOWNS = 1, THOROUGH = false };
 #elif defined(__SANITIZE_ADDRESS__)
 enum { SUITE_SEEDS = 800, CALL_STRIDE = 17, CROWD = 100, SLOWDOWNS = 5, THOROUGH = false };
 #else
