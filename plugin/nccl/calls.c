@@ -3,6 +3,7 @@
 #include "plugin/connect/connect.h"
 #include "plugin/connect/listen.h"
 #include "plugin/core/process.h"
+#include "plugin/nccl/alias.h"
 #include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/send.h"
@@ -45,6 +46,18 @@ void call_configure(void *context, const struct nccl_config *config)
 		comm->traffic_class = config->traffic_class;
 		leave(comm, NCCL_OK);
 	}
+}
+
+enum nccl_result call_init(int abi, uint64_t id, const struct nccl_config *config,
+			   nccl_logger logger, struct comm **comm)
+{
+	enum nccl_result result = process_init(abi, logger, id, comm);
+
+	if (result)
+		return result;
+	call_configure(*comm, config);
+	alias_load();
+	return NCCL_OK;
 }
 
 /* On success, the lock of the hub's owner is held. */

@@ -9,6 +9,12 @@
 
 #include "nccl_abi.h"
 
+struct comm;
+
+/* From ABI v11. */
+enum nccl_result call_init(int abi, uint64_t id, const struct nccl_config *config,
+			   nccl_logger logger, struct comm **comm);
+
 /* For the devices that this communicator has yet to use. The config may be NULL. */
 void call_configure(void *context, const struct nccl_config *config);
 

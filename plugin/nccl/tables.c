@@ -1,7 +1,7 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
 #include "plugin/base/numbers.h"
+#include "plugin/core/context.h"
 #include "plugin/core/process.h"
-#include "plugin/nccl/alias.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
 
@@ -14,31 +14,40 @@
 		return process_init(abi, logger, 0, NULL); \
 	}
 
-#define INIT_V11(abi) \
-	static enum nccl_result init_v##abi(void **context, uint64_t id, \
-					    struct nccl_config *config, nccl_logger logger, \
-					    UNUSED void *profiler) \
-	{ \
-		struct comm *comm = NULL; \
-		enum nccl_result result = process_init(abi, logger, id, &comm); \
-		if (comm) { \
-			call_configure(comm, config); \
-			alias_load(); \
-		} \
-		*context = comm; \
-		return result; \
-	}
-
 INIT_V6(6)
 INIT_V6(7)
 INIT_V6(8)
 INIT_V6(9)
-INIT_V11(11)
-INIT_V11(12)
 
 static enum nccl_result init_v10(nccl_logger logger, UNUSED void *profiler)
 {
 	return process_init(10, logger, 0, NULL);
+}
+
+static enum nccl_result init_v11(void **context, uint64_t id, struct nccl_config *config,
+				 nccl_logger logger, UNUSED void *profiler)
+{
+	struct comm *comm = NULL;
+	enum nccl_result result = call_init(11, id, config, logger, &comm);
+
+	*context = comm ? context_open(comm) : NULL;
+	return comm && !*context ? NCCL_SYSTEM_ERROR : result;
+}
+
+static enum nccl_result init_v12(void **context, uint64_t id, struct nccl_config *config,
+				 nccl_logger logger, UNUSED void *profiler)
+{
+	struct comm *comm = NULL;
+	enum nccl_result result = call_init(12, id, config, logger, &comm);
+
+	*context = comm;
+	return result;
+}
+
+static enum nccl_result finalize_v11(void *context)
+{
+	context_finalize(context);
+	return NCCL_OK;
 }
 
 /* What an older version has beyond these fields is zero, as it is in the newest. */
@@ -93,6 +102,14 @@ static enum nccl_result listen_v6(int device, void *handle, void **listener)
 	return call_listen(NULL, device, handle, listener);
 }
 
+static enum nccl_result listen_v11(void *context, int device, void *handle, void **listener)
+{
+	struct comm *comm = context ? context_use(context) : NULL;
+
+	*listener = NULL;
+	return context && !comm ? NCCL_SYSTEM_ERROR : call_listen(comm, device, handle, listener);
+}
+
 /* Up to NCCL 2.16 a rank finishes every connect before its first accept, and so does its peer. */
 static enum nccl_result connect_v6(int device, void *handle, void **conn)
 {
@@ -112,6 +129,16 @@ static enum nccl_result connect_v10(int device, struct nccl_config *config, void
 }
 
 static enum nccl_result connect_v11(void *context, int device, void *handle, void **conn,
+				    UNUSED void **offload)
+{
+	struct comm *comm = context ? context_use(context) : NULL;
+
+	*conn = NULL;
+	return context && !comm ? NCCL_SYSTEM_ERROR
+				: call_connect(comm, device, handle, false, conn);
+}
+
+static enum nccl_result connect_v12(void *context, int device, void *handle, void **conn,
 				    UNUSED void **offload)
 {
 	return call_connect(context, device, handle, false, conn);
@@ -166,9 +193,6 @@ static enum nccl_result irecv_v10(void *conn, int count, void **data, size_t *si
 #define SETUP_V7 .listen = listen_v6, .connect = connect_v7, .accept = accept_v7
 #define POST_V6  .isend = isend_v6, .irecv = irecv_v6
 #define POST_V10 .register_memory = call_register, .isend = isend_v10, .irecv = irecv_v10
-#define SINCE_V11 \
-	.listen = call_listen, .connect = connect_v11, .accept = accept_v7, POST_V10, \
-	.finalize = call_finalize
 
 EXPORTED const struct nccl_net_v6 ncclNetPlugin_v6 = {
 	EVERY_VERSION, POST_V6, .init = init_v6, .properties = properties_v6,
@@ -198,13 +222,15 @@ EXPORTED const struct nccl_net_v10 ncclNetPlugin_v10 = {
 };
 
 EXPORTED const struct nccl_net_v11 ncclNetPlugin_v11 = {
-	EVERY_VERSION, SINCE_V11, .init = init_v11, .properties = properties_v11,
-	.merge_devices = merge_v9,
+	EVERY_VERSION, POST_V10, .init = init_v11, .properties = properties_v11,
+	.listen = listen_v11, .connect = connect_v11, .accept = accept_v7,
+	.merge_devices = merge_v9, .finalize = finalize_v11,
 };
 
 EXPORTED const struct nccl_net_v12 ncclNetPlugin_v12 = {
-	EVERY_VERSION, SINCE_V11, .init = init_v12, .properties = call_properties,
-	.merge_devices = merge_v12,
+	EVERY_VERSION, POST_V10, .init = init_v12, .properties = call_properties,
+	.listen = call_listen, .connect = connect_v12, .accept = accept_v7,
+	.merge_devices = merge_v12, .finalize = call_finalize,
 };
 
 /* clang-format on */
