@@ -25,6 +25,7 @@ static void keep_warning(const char *warning)
 	json_array_append_new(warnings, report_text(warning));
 }
 
+/* No provider that may be chosen has a `caution`, but readers of the JSON may look for it. */
 static json_t *providers_json(const struct catalog *catalog)
 {
 	json_t *list = json_array();
@@ -36,10 +37,9 @@ static json_t *providers_json(const struct catalog *catalog)
 			if (catalog->found.nics[i].provider == provider)
 				json_array_append_new(domains,
 						      report_text(catalog->found.nics[i].name));
-		json_array_append_new(list,
-				      json_pack("{ss sb so ss?}", "name", provider->name, "in_use",
-						provider == catalog->provider, "domains", domains,
-						"caution", provider->caution));
+		json_array_append_new(list, json_pack("{ss sb so sn}", "name", provider->name,
+						      "in_use", provider == catalog->provider,
+						      "domains", domains, "caution"));
 	}
 	return list;
 }
@@ -153,8 +153,6 @@ static void print_provider(const json_t *provider)
 					  : "absent");
 	json_array_foreach (domains, index, domain)
 		printf("%s%s", index ? ", " : "  ", json_string_value(domain));
-	if (in_use && string_of(provider, "caution"))
-		printf(" (a last resort: %s)", string_of(provider, "caution"));
 	putchar('\n');
 }
 

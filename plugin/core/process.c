@@ -130,11 +130,6 @@ static void log_devices(void)
 		 version & UINT16_MAX, catalog.provider->name);
 	for (unsigned i = 0; i < catalog.device_count; i++)
 		device_log(&catalog.devices[i]);
-	if (catalog.provider->caution)
-		log_warn("provider %s is a last resort: %s. Install a libfabric with its `tcp` or "
-			 "`net` "
-			 "provider.",
-			 catalog.provider->name, catalog.provider->caution);
 }
 
 static enum nccl_result configure(int abi)

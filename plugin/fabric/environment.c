@@ -53,3 +53,25 @@ bool environment_is_on(const char *name)
 
 	return value && *value && !strchr("0fFnN", *value) && strcasecmp(value, "off") != 0;
 }
+
+static bool lists(const char *list, const char *word)
+{
+	for (const char *entry = list; *entry; entry += strcspn(entry, ", ")) {
+		entry += strspn(entry, ", ");
+		if (strcspn(entry, ", ") == strlen(word) && !strncasecmp(entry, word, strlen(word)))
+			return true;
+	}
+	return false;
+}
+
+/* Anything but a plain list, or a plain exclusion, counts as turning on all. */
+bool environment_enables_protocol(const char *protocol)
+{
+	const char *list = getenv("NCCL_PROTO");
+
+	if (!list || !*list)
+		return false;
+	if (strpbrk(list, ";:"))
+		return true;
+	return *list == '^' ? !lists(list + 1, protocol) : lists(list, protocol);
+}

@@ -14,5 +14,7 @@ bool environment_add(const char *entry);
 void environment_remove(const char *entry);
 /* For a switch that is off by default, as libfabric and NCCL read theirs. */
 bool environment_is_on(const char *name);
+/* Whether NCCL_PROTO is set and may turn on this protocol, such as "LL128". */
+bool environment_enables_protocol(const char *protocol);
 
 #endif

@@ -24,13 +24,13 @@ enum { DEFAULT_SPEED_MBPS = 10000 };
  * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
  */
 const struct provider providers[] = {
-	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA, NULL},
-	{"efa", ",efa,", PROVIDER_RDMA, NULL},
-	{"cxi", ",cxi,", PROVIDER_RDMA, NULL},
-	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA, NULL},
-	{"tcp", ",tcp,net,", PROVIDER_IP, NULL},
-	{"net", ",net,tcp,", PROVIDER_IP, NULL},
-	{"shm", ",shm,", PROVIDER_LOCAL, NULL},
+	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA},
+	{"efa", ",efa,", PROVIDER_RDMA},
+	{"cxi", ",cxi,", PROVIDER_RDMA},
+	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA},
+	{"tcp", ",tcp,net,", PROVIDER_IP},
+	{"net", ",net,tcp,", PROVIDER_IP},
+	{"shm", ",shm,", PROVIDER_LOCAL},
 	{0},
 };
 

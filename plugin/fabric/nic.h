@@ -13,7 +13,6 @@ struct provider {
 	const char *name;     /* libfabric's */
 	const char *asked_as; /* the values of RAILSCOPE_PROVIDER that mean it, between commas */
 	enum provider_kind kind;
-	const char *caution; /* why it is a last resort, or NULL */
 };
 
 /* From best to worst. Ends with a NULL name. */

@@ -34,6 +34,16 @@ static void tcp_with_net(const char *given, struct line *value)
 		line_add(value, "%s,net", given);
 }
 
+/*
+ * The provider reads ahead and copies with memcpy(), which may store a line's first bytes last.
+ * NCCL uses LL128 without GPUDirect only when it is told to.
+ */
+static void no_read_ahead(const char *given, struct line *value)
+{
+	if (!given && environment_enables_protocol("LL128"))
+		line_add(value, "0");
+}
+
 /* Newer kernels need none, and the provider then ignores it. It aborts if huge pages are forced. */
 static void fork_protection(const char *given, struct line *value)
 {
@@ -56,6 +66,8 @@ static struct variable {
 	 .reason = "the completion queues of this host's RDMA NICs have room for no more peers"},
 	{"FI_TCP_MAX_RX_SIZE", smallest_tcp_buffer,
 	 .reason = "that saves 16 MiB on each TCP rail of each communicator"},
+	{"FI_TCP_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
+	{"FI_NET_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
 	{"FI_PROVIDER", tcp_with_net, .reason = "`net` is what later releases call `tcp`"},
 	{"FI_EFA_FORK_SAFE", fork_protection,
 	 .reason = "before Linux 5.13, the EFA provider would abort a process that forks"},

@@ -13,7 +13,7 @@ static int memory_kinds(const struct device *device)
 {
 	struct gpu_abilities gpu = device_gpu_abilities(device);
 
-	return NCCL_MEMORY_HOST | (gpu.no_direct ? 0 : NCCL_MEMORY_CUDA) |
+	return NCCL_MEMORY_HOST | (gpu.no_direct || gpu.needs_dmabuf ? 0 : NCCL_MEMORY_CUDA) |
 	       (gpu.no_dmabuf ? 0 : NCCL_MEMORY_DMABUF);
 }
 

@@ -91,7 +91,8 @@ static bool all_rails_fit(struct catalog *catalog)
 static bool adopt(struct catalog *catalog, const struct provider *provider)
 {
 	catalog->error = (struct line){0};
-	if (all_rails_fit(catalog) && fallback_is_allowed(provider, &catalog->error) &&
+	if (all_rails_fit(catalog) &&
+	    fallback_is_allowed(provider, catalog->found.libfabric_version, &catalog->error) &&
 	    nccl_settings_apply(catalog)) {
 		catalog->provider = provider;
 		return true;

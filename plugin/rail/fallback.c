@@ -34,7 +34,7 @@ static bool user_declines(const struct active_port *port)
 	return left_out_by_hca(port) && strchr(getenv("NCCL_IB_HCA"), '^');
 }
 
-static void add_cause(struct line *line, const struct active_port *port)
+static void add_cause(struct line *line, const struct active_port *port, uint32_t libfabric_version)
 {
 	if (left_out_by_hca(port))
 		line_add(line, "NCCL_IB_HCA=%.100s names none that can. Correct that",
@@ -47,6 +47,11 @@ static void add_cause(struct line *line, const struct active_port *port)
 			 "libfabric offers no `verbs;ofi_rxm` for them. That needs an IP "
 			 "address on each port (IPoIB on InfiniBand), the rdma_ucm module and "
 			 "rdma-core's driver for the NIC; FI_LOG_LEVEL=warn tells more. Mend that");
+	else if (is_for(port, "efa") && libfabric_version < (2 << 16 | 2))
+		line_add(line,
+			 "libfabric offers no `efa` for them. It must be built with that "
+			 "provider, and up to 2.1 it gives up on a host that also has another "
+			 "kind of RDMA NIC, as P6-B200 has. Use libfabric 2.2 or later");
 	else
 		line_add(line,
 			 "libfabric offers no `%s` for them. It must be built with that provider; "
@@ -54,7 +59,8 @@ static void add_cause(struct line *line, const struct active_port *port)
 			 port->provider);
 }
 
-bool fallback_is_allowed(const struct provider *provider, struct line *why_not)
+bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_version,
+			 struct line *why_not)
 {
 	struct active_port ports[ACTIVE_PORTS_MAX];
 	unsigned wanted = 0;
@@ -71,7 +77,7 @@ bool fallback_is_allowed(const struct provider *provider, struct line *why_not)
 	for (unsigned i = 0; i < wanted && i < NAMES_SHOWN; i++)
 		line_add(why_not, "%s%s", i ? ", " : "", ports[i].device);
 	line_add(why_not, "%s), but they cannot be used: ", wanted > NAMES_SHOWN ? ", ..." : "");
-	add_cause(why_not, ports);
+	add_cause(why_not, ports, libfabric_version);
 	line_add(why_not, ", or set RAILSCOPE_PROVIDER=tcp to run over TCP, which is far slower.");
 	return false;
 }

@@ -6,6 +6,7 @@
 #include "plugin/fabric/nic.h"
 
 /* For the best provider that has rails. If it is refused, `why_not` gets the cause and remedy. */
-bool fallback_is_allowed(const struct provider *provider, struct line *why_not);
+bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_version,
+			 struct line *why_not);
 
 #endif

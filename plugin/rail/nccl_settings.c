@@ -4,26 +4,6 @@
 
 #include "plugin/fabric/environment.h"
 
-static bool lists(const char *list, const char *word)
-{
-	for (const char *entry = list; *entry; entry += strcspn(entry, ", ")) {
-		entry += strspn(entry, ", ");
-		if (strcspn(entry, ", ") == strlen(word) && !strncasecmp(entry, word, strlen(word)))
-			return true;
-	}
-	return false;
-}
-
-/* Anything but a plain list, or a plain exclusion, counts as allowing more. */
-static bool allows_only_simple(const char *protocols)
-{
-	if (strpbrk(protocols, ";:"))
-		return false;
-	if (*protocols == '^')
-		return lists(protocols + 1, "LL") && lists(protocols + 1, "LL128");
-	return !lists(protocols, "LL") && !lists(protocols, "LL128");
-}
-
 static bool is_unset(const char *name)
 {
 	const char *value = getenv(name);
@@ -48,7 +28,7 @@ static bool keep_to_simple(struct catalog *catalog, const struct nic *nic)
 	if (is_unset("NCCL_PROTO"))
 		return set(catalog, "NCCL_PROTO=Simple",
 			   "the NIC may place a write's bytes in any order");
-	if (allows_only_simple(getenv("NCCL_PROTO")))
+	if (!environment_enables_protocol("LL") && !environment_enables_protocol("LL128"))
 		return true;
 	line_add(&catalog->error,
 		 "rail %s may place a write's bytes in any order, so NCCL's LL and LL128 protocols "

@@ -63,7 +63,10 @@ class Shell:
     def start(self, *arguments, on=None, program=RAILSCOPE, env=None, **settings):
         """`on` is a host of the `network` fixture. Other keywords are RAILSCOPE_* settings."""
         words = [*(on.prefix if on else []), program, *arguments]
-        env = environment({"TMPDIR": self.scratch} | (env or {}), **{"trace": "off"} | settings)
+        env = environment(
+            {"TMPDIR": self.scratch} | (on.env if on else {}) | (env or {}),
+            **{"trace": "off"} | settings,
+        )
         stem = self.directory / f"command{len(self.commands)}"
         self.commands.append(Command(words, env, stem))
         return self.commands[-1]

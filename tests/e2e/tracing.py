@@ -112,7 +112,9 @@ class Lab:
         self._started = []
 
     def host(self, name=None, rails=0):
-        host = self.network.host(name, rails)
+        return self.adopt(self.network.host(name, rails))
+
+    def adopt(self, host):
         host.run("sh", "-c", _PRIVATE_LTTNG)
         return host
 

@@ -2,7 +2,7 @@
 # See docs/production.md.
 LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
-.PHONY: test-production test-production-run production-build
+.PHONY: test-production test-production-run production-build bench-production
 
 # tests/nccl/build.mk and tests/nic/build.mk are read before this file.
 PRODUCTION_NEEDS += $(STANDIN_NIC) $(BUILD)/tests/rank $(BUILD)/tests/state-json \
@@ -15,10 +15,15 @@ test-production:
 
 production-build: all $(PRODUCTION_NEEDS)
 
+PRODUCTION_PYTEST = PYTHONPATH=tests/e2e:tests/nccl:tests/production \
+	PYTEST_PLUGINS=e2e_fixtures,cluster,commanding,tracing BUILD='$(BUILD)'
+
 test-production-run: production-build
-	@BUILD='$(BUILD)' SANITIZE='$(SANITIZE)' TEST_SUITE=tests/production TEST_JOBS=$${TEST_JOBS:-3} \
-		PYTHONPATH=tests/e2e:tests/nccl:tests/production PYTEST_PLUGINS=e2e_fixtures,cluster \
-		tests/run.sh
+	@$(PRODUCTION_PYTEST) SANITIZE='$(SANITIZE)' TEST_SUITE=tests/production \
+		TEST_JOBS=$${TEST_JOBS:-3} tests/run.sh
+
+bench-production: production-build
+	@$(PRODUCTION_PYTEST) /usr/bin/python3 -m pytest -q -s tests/production/bench_cut.py
 
 # The plugin would otherwise prefer the real runtime of a toolkit on this machine.
 $(BUILD)/tests/cuda/libcudart.so.13: $(STANDIN_CUDA)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import pytest
 from harness import BUILD, ROOT
-from nic import StandInNic
 from sysfs import ETHERNET, INFINIBAND, Sysfs
+
+from nic import StandInNic
 
 LIBFABRICS = ["2.1", "2.3", "2.4", "2.6"]
 

@@ -1,4 +1,4 @@
-"""Describes a host's hardware as the kernel does, for libfabric, hwloc, NCCL and the plugin alike."""
+"""Describes a host's hardware as the kernel does, for libfabric, hwloc, NCCL and the plugin."""
 
 import os
 import struct

@@ -1,6 +1,7 @@
 """Verified messages over libfabric's real EFA provider, in each release that Railscope accepts."""
 
 import contextlib
+import time
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,7 @@ def test_bytes_within_a_host_take_the_nic_too(job, cluster, libfabric, provider,
 
     assert sum(nic.sent_bytes() for nic in host.efa) >= total
     for rank in ranks:
-        shared = [line for line in Path(f"/proc/{rank.pid}/maps").open() if "/dev/shm/" in line]
-        assert not shared
+        assert "/dev/shm/" not in Path(f"/proc/{rank.pid}/maps").read_text()
 
 
 @each_fabric
@@ -100,25 +100,29 @@ def test_failures_at_every_moment_of_a_close_crash_nobody(job, cluster, libfabri
     assert sum(nic.failed() for nic in hosts[0].efa)
 
 
-@each_fabric
-def test_a_write_held_by_a_cut_never_lands_in_an_abandoned_buffer(
-    job, cluster, libfabric, provider
-):
-    """The keys stay good meanwhile, and the NIC hands out the closed target's number again."""
-    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
-    cluster.set(timeout_ms=60_000)
-    made = link(a, b)
-    made.transfer(8, gpu=not provider)
-    stream = made.stream(None, gpu=not provider).wait_traffic(BOTH)
-    hosts[1].efa[0].cut("in")
-    b.wait_for("paths", rail="efa_0-rdm", state="down")
-    stream.wait_more(20)
-    with stopped(cluster, a):
-        stream.rx.deregister()
-        hosts[1].efa[0].heal()
-    stream.tx.wait_error()
-    link(a, b).transfer(20)
-    stream.rx.audit()
+@pytest.mark.parametrize("libfabric", LIBFABRICS)
+def test_a_write_to_a_closed_target_misses_its_successors(job, cluster, libfabric):
+    """The write's key stays good, and the NIC would hand out the closed target's number again."""
+    hosts = cluster.hosts(3, nics=1, libfabric=libfabric)
+    late, receiver, other = job.spawn(hosts)
+    (late_nic,), (receiving_nic,) = hosts[0].efa, hosts[1].efa
+    held = link(late, receiver)
+    held.transfer(1, 64 * KiB, gpu=True)
+    late_nic.set(mbit=1)
+    held.stream(1, 64 * KiB, gpu=True)
+    until(lambda: late.state().total("in_flight_bytes"), "the write to be posted")
+    with stopped(cluster, late):
+        for fences in range(1, 3):
+            abandoned = link(other, receiver).rx.stream(1)
+            until(lambda: abandoned.status().posted, "a receive")  # noqa: B023
+            abandoned.close()
+            assert receiver.state().total("fences") == fences
+        late_nic.set(mbit=0)
+        time.sleep(1)  # until the write is due, so that it leaves before any news arrives
+    held.finish()
+
+    assert late_nic.failed()
+    assert receiving_nic.gpu_bytes() == 2 * 64 * KiB
 
 
 @contextlib.contextmanager

@@ -283,6 +283,15 @@ static json_t *do_status(const json_t *command)
 	return describe(end_of(command));
 }
 
+static json_t *do_gap(const json_t *command)
+{
+	struct stream *stream = &end_of(command)->stream;
+	json_t *reply = json_pack("{sI}", "ns", (json_int_t)stream->longest_gap_ns);
+
+	stream->longest_gap_ns = 0;
+	return reply;
+}
+
 static json_t *do_retry(const json_t *command)
 {
 	end_of(command)->stream.result = NCCL_OK;
@@ -391,7 +400,7 @@ static json_t *dispatch(const json_t *command)
 		{"pause", do_pause},	   {"polling", do_polling},
 		{"close", do_close},	   {"deregister", do_deregister},
 		{"forget", do_forget},	   {"heap", do_heap},
-		{"child", do_child},
+		{"child", do_child},	   {"gap", do_gap},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

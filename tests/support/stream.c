@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "nanoseconds.h"
 #include "tests/support/gpu_buffer.h"
 #include "tests/support/pattern.h"
 
@@ -144,6 +145,15 @@ static void verify(struct stream *stream, uint64_t message, size_t reported_size
 	expect_poison(stream, message, size);
 }
 
+static void note_gap(struct stream *stream)
+{
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	if (stream->done_at_ns && now - stream->done_at_ns > stream->longest_gap_ns)
+		stream->longest_gap_ns = now - stream->done_at_ns;
+	stream->done_at_ns = now;
+}
+
 static bool finish_oldest(struct stream *stream)
 {
 	uint64_t message = stream->done;
@@ -155,6 +165,7 @@ static bool finish_oldest(struct stream *stream)
 	if (stream->result || !done)
 		return false;
 
+	note_gap(stream);
 	verify(stream, message, (size_t)size);
 	poison_fill(buffer_of(stream, message), size_of(stream, message));
 	stream->bytes += (size_t)size;

@@ -37,6 +37,8 @@ struct stream {
 	uint64_t done;
 	uint64_t limit;
 	uint64_t bytes;
+	int64_t done_at_ns;
+	int64_t longest_gap_ns;	    /* between two completions, for benchmarks */
 	const struct stream *after; /* message n waits until that stream has finished n */
 
 	enum nccl_result result;

@@ -101,6 +101,10 @@ class End:
     def wait_error(self):
         return Result(until(lambda: self.status().result, f"{self.rank} to get an error"))
 
+    def longest_gap(self):
+        """The most seconds between two completions since the last call."""
+        return self._ask("gap").ns / 1e9
+
     def retry(self):
         """Makes the call that failed once more, and returns what it gives this time."""
         return Result(self._ask("retry").result)
@@ -170,7 +174,8 @@ class Rank:
         self.checked(self.ask("finalize", comm=self._comms[comm]))
 
     def devices(self):
-        return self.checked(self.ask("devices", comm=self._comms[None])).devices
+        listed = self.checked(self.ask("devices", comm=self._comms[None])).devices
+        return [SimpleNamespace(**device) for device in listed]
 
     def listen(self, device=0, comm=None):
         return End(self, self.checked(self.ask("listen", comm=self._comms[comm], device=device)))

@@ -22,7 +22,8 @@ struct gpu_pages {
 
 /*
  * What nvidia-peermem does for a NIC's driver. Returns false unless the whole range is allocated
- * GPU memory. A NIC finds this function in libcuda.so.1 if that is loaded, so a process may have no GPU.
+ * GPU memory. A NIC finds this function in libcuda.so.1 if that is loaded, so a process may have no
+ * GPU.
  */
 bool gpu_find_pages(const void *address, size_t size, struct gpu_pages *pages);
 
