@@ -48,6 +48,7 @@ class Sysfs:
         config = struct.pack("<HH4xI2xB9x3B", vendor, device, kind << 8, kind == _BRIDGE, *buses)
         (self.root / path / "config").write_bytes(config.ljust(256, b"\0"))
         self._link(f"bus/pci/devices/{os.path.basename(path)}", path)
+        self._link(f"{path}/subsystem", "bus/pci")
 
     def _add_bridge(self, path, first_bus, last_bus):
         own_bus = int(os.path.basename(path).split(":")[1], 16)

@@ -1,7 +1,6 @@
 """Verified messages over libfabric's real EFA provider, in each release that Railscope accepts."""
 
 import contextlib
-import time
 from pathlib import Path
 
 import pytest
@@ -108,7 +107,8 @@ def test_a_write_to_a_closed_target_misses_its_successors(job, cluster, libfabri
     (late_nic,), (receiving_nic,) = hosts[0].efa, hosts[1].efa
     held = link(late, receiver)
     held.transfer(1, 64 * KiB, gpu=True)
-    late_nic.set(mbit=1)
+    late_nic.set(timeout_ms=60_000)
+    late_nic.cut("out")
     held.stream(1, 64 * KiB, gpu=True)
     until(lambda: late.state().total("in_flight_bytes"), "the write to be posted")
     with stopped(cluster, late):
@@ -117,8 +117,7 @@ def test_a_write_to_a_closed_target_misses_its_successors(job, cluster, libfabri
             until(lambda: abandoned.status().posted, "a receive")  # noqa: B023
             abandoned.close()
             assert receiver.state().total("fences") == fences
-        late_nic.set(mbit=0)
-        time.sleep(1)  # until the write is due, so that it leaves before any news arrives
+        late_nic.heal()
     held.finish()
 
     assert late_nic.failed()
