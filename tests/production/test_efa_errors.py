@@ -51,3 +51,15 @@ def test_a_cut_is_told_in_the_trace_and_by_why(job, cluster, lab, shell):
     why.process.wait()
     assert "Unresponsive remote" in " ".join(why.out.split())
     stream.finish()
+
+
+def test_a_failed_handshake_of_efa_is_told_and_aborts_nobody(job, cluster):
+    """`efa` greets a target before its first write, and has no operation to blame for a failure."""
+    hosts, (a, b) = spawn(job, cluster, nics=1, provider="efa")
+    cluster.set(timeout_ms=20)
+    made = link(a, b)
+    hosts[1].efa[0].cut("in")
+    made.stream(20)
+    assert a.wait_for("provider_errors", operation="endpoint").vendor_text
+    hosts[1].efa[0].heal()
+    made.finish()

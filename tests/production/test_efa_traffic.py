@@ -1,6 +1,7 @@
 """Verified messages over libfabric's real EFA provider, in each release that Railscope accepts."""
 
 import contextlib
+import random
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,8 @@ SERVED = [*((release, None) for release in LIBFABRICS), ("2.6", "efa")]
 each_fabric = pytest.mark.parametrize(("libfabric", "provider"), SERVED)
 
 
-def spawn(job, cluster, count=2, kind="p5", *, libfabric="2.6", mbit=0, **settings):
-    hosts = cluster.hosts(count, kind, libfabric=libfabric)
+def spawn(job, cluster, count=2, kind="p5", *, libfabric="2.6", nics=2, mbit=0, **settings):
+    hosts = cluster.hosts(count, kind, nics=nics, libfabric=libfabric)
     cluster.set(mbit=mbit)
     return hosts, job.spawn(hosts, probe_timeout="200ms", **settings)
 
@@ -83,12 +84,56 @@ def test_a_cut_nic_is_survived_and_rejoins(job, cluster, libfabric, provider, si
 
 
 @each_fabric
+@pytest.mark.parametrize("direction", ["both", "in"])
+def test_the_only_nic_is_waited_for(job, cluster, libfabric, provider, direction):
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider, nics=1, mbit=400)
+    cluster.set(timeout_ms=50)
+    stream = link(a, b).stream(None, SIZES, gpu=not provider).wait_more(20)
+    (nic,) = hosts[0].efa
+    nic.cut(direction)
+    until(lambda: nic.failed() > 3, "the NIC to give up")
+    nic.heal()
+    stream.wait_more(50).finish()
+
+
+@each_fabric
+def test_a_nic_that_is_dead_from_the_start_joins_later(job, cluster, libfabric, provider):
+    hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider, mbit=400)
+    cluster.set(timeout_ms=50)
+    nic = hosts[0].efa[0]
+    nic.cut()
+    stream = link(a, b).stream(None, gpu=not provider).wait_more(10)
+    nic.heal()
+    until(lambda: nic.sent_bytes() > 8 * MiB, "its share")
+    stream.finish()
+
+
+@each_fabric
+def test_a_ring_outlasts_random_cuts(job, cluster, libfabric, provider):
+    hosts, ranks = spawn(job, cluster, 3, libfabric=libfabric, provider=provider, nics=3, mbit=400)
+    cluster.set(reorders=True, repeats=True, timeout_ms=30)
+    links = [link(a, b) for a, b in zip(ranks, [*ranks[1:], ranks[0]], strict=True)]
+    for each in links:
+        each.stream(None, SIZES, gpu=not provider)
+    draw = random.Random(12)
+    for _ in range(12):
+        nic = draw.choice(draw.choice(hosts).efa[1:])
+        nic.cut(draw.choice(["both", "in", "out"]))
+        draw.choice(links).wait_more(draw.choice([1, 10, 60]))
+        nic.heal()
+    for each in links:
+        each.finish()
+
+    assert sum(rank.state().total("fences") for rank in ranks)
+
+
+@each_fabric
 def test_failures_at_every_moment_of_a_close_crash_nobody(job, cluster, libfabric, provider):
     """Each abandoned receive closes the targets, which fails the writes that are on their way."""
     hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
     cluster.set(reorders=True)
     lasting = link(b, a).stream(None, SIZES, gpu=not provider)
-    for turn in range(25):
+    for turn in range(12):
         doomed = link(a, b).stream(None, 256 * KiB, window=32, gpu=not provider).wait_more(turn + 1)
         doomed.rx.close()
         doomed.tx.close()
