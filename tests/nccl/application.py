@@ -27,7 +27,7 @@ def start(job, program, host=None, *, env=None, **settings):
         "NCCL_HOSTID": f"host{number}",
         "NCCL_SOCKET_IFNAME": host.nics[0].name if host else "lo",
         "NCCL_DEBUG": "INFO",
-        "NCCL_DEBUG_SUBSYS": "INIT,NET,REG,TUNING",
+        "NCCL_DEBUG_SUBSYS": "INIT,NET,REG",
     }
     defaults = {
         "rails": None if host else "lo,lo,lo,lo",

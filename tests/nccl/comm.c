@@ -59,16 +59,19 @@ void *add_input(struct comm *comm, size_t size, uint64_t message)
 	return buffer->device;
 }
 
-bool buffer_is_right(const struct comm *comm, const struct buffer *buffer)
+size_t count_wrong_bytes(const struct comm *comm, const struct buffer *buffer, size_t *first)
 {
-	void *found = poisoned(buffer->size);
+	const char *expected = buffer->expected;
+	char *found = poisoned(buffer->size);
+	size_t size = buffer->size + GUARD_BYTES, count = 0;
 
 	copy(comm, found, buffer->device, buffer->size);
-
-	bool right = !memcmp(found, buffer->expected, buffer->size + GUARD_BYTES);
-
+	if (memcmp(found, expected, size) != 0)
+		for (size_t at = 0; at < size; at++)
+			if (found[at] != expected[at] && !count++)
+				*first = at;
 	free(found);
-	return right;
+	return count;
 }
 
 void free_buffers(struct comm *comm)

@@ -41,7 +41,9 @@ struct buffer *add_buffer(struct comm *comm, size_t size);
 /* Returns device memory that holds the message. */
 void *add_input(struct comm *comm, size_t size, uint64_t message);
 
-bool buffer_is_right(const struct comm *comm, const struct buffer *buffer);
+/* Returns how many bytes are wrong, those of the poison included, and where the first one is. */
+size_t count_wrong_bytes(const struct comm *comm, const struct buffer *buffer, size_t *first);
+
 void free_buffers(struct comm *comm);
 
 #endif

@@ -210,6 +210,17 @@ static json_t *do_all_gather(struct comm *comm, const json_t *command)
 	return json_object();
 }
 
+/*
+ * In NCCL 2.22 a call that did not block leaves its thread to be joined by the next call on the
+ * same communicator. A call on another one would crash before that.
+ */
+static void join_last_call(const struct comm *comm)
+{
+	int size;
+
+	nccl(ncclCommCount(comm->nccl, &size));
+}
+
 /* `result` is ncclInProgress until the last command has connected and launched its kernel. */
 static json_t *do_status(struct comm *comm, const json_t *command)
 {
@@ -218,8 +229,10 @@ static json_t *do_status(struct comm *comm, const json_t *command)
 
 	(void)command;
 	nccl(ncclCommGetAsyncError(comm->nccl, &result));
-	if (result == ncclSuccess)
+	if (result == ncclSuccess) {
+		join_last_call(comm);
 		stream = cudaStreamQuery(comm->stream);
+	}
 	if (stream != cudaErrorNotReady)
 		cuda(stream);
 	return json_pack("{si sb}", "result", result, "idle", stream == cudaSuccess);
@@ -231,10 +244,14 @@ static json_t *do_verify(struct comm *comm, const json_t *command)
 	json_t *wrong = json_array();
 
 	(void)command;
-	for (unsigned i = 0; i < comm->buffer_count; i++)
-		if (!buffer_is_right(comm, &comm->buffers[i]))
-			json_array_append_new(wrong, json_sprintf("buffer %u, of %zu bytes", i,
-								  comm->buffers[i].size));
+	for (unsigned i = 0; i < comm->buffer_count; i++) {
+		size_t first, count = count_wrong_bytes(comm, &comm->buffers[i], &first);
+
+		if (count)
+			json_array_append_new(
+				wrong, json_sprintf("buffer %u: %zu of %zu bytes, from offset %zu",
+						    i, count, comm->buffers[i].size, first));
+	}
 	free_buffers(comm);
 	return json_pack("{so}", "wrong", wrong);
 }

@@ -6,12 +6,6 @@
 
 enum { CUDA_VERSION = 12040 };
 
-#define SUCCEEDS(name) \
-	cudaError_t name(void) \
-	{ \
-		return cudaSuccess; \
-	}
-
 SUCCEEDS(__cudaRegisterFatBinary)
 SUCCEEDS(__cudaRegisterFatBinaryEnd)
 SUCCEEDS(__cudaRegisterFunction)

@@ -13,6 +13,13 @@
 /* NCCL might get over an error, and the test would then pass on something that it did not mean. */
 #define give_up(...) (warnx("stand-in CUDA: " __VA_ARGS__), abort())
 
+/* Defines a call that a stand-in need not act on, whatever its arguments. */
+#define SUCCEEDS(name) \
+	cudaError_t name(void) \
+	{ \
+		return cudaSuccess; \
+	}
+
 enum { ARCH_AMPERE = 80, ARCH_HOPPER = 90 };
 
 /* From the environment: STANDIN_GPU_ARCH, STANDIN_GPU_DMABUF and STANDIN_GPU_BUS_ID. */
