@@ -53,18 +53,19 @@ static struct share share_of_channel(const struct block *block, const union work
 static struct all_reduce describe(const struct block *block, const union work *item,
 				  enum protocol protocol)
 {
-	const struct collective_work *work = &item->collective;
 	struct share share = share_of_channel(block, item);
 	size_t size = share.count * sizeof(uint32_t);
+	struct collective_buffers buffers;
 
-	if (work->input == work->output)
+	memcpy(&buffers, item->bytes + block->release->buffers_offset, sizeof(buffers));
+	if (buffers.input == buffers.output)
 		give_up("an all-reduce in place is not played");
 	return (struct all_reduce){
 		.block = block,
 		.protocol = protocol,
-		.registered = work->flags & block->release->registered_flag,
-		.input = gpu_reach(work->input + share.start, size),
-		.output = gpu_reach(work->output + share.start, size),
+		.registered = item->collective.flags & block->release->registered_flag,
+		.input = gpu_reach(buffers.input + share.start, size),
+		.output = gpu_reach(buffers.output + share.start, size),
 		.count = share.count,
 		.chunk_count = share.chunk_grains * grain_bytes[protocol] / sizeof(uint32_t),
 	};

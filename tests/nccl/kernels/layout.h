@@ -112,7 +112,9 @@ struct collective_work {
 	uint8_t last_channel;
 	uint8_t warps;
 	uint8_t flags;
-	uint32_t root;
+};
+
+struct collective_buffers {
 	uint32_t *output;
 	const uint32_t *input;
 };

@@ -8,11 +8,24 @@ int ncclGetVersion(int *version);
 /* Newest first. */
 static const struct release releases[] = {
 	{
+		/* From the source alone: Debian has no build of it to run. */
+		.version = 23003,
+		.channel_bytes = 368,
+		.ring_index_offset = 32,
+		.tree_offset = 40,
+		.collective_bytes = 128,
+		.buffers_offset = 24,
+		.shares_offset = 80,
+		.registered_flag = 1 << 2,
+		.first_all_reduce_row = 19,
+	},
+	{
 		.version = 22907,
 		.channel_bytes = 368,
 		.ring_index_offset = 32,
 		.tree_offset = 40,
 		.collective_bytes = 96,
+		.buffers_offset = 8,
 		.shares_offset = 56,
 		.registered_flag = 1 << 2,
 		.first_all_reduce_row = 19,
@@ -23,6 +36,7 @@ static const struct release releases[] = {
 		.ring_index_offset = 24,
 		.tree_offset = 32,
 		.collective_bytes = 64,
+		.buffers_offset = 8,
 		.shares_offset = 24,
 		.first_all_reduce_row = 13,
 		.parts_bit_reversed = true,

@@ -16,6 +16,7 @@ struct release {
 
 	/* A collective's work item */
 	size_t collective_bytes;
+	size_t buffers_offset;
 	size_t shares_offset;
 	uint8_t registered_flag; /* 0 if collectives cannot use buffers registered with a NIC */
 
