@@ -18,7 +18,7 @@ BRIEF = ["--warm-up", "200ms", "--before", "500ms", "--size", "256K"]
 
 def test_prints_a_row_for_each_size(shell):
     bench = shell.run("bench", "-b", "1", "-e", "1M", "-f", "32", "--time", "2ms")
-    assert "# railscope: Railscope, ABI v12, device 0 (lo)" in bench.out
+    assert "# railscope: Railscope, ABI v12, device 0 (rs-lo)" in bench.out
     rows = [line.split() for line in bench.out.splitlines() if not line.startswith("#")]
     assert [int(row[0]) for row in rows] == [1, 32, 1024, 32768, MiB]
     for size, latency, p99, rate, bandwidth, wrong in ([float(x) for x in row] for row in rows):
@@ -85,7 +85,7 @@ def test_runs_between_two_hosts(shell, network):
     hosts = network.hosts(2, rails=2)
     arguments = ["--sizes", "1M", *QUICK, "--ranks", "2", "--root", hosts[0]["rail0"].address]
     ends = [shell.start("bench", *arguments, "--rank", i, on=hosts[i]) for i in range(2)]
-    assert "device 0 (rail0+rail1)" in ends[0].finish().out
+    assert "device 0 (rs-rail0+rail1)" in ends[0].finish().out
     assert ends[1].finish().out == ""
     assert sum(nic.sent_bytes() for nic in hosts[1].nics) > 40 * MiB
 
