@@ -250,7 +250,9 @@ static void take_timely_reply(struct path *path, const struct probe *reply)
 
 	report(path, result);
 	histogram_add(&path->rail->counters->probe_rtt, PROBE_RTT_FIRST_NS, (uint64_t)rtt);
-	path->rtt = path->rtt ? (3 * path->rtt + rtt) / 4 : rtt;
+	/* A probe that may have sat out an outage would make the next outage slow to find. */
+	if (path->state != PATH_DOWN && path->attempt.step != STEP_SCOUT)
+		path->rtt = path->rtt ? (3 * path->rtt + rtt) / 4 : rtt;
 	if (path->attempt.step != path->step)
 		peer_want_check(path->peer);
 	else if (path->step == STEP_GREET || path->step == STEP_SCOUT)

@@ -62,7 +62,7 @@ int __wrap_lane_open(const struct nic *nic, int traffic_class, const struct lane
 
 struct hub *scene_hub(unsigned host)
 {
-	return ((struct comm *)contexts[host])->hubs[host];
+	return context_use(contexts[host])->hubs[host];
 }
 
 void scene_deliver(bool stripe, unsigned rail, const void *bytes, size_t size)

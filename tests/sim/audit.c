@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "plugin/core/comm.h"
+#include "plugin/core/context.h"
 #include "plugin/observe/state.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/report.h"
@@ -17,7 +17,7 @@ static void require_empty(const struct host *host, const struct pool *pool, cons
 /* Not its connections: a request to connect may be waiting for a verdict. */
 void audit_pools(const struct host *host)
 {
-	for_each_hub (hub, (const struct comm *)host->context) {
+	for_each_hub (hub, context_use(host->context)) {
 		require_empty(host, &hub->requests, "requests");
 		require_empty(host, &hub->offers, "offers");
 		require_empty(host, &hub->stripes, "stripes");
@@ -60,8 +60,8 @@ static void audit_peer(const struct host *host, const struct host *other, const 
 
 void audit_paths(const struct host *host, const struct host *other)
 {
-	const struct hub *here = ((const struct comm *)host->context)->hubs[host->index];
-	const struct hub *there = ((const struct comm *)other->context)->hubs[other->index];
+	const struct hub *here = context_use(host->context)->hubs[host->index];
+	const struct hub *there = context_use(other->context)->hubs[other->index];
 
 	list_for_each (peer, &here->station.peers, struct peer, link) {
 		if (peer->id == there->station.self.station)
@@ -71,11 +71,10 @@ void audit_paths(const struct host *host, const struct host *other)
 
 void audit_target(unsigned host, unsigned rail, uint64_t *seen)
 {
-	const struct comm *comm = hosts[host].context;
-
-	if (!comm || hosts[host].finalized)
+	if (!hosts[host].context || hosts[host].finalized)
 		return;
 
+	const struct comm *comm = context_use(hosts[host].context);
 	uint64_t epoch = UINT64_C(1) << 32 | comm->hubs[host]->epochs[rail];
 
 	require(!*seen || *seen == epoch, INVARIANT_LATE_WRITE,

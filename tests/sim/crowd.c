@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "plugin/core/comm.h"
+#include "plugin/core/context.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/caller/plain.h"
@@ -38,7 +38,7 @@ static int64_t processor_time(void)
 
 static const struct station *centre_station(void)
 {
-	return &((const struct comm *)centre->context)->hubs[CENTRE]->station;
+	return &context_use(centre->context)->hubs[CENTRE]->station;
 }
 
 static void read_meters(uint64_t meters[COST_COUNT])
@@ -88,7 +88,7 @@ static bool step_all(struct plain_end *ends)
 /* The timer is kept away from the centre, whose share of its time could not be told. */
 static bool step_centre(void)
 {
-	struct comm *comm = centre->context;
+	struct comm *comm = context_use(centre->context);
 	bool busy = step_all(at_centre);
 
 	while (hub_progress(comm->hubs[CENTRE], true))

@@ -2,20 +2,22 @@
 
 #include <inttypes.h>
 
-#include "plugin/core/comm.h"
+#include "plugin/core/context.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/caller/plain.h"
 #include "tests/sim/network.h"
 #include "tests/sim/run.h"
 
-#define POLL_INTERVAL (200 * NS_PER_US)
-#define PHASE_LONGEST (5 * NS_PER_S)
-#define SLOW_FOR      (2 * NS_PER_S)
+#define POLL_INTERVAL  (200 * NS_PER_US)
+#define PHASE_LONGEST  (5 * NS_PER_S)
+#define REJOINS_WITHIN (1200 * NS_PER_MS)
+#define SLOW_FOR       (2 * NS_PER_S)
 /* Between completions at a silent cut. It is half that unless the rail carried the acks too. */
 #define STALL_LONGEST (190 * NS_PER_MS)
 
 enum { SENDER, RECEIVER };
-enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
+/* A probe waits behind all that is in flight, which must drain before the 500 ms of the verdict. */
+enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 280, SLOW_MBPS = 10 };
 enum { MESSAGE_BYTES = 512 * KIB, WINDOW = 4, WARM_UP_BYTES = 2 * MIB };
 
 static struct plain_end ends[2];
@@ -24,7 +26,7 @@ static int64_t completed_at, longest_gap;
 
 static const struct rail_counters *counters_of(unsigned host, unsigned rail)
 {
-	return ((const struct comm *)ends[host].context)->hubs[host]->station.rails[rail].counters;
+	return context_use(ends[host].context)->hubs[host]->station.rails[rail].counters;
 }
 
 static uint64_t failovers(void)
@@ -57,6 +59,12 @@ static void poll_since(int64_t began, const char *awaited)
 	poll_once();
 }
 
+static void poll_for(int64_t time)
+{
+	for (int64_t began = world.now; world.now - began < time;)
+		poll_once();
+}
+
 static void await_traffic_on_victim(uint64_t bytes)
 {
 	uint64_t goal = counters_of(SENDER, victim)->sent_bytes + bytes;
@@ -75,15 +83,22 @@ static void set_cut(bool cut)
 
 static void die_and_heal(void)
 {
+	const struct rail_counters *sending = counters_of(SENDER, victim);
+	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
+	uint64_t at_sender = sending->failovers, at_receiver = receiving->failovers;
+
 	longest_gap = 0;
 	set_cut(true);
 	for (int64_t began = world.now;
-	     !counters_of(SENDER, victim)->failovers || !counters_of(RECEIVER, victim)->failovers;)
+	     sending->failovers == at_sender || receiving->failovers == at_receiver;)
 		poll_since(began, "a failover at both ends");
 	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
 	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
 		"a silent cut stalled the stream for %.3f s", to_seconds(longest_gap));
+	/* The rail may heal under a probe, whose round trip then says nothing of the path. */
+	poll_for(draw_between(0, NS_PER_S));
 	set_cut(false);
+	poll_for(REJOINS_WITHIN);
 	await_traffic_on_victim(WARM_UP_BYTES);
 }
 
@@ -95,8 +110,7 @@ static void slow_down(void)
 
 	tell("%s falls to %d Mbit/s", adapter->name, SLOW_MBPS);
 	adapter->mbps = SLOW_MBPS;
-	for (int64_t began = world.now; world.now - began < SLOW_FOR;)
-		poll_once();
+	poll_for(SLOW_FOR);
 	await_traffic_on_victim(1);
 	require(failovers() == failovers_before, INVARIANT_BLAME,
 		"a rail that only slowed failed over");
@@ -152,6 +166,7 @@ void slowdown_run(uint64_t seed)
 	run_begin(seed, FORM_SLOWDOWN);
 	victim = draw_below(2);
 	start_stream();
+	die_and_heal();
 	die_and_heal();
 	slow_down();
 	end_stream();

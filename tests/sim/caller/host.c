@@ -2,7 +2,7 @@
 
 #include <rdma/fabric.h>
 
-#include "plugin/core/comm.h"
+#include "plugin/core/context.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/link.h"
 #include "tests/sim/faults.h"
@@ -138,7 +138,7 @@ void hosts_hide_paused(void)
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
 		if (host->finalized || world.now >= host->paused_until)
 			continue;
-		for_each_hub (hub, (struct comm *)host->context)
+		for_each_hub (hub, context_use(host->context))
 			hub->attended = true;
 	}
 }
