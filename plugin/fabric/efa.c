@@ -3,6 +3,7 @@
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 
+#include "plugin/base/settings.h"
 #include "plugin/fabric/later_api.h"
 #include "plugin/fabric/registration.h"
 #include "plugin/fabric/sysfs.h"
@@ -85,6 +86,7 @@ static void describe(struct nic *nic, uint32_t library)
 	nic->quirks = (struct quirks){
 		.aborts_without_event_queue = true,
 		.vector_per_endpoint = FI_VERSION_LT(library, FI_VERSION(2, 2)),
+		.domains_share_keys = FI_VERSION_LT(library, FI_VERSION(2, 2)),
 		.holds_error_open = is_direct(nic),
 		.must_know_writer = is_direct(nic),
 		.endpoints_are_scarce = true,
@@ -116,6 +118,9 @@ static void try_gpu_memory(struct nic *nic, struct fid_domain *domain)
 	struct gpu_abilities *gpu = &nic->gpu;
 	struct gpu_sample sample;
 
+	/* A sample costs a CUDA context. */
+	if (*settings.provider && !strcasestr(settings.provider, "efa"))
+		return;
 	if (gpu->no_direct || !gpu_sample_take(&sample))
 		return;
 	if (!gpu->no_dmabuf && (sample.dmabuf < 0 || !can_register(nic, domain, &sample, true)))

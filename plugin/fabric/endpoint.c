@@ -22,13 +22,13 @@ static int name_endpoint(struct fid_ep *ep, struct address *address)
 	return 0;
 }
 
-static int enable(struct lane *lane, enum endpoint role, struct endpoint_parts *endpoint)
+static int enable(struct lane *lane, struct endpoint_parts *endpoint)
 {
 	struct fid_ep *ep = endpoint->ep;
 	int error = nic_is_efa(lane->nic) ? efa_set_options(lane->nic, ep) : 0;
 
 	if (!error)
-		error = vector_bind(lane, role, endpoint);
+		error = vector_bind(lane, endpoint);
 	if (!error)
 		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
 	if (!error && lane->events)
@@ -51,7 +51,7 @@ static int open_endpoint(struct lane *lane, enum endpoint role)
 
 	if (error)
 		return error;
-	error = enable(lane, role, &opened);
+	error = enable(lane, &opened);
 	if (!error && lane->nic->interface && !name_endpoint(opened.ep, &name))
 		sockets_guard(&lane->sockets, &name, guess);
 	if (!error)
@@ -81,33 +81,15 @@ static void close_endpoint(struct lane *lane, struct endpoint_parts endpoint)
 	free_endpoint(endpoint);
 }
 
-/* When there is no more room the oldest stay, since it is those that a silent peer knows. */
-static void retire(struct lane *lane, struct fid_ep *target)
-{
-	unsigned place = MIN(lane->retired_count, RETIRED_MAX - 1);
-
-	if (!name_endpoint(target, &lane->retired[place]))
-		lane->retired_count = place + 1;
-}
-
 static bool has_retired_address(const struct lane *lane, struct fid_ep *ep)
 {
-	size_t compared = lane->nic->quirks.write_address_bytes;
 	struct address name;
 
-	if (!lane->retired_count || name_endpoint(ep, &name))
-		return false;
-	for (unsigned i = 0; i < lane->retired_count; i++) {
-		if (!memcmp(name.bytes, lane->retired[i].bytes, compared ? compared : name.size))
-			return true;
-	}
-	return false;
+	return (lane->retired.count || lane->nic->quirks.domains_share_keys) &&
+	       !name_endpoint(ep, &name) && retired_holds(&lane->retired, &name);
 }
 
-/*
- * Keys hold for a whole domain, so any endpoint at an old target's address would let that epoch's
- * writes land. One that is given such an address only holds the place while the next is opened.
- */
+/* An endpoint that is given a retired address only holds the place while the next is opened. */
 static int open_elsewhere(struct lane *lane, enum endpoint role)
 {
 	struct endpoint_parts *opened = &lane->endpoints[role].parts, holders[RETIRED_MAX + 1];
@@ -130,7 +112,7 @@ static int open_elsewhere(struct lane *lane, enum endpoint role)
 
 void lane_forget_targets(struct lane *lane)
 {
-	lane->retired_count = 0;
+	retired_clear(&lane->retired);
 }
 
 int lane_need_endpoint(struct lane *lane, enum endpoint role)
@@ -182,7 +164,10 @@ void lane_renew(struct lane *lane, enum endpoint role)
 	lane_unbind_memory(lane, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
 	if (role == ENDPOINT_TARGET) {
-		retire(lane, old.ep);
+		struct address name;
+
+		if (!name_endpoint(old.ep, &name))
+			retired_add(&lane->retired, &name);
 		lane_need_endpoint(lane, role);
 	}
 	close_endpoint(lane, old);

@@ -173,6 +173,7 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 		.counters = counters,
 		.inject_bytes = nic->info->tx_attr->inject_size,
 	};
+	retired_init(&lane->retired, &nic->quirks);
 	list_init(&lane->unposted);
 	list_init(&lane->catchers);
 	list_init(&lane->idle);
@@ -204,6 +205,7 @@ int lane_open(const struct nic *nic, int traffic_class, const struct lane_handle
 static void close_parts(struct lane *lane)
 {
 	lane_close_endpoints(lane);
+	retired_destroy(&lane->retired);
 	sockets_forget(&lane->sockets);
 	lane_free_buffers(lane);
 	dialler_close(lane->dialler);
@@ -257,4 +259,5 @@ void lanes_disown(void)
 	local_lanes.open = 0;
 	list_init(&local_lanes.parked);
 	memlock_disown();
+	retired_disown();
 }

@@ -8,6 +8,7 @@
 #include <rdma/fi_errno.h>
 
 #include "plugin/fabric/dialler.h"
+#include "plugin/fabric/retired.h"
 #include "plugin/fabric/sockets.h"
 
 _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct fi_context2),
@@ -15,8 +16,6 @@ _Static_assert(sizeof(((struct lane_op *)0)->provider_context) >= sizeof(struct 
 
 /* With FI_RX_CQ_DATA, each write that lands uses up an empty receive at the target: a catcher. */
 enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE, OP_READ, OP_CATCH };
-
-enum { RETIRED_MAX = 16 };
 
 /* Registered room for one message. */
 struct buffer {
@@ -56,8 +55,7 @@ struct lane {
 	struct lane_op *catcher_memory;
 	struct buffer *scrap; /* where reads end up */
 	destination own_target;
-	struct address retired[RETIRED_MAX]; /* of old targets, which a peer may still dial */
-	unsigned retired_count;
+	struct retired retired;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *addresses;
@@ -92,7 +90,7 @@ void lane_report(struct lane *lane, const char *operation, int error, const char
 
 int vector_open(struct lane *lane, struct fid_av **addresses);
 /* Binds the lane's address vector, or else one that it opens for this endpoint. */
-int vector_bind(struct lane *lane, enum endpoint role, struct endpoint_parts *endpoint);
+int vector_bind(struct lane *lane, struct endpoint_parts *endpoint);
 /* After its endpoint has closed. Accepts NULL. */
 void vector_close(struct own_vector *own);
 /* From a place in the lane's vector to one in this. Returns 0 if it cannot be had. */

@@ -26,9 +26,10 @@ struct quirks {
 	bool over_verbs;		 /* see verbs.h */
 	bool aborts_without_event_queue; /* on an error that belongs to no operation */
 	bool vector_per_endpoint;	 /* no two endpoints can share an address vector */
-	bool holds_error_open;		 /* a read may stop on an error, and a close then crashes */
-	bool must_know_writer;		 /* a target takes writes only from resolved addresses */
-	bool endpoints_are_scarce;	 /* the NIC has few, for all processes together */
+	bool domains_share_keys;   /* a key is good at every endpoint of the process on this NIC */
+	bool holds_error_open;	   /* a read may stop on an error, and a close then crashes */
+	bool must_know_writer;	   /* a target takes writes only from resolved addresses */
+	bool endpoints_are_scarce; /* the NIC has few, for all processes together */
 	bool refuses_traffic_class;
 	uint8_t write_address_bytes; /* how much of an address steers a write; 0 for all of it */
 	unsigned completions;	     /* the size of the completion queue; 0 for the usual */

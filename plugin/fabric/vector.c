@@ -39,9 +39,9 @@ destination lane_resolve(struct lane *lane, const struct address *address)
 	return 0;
 }
 
-int vector_bind(struct lane *lane, enum endpoint role, struct endpoint_parts *endpoint)
+int vector_bind(struct lane *lane, struct endpoint_parts *endpoint)
 {
-	if (!lane->nic->quirks.vector_per_endpoint || role == ENDPOINT_MESSAGES)
+	if (!lane->nic->quirks.vector_per_endpoint)
 		return fi_ep_bind(endpoint->ep, &lane->addresses->fid, 0);
 
 	struct own_vector *own = endpoint->own_vector = calloc(1, sizeof(*own));

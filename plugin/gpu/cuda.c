@@ -12,6 +12,7 @@ enum {
 	ATTRIBUTE_GPUDIRECT = 116,
 	ATTRIBUTE_DMABUF = 124, /* which only the driver's own interface tells */
 	HANDLE_IS_DMABUF = 1,
+	CAPTURE_RELAXED = 2,
 	FLUSH_CURRENT_DEVICE = 0,
 	FLUSH_TO_OWNER = 100,
 	MEMORY_ON_DEVICE = 2,
@@ -34,6 +35,7 @@ _Static_assert(ATTRIBUTE_GPUDIRECT == (int)cudaDevAttrGPUDirectRDMASupported &&
 		       HANDLE_IS_DMABUF == (int)CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD &&
 		       FLUSH_CURRENT_DEVICE ==
 			       (int)cudaFlushGPUDirectRDMAWritesTargetCurrentDevice &&
+		       CAPTURE_RELAXED == (int)cudaStreamCaptureModeRelaxed &&
 		       FLUSH_TO_OWNER == (int)cudaFlushGPUDirectRDMAWritesToOwner &&
 		       MEMORY_ON_DEVICE == (int)cudaMemoryTypeDevice,
 	       "CUDA's numbers differ");
@@ -53,6 +55,8 @@ static struct {
 	int (*flush)(int target, int scope);
 	int (*allocate)(void **memory, size_t size);
 	int (*release)(void *memory);
+	int (*swap_capture_mode)(int *mode);
+	int (*take_last_error)(void);
 	int (*driver_attribute)(int *value, int attribute, int device);
 	int (*export_range)(int *handle, void *memory, size_t size, int type,
 			    unsigned long long flags);
@@ -87,6 +91,8 @@ static void load(void)
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
 	cuda.allocate = dlsym(runtime, "cudaMalloc");
 	cuda.release = dlsym(runtime, "cudaFree");
+	cuda.swap_capture_mode = dlsym(runtime, "cudaThreadExchangeStreamCaptureMode");
+	cuda.take_last_error = dlsym(runtime, "cudaGetLastError");
 	if (!driver)
 		return;
 	cuda.driver_attribute = dlsym(driver, "cuDeviceGetAttribute");
@@ -129,11 +135,26 @@ struct gpu_abilities gpu_assess(void)
 	};
 }
 
+/* The runtime is the job's too: a graph that it captures must go on, and it must see no error. */
+static bool allocate_discreetly(struct gpu_sample *sample)
+{
+	int mode = CAPTURE_RELAXED;
+
+	cuda.swap_capture_mode(&mode);
+
+	int error = cuda.allocate(&sample->base, sample->size);
+
+	if (error)
+		cuda.take_last_error();
+	cuda.swap_capture_mode(&mode);
+	return !error;
+}
+
 /* CUDA packs smaller allocations into its 2 MiB pages, and a dmabuf must begin on a page. */
 bool gpu_sample_take(struct gpu_sample *sample)
 {
 	*sample = (struct gpu_sample){.size = 2 * MIB};
-	if (!cuda.allocate || cuda.allocate(&sample->base, sample->size))
+	if (!cuda.allocate || !allocate_discreetly(sample))
 		return false;
 	if (!cuda.export_range ||
 	    cuda.export_range(&sample->dmabuf, sample->base, sample->size, HANDLE_IS_DMABUF, 0))
@@ -143,9 +164,13 @@ bool gpu_sample_take(struct gpu_sample *sample)
 
 void gpu_sample_free(const struct gpu_sample *sample)
 {
+	int mode = CAPTURE_RELAXED;
+
 	if (sample->dmabuf >= 0)
 		close(sample->dmabuf);
+	cuda.swap_capture_mode(&mode);
 	cuda.release(sample->base);
+	cuda.swap_capture_mode(&mode);
 }
 
 int gpu_of(const void *memory)

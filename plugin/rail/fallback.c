@@ -27,7 +27,7 @@ static bool user_declines(const struct active_port *port)
 {
 	const char *filter = getenv("FI_PROVIDER");
 
-	if (filter && *filter && (*filter != '^' || strcasestr(filter, port->provider)))
+	if (filter && *filter && (*filter == '^') == !!strcasestr(filter, port->provider))
 		return true;
 	if (is_for(port, "verbs") && environment_is_on("NCCL_IB_DISABLE"))
 		return true;
@@ -54,9 +54,20 @@ static void add_cause(struct line *line, const struct active_port *port, uint32_
 			 "kind of RDMA NIC, as P6-B200 has. Use libfabric 2.2 or later");
 	else
 		line_add(line,
-			 "libfabric offers no `%s` for them. It must be built with that provider; "
-			 "FI_LOG_LEVEL=warn tells more. Mend that",
+			 "libfabric offers no `%s` for them. It must be built with that provider, "
+			 "and be able to open every RDMA device "
+			 "that it sees; FI_LOG_LEVEL=warn tells more. Mend that",
 			 port->provider);
+}
+
+/* An EFA host may have InfiniBand ports too, which only manage its NVSwitches. */
+static const struct active_port *most_telling(const struct active_port *ports, unsigned count)
+{
+	for (const struct active_port *port = ports; port < ports + count; port++) {
+		if (!is_for(port, "verbs"))
+			return port;
+	}
+	return ports;
 }
 
 bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_version,
@@ -77,7 +88,7 @@ bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_ver
 	for (unsigned i = 0; i < wanted && i < NAMES_SHOWN; i++)
 		line_add(why_not, "%s%s", i ? ", " : "", ports[i].device);
 	line_add(why_not, "%s), but they cannot be used: ", wanted > NAMES_SHOWN ? ", ..." : "");
-	add_cause(why_not, ports, libfabric_version);
+	add_cause(why_not, most_telling(ports, wanted), libfabric_version);
 	line_add(why_not, ", or set RAILSCOPE_PROVIDER=tcp to run over TCP, which is far slower.");
 	return false;
 }

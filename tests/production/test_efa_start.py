@@ -29,7 +29,7 @@ def refusal(job, host, **options):
 def test_a_host_starts_with_no_settings(job, cluster, libfabric, kind, mbps, latency_us, policy):
     host = cluster.host(kind, libfabric=libfabric)
     if kind == "p6-b200" and libfabric != "2.1":
-        host.add_infiniband("mlx5_0")  # which leads to NVSwitch's manager, and is no rail
+        host.add_infiniband("cx7_0")  # which leads to NVSwitch's manager, and is no rail
     rank = job.rank(host)
 
     (device,) = rank.devices()
@@ -42,7 +42,7 @@ def test_a_host_starts_with_no_settings(job, cluster, libfabric, kind, mbps, lat
 
 def test_libfabric_2_1_is_refused_where_another_nic_hides_efa_from_it(job, cluster):
     host = cluster.host("p6-b200", libfabric="2.1")
-    host.add_infiniband("mlx5_0")
+    host.add_infiniband("cx7_0")  # it comes first by name, as on the real host
     assert "as P6-B200 has. Use libfabric 2.2 or later" in refusal(job, host)
 
 
@@ -176,6 +176,7 @@ def infiniband_host(cluster, **options):
     [
         ({}, "an IP address on each port"),
         ({"NCCL_SOCKET_IFNAME": "eth0", "FI_PROVIDER": "^psm3"}, "an IP address on each port"),
+        ({"FI_PROVIDER": "verbs,tcp"}, "an IP address on each port"),
         ({"NCCL_IB_HCA": "mlx5_9"}, "NCCL_IB_HCA=mlx5_9 names none"),
     ],
 )

@@ -162,6 +162,7 @@ def test_a_write_to_a_closed_target_misses_its_successors(job, cluster, libfabri
             until(lambda: abandoned.status().posted, "a receive")  # noqa: B023
             abandoned.close()
             assert receiver.state().total("fences") == fences
+        receiver.init(2).listen(comm=2)  # up to 2.1 the key is good at its endpoints too
         late_nic.heal()
     held.finish()
 
