@@ -9,6 +9,7 @@
 #include "plugin/observe/observe.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
+#include "plugin/observe/trace_gate.h"
 #include "plugin/rail/merge.h"
 #include "version.h"
 
@@ -64,10 +65,12 @@ static void before_fork(void)
 {
 	inside_for_fork = life_try_enter();
 	sockets_before_fork();
+	trace_gate_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
+	trace_gate_after_fork(false);
 	sockets_after_fork(false);
 	if (inside_for_fork)
 		life_leave();
@@ -76,6 +79,7 @@ static void after_fork_in_parent(void)
 /* The child keeps its parent's memory, but none of it is the child's to use or to close. */
 static void after_fork_in_child(void)
 {
+	trace_gate_after_fork(true);
 	configured_for_good = false;
 	open_comms = 0;
 	pthread_setspecific(thread_comm, NULL);

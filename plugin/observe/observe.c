@@ -11,6 +11,7 @@
 #include "plugin/observe/provider_error.h"
 #include "plugin/observe/slots.h"
 #include "plugin/observe/state.h"
+#include "plugin/observe/trace_gate.h"
 
 #define QUOTE(name)	  #name
 #define SYMBOL_NAME(name) QUOTE(name)
@@ -86,20 +87,29 @@ void observe_event(const struct event *event, bool routine)
 {
 	if (!routine)
 		keep_in_ring(event);
-	if (tracer)
-		tracer->event(&source, event);
+	if (!tracer)
+		return;
+	trace_gate_enter();
+	tracer->event(&source, event);
+	trace_gate_leave();
 }
 
 void observe_waiting(const struct wait *wait)
 {
-	if (tracer)
-		tracer->waiting(&source, wait);
+	if (!tracer)
+		return;
+	trace_gate_enter();
+	tracer->waiting(&source, wait);
+	trace_gate_leave();
 }
 
 void observe_request(const struct request_event *event)
 {
-	if (tracer)
-		tracer->request(&source, event);
+	if (!tracer)
+		return;
+	trace_gate_enter();
+	tracer->request(&source, event);
+	trace_gate_leave();
 }
 
 void observe_provider_error(const struct provider_error *error, bool warn)
@@ -111,8 +121,11 @@ void observe_provider_error(const struct provider_error *error, bool warn)
 	if (state)
 		provider_error_keep(state->header.provider_errors, &report);
 	pthread_mutex_unlock(&ring_lock);
-	if (tracer)
-		tracer->provider_error(&source, &report);
+	if (!tracer)
+		return;
+	trace_gate_enter();
+	tracer->provider_error(&source, &report);
+	trace_gate_leave();
 }
 
 void observe_init_failure(enum init_failure reason, const char *message)

@@ -74,6 +74,25 @@ def test_a_childs_exit_leaves_its_parent_running_and_traced(job, lab):
 
 
 @pytest.mark.no_sanitizer
+def test_a_child_exits_although_another_thread_was_in_a_tracepoint(job, lab):
+    """The timer thread does the sending, and mostly waits inside LTTng for room in its buffers."""
+    host = lab.host()
+    lab.daemon(host)
+    tiny = ["--subbuf-size=4096", "--num-subbuf=2", "--read-timer=50000", "--blocking-timeout=inf"]
+    lab.session(host, channel=tiny)
+    parent = job.rank(host, **ON_LOOPBACK, env={"LTTNG_UST_ALLOW_BLOCKING": "1"})
+    peer = job.rank(host, rails="lo,lo")
+    lab.wait_registered(host, [parent])
+    made = link(parent, peer).stream(32, MiB, window=32)
+    until(lambda: made.tx.status().posted == 32, "the sends to be posted")
+    parent.stop_polling()
+    for _ in range(5):
+        parent.run_child()
+    parent.start_polling()
+    made.finish()
+
+
+@pytest.mark.no_sanitizer
 def test_no_thread_that_the_plugin_brings_takes_signals(job, lab):
     rank = job.rank(lab.host(), rails="lo", trace="on")
     link(rank, rank).transfer(1, 64 * KiB)
