@@ -46,6 +46,7 @@ lintian
 mandoc
 systemd
 python3-yaml
+debian-archive-keyring
 '
 
 verbs='

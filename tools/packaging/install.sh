@@ -109,7 +109,7 @@ install_all() {
 
 	copy 644 "$share/railscope/dashboards" dashboards/*
 	link "$share/railscope/dashboards" "$share/doc/railscope/dashboards"
-	copy 644 "$share/doc/railscope" README.md
+	copy 644 "$share/doc/railscope" README.md CHANGELOG.md
 	copy 644 "$share/doc/railscope/docs" docs/*
 	copy 644 "$share/doc/railscope/docs/examples" docs/examples/*
 	sort -u -o "$DESTDIR$manifest" "$DESTDIR$manifest"
