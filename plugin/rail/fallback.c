@@ -25,13 +25,13 @@ static bool left_out_by_hca(const struct active_port *port)
  */
 static bool user_declines(const struct active_port *port)
 {
-	const char *filter = getenv("FI_PROVIDER");
+	const char *filter = getenv("FI_PROVIDER"), *hcas = getenv("NCCL_IB_HCA");
 
 	if (filter && *filter && (*filter == '^') == !!strcasestr(filter, port->provider))
 		return true;
 	if (is_for(port, "verbs") && environment_is_on("NCCL_IB_DISABLE"))
 		return true;
-	return left_out_by_hca(port) && strchr(getenv("NCCL_IB_HCA"), '^');
+	return hcas && strchr(hcas, '^') && left_out_by_hca(port);
 }
 
 static void add_cause(struct line *line, const struct active_port *port, uint32_t libfabric_version)

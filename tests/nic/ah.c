@@ -8,11 +8,11 @@
 
 uint16_t ah_find(const struct nic *nic, uint32_t pd, const union ibv_gid *gid)
 {
-	for (uint16_t number = 0; number < nic->file->ahs_used; number++) {
+	for (uint32_t number = 0; number < nic->file->ahs_used; number++) {
 		const struct shared_ah *ah = &nic->file->ahs[number];
 
 		if (ah->owner.pid && ah->owner.pd == pd && !memcmp(&ah->gid, gid, sizeof(*gid)))
-			return number;
+			return (uint16_t)number;
 	}
 	return AH_UNKNOWN;
 }
