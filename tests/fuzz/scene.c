@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "plugin/core/context.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 #include "tests/sim/run.h"
