@@ -46,6 +46,8 @@ def cut_and_heal(cluster, job, serve, nccl, protocol="Simple", libfabric="2.6"):
 
     cut_in_an_all_reduce(comm, hosts, nic)
     wait_rails(comm, {spared.rail})
+    warning = f"NCCL WARN NET/Railscope.*{nic.rail}.* down"
+    sum_until(comm, lambda: all(rank.lines(warning) for rank in ranks), "both ranks to warn")
     nic.heal()
     wait_rails(comm, {spared.rail, nic.rail})
     before = nic.gpu_bytes()
@@ -55,7 +57,6 @@ def cut_and_heal(cluster, job, serve, nccl, protocol="Simple", libfabric="2.6"):
     scrape = wait_all_closed(serve())
     assert traffic(scrape, ranks[0]) == traffic(scrape, ranks[1])[::-1]
     assert scrape.total("rail_resent_bytes_total", rail=nic.rail) > 0
-    assert all(rank.lines(f"NCCL WARN NET/Railscope.*{nic.rail}.* down") for rank in ranks)
     assert {rank.state().provider for rank in ranks} == {"efa-direct"} and nic.dmabufs()
 
 
@@ -86,6 +87,7 @@ def test_a_tcp_rail_cut_in_mid_transfer_loses_nothing(network, job, serve, nccl)
     until(lambda: sender.state().rails["rail2"].sent_bytes, "traffic on rail2")
     hosts[1]["rail2"].drop()
     assert not comm.status(receiver).idle
+    sender.wait_for("paths", rail="rail2", state="down")
     for nic in hosts[0].nics:
         nic.shape(None)
     comm.finish().settle().destroy()
