@@ -133,9 +133,8 @@ def test_a_rail_may_have_the_name_of_nccls_own_infiniband_device(cluster, job, s
     assert_summed(scrape, 2, SUMS)
 
 
-# Not LL128: NCCL leaves it off without GPUDirect, and TCP does not keep to its order of writes.
 @on_releases()
-@pytest.mark.parametrize("protocol", ["Simple", "LL"])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_an_all_reduce_over_tcp_is_staged_through_the_host(job, serve, nccl, protocol):
     """A copy by the CPU, as TCP makes, would crash on GPU memory."""
     ranks = nccl.spawn(job, 2, env=ring(protocol))
