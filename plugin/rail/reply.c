@@ -85,6 +85,9 @@ static void owe_reply(struct path *path, const struct probe *probe)
 	struct station *station = path->peer->station;
 	uint8_t flags = probe->header.flags;
 
+	/* One that an old connection has held up must not displace the one that is awaited. */
+	if (station->now <= path->reply.expires && probe->stamp < path->reply.stamp)
+		return;
 	path->reply = (struct owed_reply){
 		.expires = station->now + MAX(settings.probe_timeout, NS_PER_S),
 		.stamp = probe->stamp,

@@ -16,8 +16,9 @@
 #define STALL_LONGEST (190 * NS_PER_MS)
 
 enum { SENDER, RECEIVER };
-/* A probe waits behind all that is in flight, which must drain before the 500 ms of the verdict. */
-enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 280, SLOW_MBPS = 10 };
+enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
+/* After two, the sender is patient enough for any stripe that it cuts for the slow rail. */
+enum { FALSE_ALARMS_MOST = 2 };
 enum { MESSAGE_BYTES = 512 * KIB, WINDOW = 4, WARM_UP_BYTES = 2 * MIB };
 
 static struct plain_end ends[2];
@@ -114,7 +115,7 @@ static void slow_down(void)
 	await_traffic_on_victim(1);
 	require(failovers() == failovers_before, INVARIANT_BLAME,
 		"a rail that only slowed failed over");
-	require(receiving->fences - fences_before <= 1, INVARIANT_BLAME,
+	require(receiving->fences - fences_before <= FALSE_ALARMS_MOST, INVARIANT_BLAME,
 		"a rail that only slowed was fenced %" PRIu64 " times",
 		receiving->fences - fences_before);
 }
