@@ -44,7 +44,8 @@ $(BUILD)/tests/fuzz-state: $(STATE_READER_OBJECTS) $(STATUS_OBJECTS) \
 		$(call objects,tests/fuzz/fuzz_state.c exporter/exposition.c exporter/samples.c \
 			plugin/base/parse.c \
 			$(wildcard tools/why/*.c) $(addprefix tracepoints/,reader.c decode.c path_list.c) \
-			$(addprefix tools/,options.c report.c text.c top/view.c trace/input.c trace/words.c))
+			$(addprefix tools/,options.c report.c text.c top/view.c trace/input.c \
+				trace/provider_errors.c trace/words.c))
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(call libraries,jansson babeltrace2 glib-2.0) -lm
 endif
