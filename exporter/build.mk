@@ -8,7 +8,7 @@ PACKAGES += $(EXPORTER_PACKAGES)
 PRODUCTS += $(EXPORTER)
 TOOL_OBJECTS += $(STATE_READER_OBJECTS) $(STATUS_OBJECTS)
 
-$(EXPORTER): $(call objects,$(wildcard exporter/*.c) tools/options.c tools/text.c plugin/base/parse.c)
+$(EXPORTER): $(call objects,$(wildcard exporter/*.c) tools/options.c tools/text.c plugin/util/parse.c)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(call libraries,$(EXPORTER_PACKAGES))
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "exporter/samples.h"
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "version.h"
 
 /* Something with counters: a process, a rail or a communicator. */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "exporter/listen_at.h"
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 
 static bool split_address(char *address, const char **host, const char **port)
 {

@@ -17,7 +17,7 @@
 #include "exporter/layout.h"
 #include "nanoseconds.h"
 #include "order.h"
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 

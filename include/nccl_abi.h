@@ -50,9 +50,9 @@ struct nccl_merge_v12 {
 
 /* clang-format off */
 
-#define NCCL_PROPERTIES_ID    char *name; char *pci_path; uint64_t guid; int memory_kinds
+#define NCCL_PROPERTIES_ID    char *name; char *pci_path; uint64_t guid; int ptr_support
 #define NCCL_PROPERTIES_LINK  int speed_mbps; int port; float latency_us; \
-			      int max_comms; int max_group
+			      int max_comms; int max_recvs
 #define NCCL_PROPERTIES_KIND  int offload_type; int offload_version
 #define NCCL_PROPERTIES_V9(merge_type) \
 	NCCL_PROPERTIES_ID; int registration_is_global; int force_flush; NCCL_PROPERTIES_LINK; \

@@ -1,5 +1,5 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railscope.so
-PLUGIN_SOURCES := $(filter-out plugin/alias/%,$(wildcard plugin/*/*.c))
+PLUGIN_SOURCES := $(filter-out plugin/alias/%,$(wildcard plugin/*/*.c plugin/*/*/*.c))
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
 PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
@@ -16,10 +16,10 @@ $(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
 	$(Q)$(COMPILE) $(LTO) -c -o $@ $<
 
 # What `railscope info` needs to see the host as the plugin does.
-CATALOG_OBJECTS := $(call objects,plugin/base/log.c plugin/base/parse.c plugin/base/settings.c \
-	$(addprefix plugin/fabric/,abilities.c efa.c environment.c nic.c ports.c registration.c \
+CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/util/settings.c \
+	$(addprefix plugin/transport/ofi/,abilities.c efa.c environment.c nic.c ports.c registration.c \
 		startup.c sysfs.c verbs.c) plugin/gpu/cuda.c \
-	$(addprefix plugin/rail/,catalog.c device.c fallback.c grouping.c name_filter.c \
+	$(addprefix plugin/topology/,catalog.c device.c fallback.c grouping.c name_filter.c \
 		nccl_settings.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
@@ -32,7 +32,7 @@ PRODUCTS += $(PLUGIN)
 
 # NCCL closes the library after its last communicator, but the timer may still have messages to
 # deliver, and the state file must stay the same one. So it is never unloaded.
-# plugin/base/signals.c says why it is initialised first.
+# plugin/util/signals.c says why it is initialised first.
 # -Bsymbolic makes its references to its tables mean its own, whatever other plugin is loaded.
 define link_plugin
 	$(call say,LINK)

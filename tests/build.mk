@@ -20,7 +20,7 @@ $(BUILD)/tests/unit: $(call objects,$(UNIT_SOURCES)) $(CHECK_MAIN) $(PLUGIN_OBJE
 # A plugin that speaks another version of the wire protocol.
 OTHER_VERSION_PLUGIN := $(BUILD)/lib/other-version/libnccl-net-railscope.so
 
-$(BUILD)/obj/other-version/wire.o: plugin/rail/wire.c | $(BUILD)/packages-found
+$(BUILD)/obj/other-version/wire.o: plugin/protocol/wire.c | $(BUILD)/packages-found
 	$(call say,CC)
 	$(Q)$(COMPILE) -DWIRE_VERSION=255 -c -o $@ $<
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks that includes point one way, and that only plugin/fabric/ and plugin/gpu/ know their
+# Checks that includes point one way, and that only plugin/transport/ and plugin/gpu/ know their
 # libraries; `make lint` calls it. The argument is the tree, if not this one.
 set -eu
 cd "${1:-$(dirname "$0")/..}"
@@ -8,8 +8,8 @@ cd "${1:-$(dirname "$0")/..}"
 # The exporter shares the command's options and text, so those two lie beneath it.
 layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
 	tools/info.c tools/run/ tools/ exporter/ tools/options. tools/text. tracepoints/
-	plugin/alias/ plugin/nccl/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/ plugin/fabric/
-	plugin/gpu/ plugin/observe/ plugin/base/ include/'
+	plugin/alias/ plugin/nccl/ plugin/runtime/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/
+	plugin/protocol/ plugin/topology/ plugin/transport/ plugin/gpu/ plugin/telemetry/ plugin/util/ include/'
 
 grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints exporter tools |
 	LAYERS=$layers awk -F '[:"<>]' '
@@ -32,8 +32,8 @@ grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints exporter to
 		else if (to < from)
 			refuse("lies above " layers[from] "; report upward by return value or callback")
 	}
-	$1 ~ /^plugin/ && $1 !~ /^plugin.fabric/ && $4 ~ /^(rdma|infiniband)\// {
-		refuse("belongs in plugin/fabric/")
+	$1 ~ /^plugin/ && $1 !~ /^plugin.transport/ && $4 ~ /^(rdma|infiniband)\// {
+		refuse("belongs in plugin/transport/")
 	}
 	$1 !~ /^plugin.gpu/ && $4 ~ /^cuda/ { refuse("belongs in plugin/gpu/") }
 	END { exit failed }'

@@ -125,9 +125,9 @@ enum nccl_result client_devices(const struct client *client, int *count)
 
 #define COPY_V6(theirs) \
 	.name = (theirs).name, .pci_path = (theirs).pci_path, .guid = (theirs).guid, \
-	.memory_kinds = (theirs).memory_kinds, .speed_mbps = (theirs).speed_mbps, \
+	.ptr_support = (theirs).ptr_support, .speed_mbps = (theirs).speed_mbps, \
 	.port = (theirs).port, .latency_us = (theirs).latency_us, .max_comms = (theirs).max_comms, \
-	.max_group = (theirs).max_group
+	.max_recvs = (theirs).max_recvs
 #define COPY_V7(theirs) \
 	COPY_V6(theirs), .offload_type = (theirs).offload_type, \
 			 .offload_version = (theirs).offload_version

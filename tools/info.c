@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/rail/catalog.h"
+#include "plugin/topology/catalog.h"
+#include "plugin/util/settings.h"
 #include "tools/commands.h"
 #include "tools/options.h"
 #include "tools/report.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "tools/commands.h"
 #include "tools/text.h"
 #include "version.h"

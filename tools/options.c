@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tools/text.h"
 
 enum { ROWS_MAX = 32, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };

@@ -1,8 +1,8 @@
 #include "plugin/connect/connect.h"
 
-#include "plugin/base/random.h"
 #include "plugin/connect/handle.h"
 #include "plugin/connect/handshake.h"
+#include "plugin/util/random.h"
 
 static struct conn *begin(struct hub *hub, const struct invitation *invitation, void *handle)
 {

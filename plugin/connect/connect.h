@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_CONNECT_CONNECT_H
-#define RAILSCOPE_CONNECT_CONNECT_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -8,5 +7,3 @@
  * place, and leaves *conn alone until the connection has reached the stage `enough`.
  */
 enum nccl_result connect_step(struct hub *hub, void *handle, enum stage enough, struct conn **conn);
-
-#endif

@@ -1,8 +1,7 @@
 /* The 128 bytes that NCCL carries from listen to connect. */
-#ifndef RAILSCOPE_CONNECT_HANDLE_H
-#define RAILSCOPE_CONNECT_HANDLE_H
+#pragma once
 
-#include "plugin/rail/wire.h"
+#include "plugin/protocol/wire.h"
 
 struct invitation {
 	struct introduction station; /* as much of it as fits; the rest goes with the first reply */
@@ -25,5 +24,3 @@ void handle_write_bookmark(void *handle, const struct bookmark *bookmark);
 /* Fills in the one that it holds, or warns of what is wrong with it. */
 enum handle_kind handle_read(const void *handle, struct invitation *invitation,
 			     struct bookmark *bookmark);
-
-#endif

@@ -2,8 +2,7 @@
  * The stages from a handle to a connection, on both sides. They advance whenever they can, in the
  * timer thread too; only accept itself must be the caller's doing.
  */
-#ifndef RAILSCOPE_CONNECT_HANDSHAKE_H
-#define RAILSCOPE_CONNECT_HANDSHAKE_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -14,5 +13,3 @@ void handshakes_advance(struct partner *partner);
 /* Each returns false for a record that makes no sense. */
 bool handshake_take_response(struct partner *partner, const struct record *record);
 bool handshake_take_close(struct partner *partner, const struct record *record);
-
-#endif

@@ -1,8 +1,8 @@
 #include "plugin/connect/listen.h"
 
-#include "plugin/base/random.h"
 #include "plugin/connect/handle.h"
 #include "plugin/connect/handshake.h"
+#include "plugin/util/random.h"
 
 /* The hub's rails have their receive buffers posted already, and all its listeners share them. */
 enum nccl_result listener_open(struct hub *hub, void *handle, struct conn **opened)

@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_CONNECT_LISTEN_H
-#define RAILSCOPE_CONNECT_LISTEN_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -10,5 +9,3 @@ enum nccl_result listener_accept(struct conn *listener, struct conn **conn);
 void listener_close(struct conn *listener);
 
 bool listener_take_request(struct peer *peer, const struct record *record);
-
-#endif

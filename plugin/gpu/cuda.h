@@ -1,6 +1,5 @@
 /* The only code that calls CUDA. The runtime, 11 to 13, is looked for when it is first needed. */
-#ifndef RAILSCOPE_GPU_CUDA_H
-#define RAILSCOPE_GPU_CUDA_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ int gpu_of(const void *memory);
  * for NCCL, so it is a last resort. Returns false where the driver cannot.
  */
 bool gpu_flush(int gpu);
-
-#endif

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/base/log.h"
 #include "plugin/nccl/tables.h"
+#include "plugin/util/log.h"
 
 #define DEFAULT_PLUGIN "libnccl-net.so"
 #define ALIAS_FILE     "railscope/nccl-net-alias.so"

@@ -4,10 +4,7 @@
  * searches for a file. So the plugin loads one, the alias, which exports the plugin's own tables.
  * The alias's file has another name and a directory of its own, so no other job finds it.
  */
-#ifndef RAILSCOPE_NCCL_ALIAS_H
-#define RAILSCOPE_NCCL_ALIAS_H
+#pragma once
 
 /* Does nothing while a library of that name is loaded. A failure only goes to the log. */
 void alias_load(void);
-
-#endif

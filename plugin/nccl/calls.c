@@ -2,8 +2,8 @@
 
 #include "plugin/connect/connect.h"
 #include "plugin/connect/listen.h"
-#include "plugin/core/process.h"
 #include "plugin/nccl/alias.h"
+#include "plugin/runtime/process.h"
 #include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/send.h"

@@ -2,8 +2,7 @@
  * NCCL's calls as the newest ABI spells them. Each checks its arguments, takes its communicator's
  * lock and hands over. Outputs are always written, since NCCL passes them in uninitialised.
  */
-#ifndef RAILSCOPE_NCCL_CALLS_H
-#define RAILSCOPE_NCCL_CALLS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -40,5 +39,3 @@ enum nccl_result call_test(void *request, int *done, int *sizes);
 /* For connections and listeners alike. */
 enum nccl_result call_close(void *conn);
 enum nccl_result call_finalize(void *context);
-
-#endif

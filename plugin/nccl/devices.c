@@ -1,7 +1,7 @@
 #include "plugin/nccl/devices.h"
 
-#include "plugin/base/numbers.h"
-#include "plugin/core/process.h"
+#include "plugin/runtime/process.h"
+#include "plugin/util/numbers.h"
 
 enum nccl_result call_devices(int *count)
 {
@@ -9,7 +9,7 @@ enum nccl_result call_devices(int *count)
 	return NCCL_OK;
 }
 
-static int memory_kinds(const struct device *device)
+static int ptr_support(const struct device *device)
 {
 	struct gpu_abilities gpu = device_gpu_abilities(device);
 
@@ -38,7 +38,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.name = (char *)process_nccl_name(device),
 		.pci_path = device_anchor(device)->nic->pci_path,
 		.guid = device_guid(device),
-		.memory_kinds = memory_kinds(device),
+		.ptr_support = ptr_support(device),
 		/*
 		 * NCCL reads NCCL_NET_FORCE_FLUSH itself. Its InfiniBand transport forces a flush
 		 * only for a NIC's Data Direct path, which the plugin does not use.
@@ -47,7 +47,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.speed_mbps = (int)device_speed_mbps(device),
 		.latency_us = device_latency_us(device),
 		.max_comms = CONNS_MAX,
-		.max_group = GROUP_MAX,
+		.max_recvs = GROUP_MAX,
 		.merge = parts_of(device),
 		.max_p2p_bytes = TRANSFER_BYTES_MAX,
 		.max_coll_bytes = TRANSFER_BYTES_MAX,

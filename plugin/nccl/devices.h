@@ -1,6 +1,5 @@
 /* NCCL's calls about devices, as the newest ABI spells them. */
-#ifndef RAILSCOPE_NCCL_DEVICES_H
-#define RAILSCOPE_NCCL_DEVICES_H
+#pragma once
 
 #include "nccl_abi.h"
 
@@ -8,5 +7,3 @@ enum nccl_result call_devices(int *count);
 enum nccl_result call_properties(int device, struct nccl_properties_v12 *properties);
 /* `room` is how many devices the list has in the caller's version. */
 enum nccl_result call_merge(int *merged, const int *devices, int count, size_t room);
-
-#endif

@@ -2,7 +2,7 @@
  * A profiler that asks for no events. Its init is the one place where NCCL tells a communicator's
  * name and rank. A separate profiler takes this one's place, and then those labels are missing.
  */
-#include "plugin/core/process.h"
+#include "plugin/runtime/process.h"
 
 static enum nccl_result init(void **context, uint64_t id, int *event_mask, const char *name,
 			     int nodes, int ranks, int rank, nccl_logger logger)

@@ -1,9 +1,9 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
-#include "plugin/base/numbers.h"
-#include "plugin/core/context.h"
-#include "plugin/core/process.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
+#include "plugin/runtime/context.h"
+#include "plugin/runtime/process.h"
+#include "plugin/util/numbers.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define UNUSED	 __attribute__((unused))
@@ -60,12 +60,12 @@ static enum nccl_result finalize_v11(void *context)
 			*old = (struct nccl_properties_v##abi){.name = new.name, \
 							       .pci_path = new.pci_path, \
 							       .guid = new.guid, \
-							       .memory_kinds = new.memory_kinds, \
+							       .ptr_support = new.ptr_support, \
 							       .speed_mbps = new.speed_mbps, \
 							       .port = new.port, \
 							       .latency_us = new.latency_us, \
 							       .max_comms = new.max_comms, \
-							       .max_group = new.max_group, \
+							       .max_recvs = new.max_recvs, \
 							       __VA_ARGS__}; \
 		return result; \
 	}

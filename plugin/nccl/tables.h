@@ -1,11 +1,8 @@
 /* Those of the exported tables that the alias exports too. */
-#ifndef RAILSCOPE_NCCL_TABLES_H
-#define RAILSCOPE_NCCL_TABLES_H
+#pragma once
 
 #include "nccl_abi.h"
 
 extern const struct nccl_net_v11 ncclNetPlugin_v11;
 extern const struct nccl_net_v12 ncclNetPlugin_v12;
 extern const struct nccl_profiler_v5 ncclProfiler_v5;
-
-#endif

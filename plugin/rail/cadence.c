@@ -1,7 +1,7 @@
 #include "plugin/rail/cadence.h"
 
-#include "plugin/base/settings.h"
 #include "plugin/rail/probe.h"
+#include "plugin/util/settings.h"
 
 /*
  * Each pace slows down as the paths multiply: to 200 probes a second, to 20,000 in a hurry, and to

@@ -1,6 +1,5 @@
 /* When each path is probed. */
-#ifndef RAILSCOPE_RAIL_CADENCE_H
-#define RAILSCOPE_RAIL_CADENCE_H
+#pragma once
 
 #include "plugin/rail/peer.h"
 
@@ -19,5 +18,3 @@ void cadence_set_relaxed(struct peer *peer, bool relaxed);
 /* How seldom this station would have the paths of relaxed peers probed. It may be under a second.
  */
 int64_t cadence_idle_interval(const struct station *station);
-
-#endif

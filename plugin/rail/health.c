@@ -1,8 +1,8 @@
 #include "plugin/rail/health.h"
 
-#include "plugin/base/settings.h"
 #include "plugin/rail/cadence.h"
 #include "plugin/rail/pairing.h"
+#include "plugin/util/settings.h"
 
 /* docs/failover.md gives the reasons for these. */
 #define WORRY_AFTER	    (20 * NS_PER_MS)

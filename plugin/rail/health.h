@@ -3,8 +3,7 @@
  * while the same peer answers on another. So the timeouts can be short without blaming the network
  * for a peer that was descheduled, and a false alarm costs only a resend.
  */
-#ifndef RAILSCOPE_RAIL_HEALTH_H
-#define RAILSCOPE_RAIL_HEALTH_H
+#pragma once
 
 #include "plugin/rail/peer.h"
 
@@ -22,5 +21,3 @@ void health_note_answer(struct path *path, int64_t stamp);
 void health_note_failure(struct path *path);
 /* The peer's writes to this rail of ours have failed, so its paths are looked at closely. */
 void health_accuse(struct peer *peer, unsigned local);
-
-#endif

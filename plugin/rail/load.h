@@ -1,9 +1,8 @@
 /* The stripes in flight on a path or a rail, and the rate at which it delivers while it has any. */
-#ifndef RAILSCOPE_RAIL_LOAD_H
-#define RAILSCOPE_RAIL_LOAD_H
+#pragma once
 
-#include "plugin/base/clock.h"
-#include "plugin/base/numbers.h"
+#include "plugin/util/clock.h"
+#include "plugin/util/numbers.h"
 
 /* How soon old deliveries stop counting toward the rate. */
 #define LOAD_MEMORY (100 * NS_PER_MS)
@@ -56,5 +55,3 @@ static inline uint64_t load_bytes_per_second(const struct load *load)
 {
 	return (uint64_t)(load->rate * (double)NS_PER_S);
 }
-
-#endif

@@ -1,6 +1,6 @@
 #include "plugin/rail/pairing.h"
 
-#include "plugin/base/settings.h"
+#include "plugin/util/settings.h"
 
 #define FIRST_CONTACT (100 * NS_PER_MS)
 

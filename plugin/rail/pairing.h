@@ -1,6 +1,5 @@
 /* Decides which of the paths that have passed carry traffic. */
-#ifndef RAILSCOPE_RAIL_PAIRING_H
-#define RAILSCOPE_RAIL_PAIRING_H
+#pragma once
 
 #include "plugin/rail/peer.h"
 
@@ -16,5 +15,3 @@ void pairing_choose(const struct rail_graph *open, struct rail_graph *chosen);
 
 /* Brings the states of a peer's paths, and its control path, in line with what probes found. */
 void pairing_update(struct peer *peer);
-
-#endif

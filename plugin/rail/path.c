@@ -1,8 +1,8 @@
 #include "plugin/rail/path.h"
 
-#include "plugin/observe/observe.h"
-#include "plugin/observe/slots.h"
 #include "plugin/rail/health.h"
+#include "plugin/telemetry/observe.h"
+#include "plugin/telemetry/slots.h"
 
 struct path_note path_describe(const struct path *path)
 {

@@ -1,10 +1,9 @@
 /* One of our rails paired with one of a peer's. */
-#ifndef RAILSCOPE_RAIL_PATH_H
-#define RAILSCOPE_RAIL_PATH_H
+#pragma once
 
-#include "plugin/base/settings.h"
 #include "plugin/rail/route.h"
 #include "plugin/rail/station.h"
+#include "plugin/util/settings.h"
 
 /* Which probe comes next. A failure leads to STEP_SCOUT, and on a new path then to STEP_GREET. */
 enum probe_step {
@@ -116,5 +115,3 @@ void path_want_errand(struct path *path);
 
 void path_stripe_posted(struct path *path, uint32_t bytes);
 void path_stripe_ended(struct path *path, uint32_t bytes, int64_t posted_at, bool delivered);
-
-#endif

@@ -1,10 +1,10 @@
 #include "plugin/rail/patrol.h"
 
-#include "plugin/base/settings.h"
 #include "plugin/rail/cadence.h"
 #include "plugin/rail/health.h"
 #include "plugin/rail/pairing.h"
 #include "plugin/rail/probe.h"
+#include "plugin/util/settings.h"
 
 #define KNOCK_INTERVAL (250 * NS_PER_MS)
 #define LOST_AFTER     (2 * NS_PER_S)

@@ -1,6 +1,5 @@
 /* Another station, and all that its connections share: the paths and the stream. */
-#ifndef RAILSCOPE_RAIL_PEER_H
-#define RAILSCOPE_RAIL_PEER_H
+#pragma once
 
 #include "plugin/rail/path.h"
 #include "plugin/rail/stream.h"
@@ -83,5 +82,3 @@ int64_t peer_silence(const struct peer *peer);
 struct path *peer_telling_path(const struct peer *peer, unsigned local);
 /* Describes that path for each local rail, and returns how many. */
 uint8_t peer_describe_paths(const struct peer *peer, struct path_note notes[DEVICE_RAILS_MAX]);
-
-#endif

@@ -1,10 +1,10 @@
 #include "plugin/rail/probe.h"
 
-#include "plugin/base/settings.h"
-#include "plugin/observe/observe.h"
-#include "plugin/observe/slots.h"
 #include "plugin/rail/health.h"
 #include "plugin/rail/pairing.h"
+#include "plugin/telemetry/observe.h"
+#include "plugin/telemetry/slots.h"
+#include "plugin/util/settings.h"
 
 /* A connection younger than this cannot have backed off for long, and other paths share it. */
 #define SPARE_FRESH_FOR (2 * NS_PER_S)

@@ -1,6 +1,5 @@
 /* The asking half of probing: one attempt at a time on each path. cadence.c says when. */
-#ifndef RAILSCOPE_RAIL_PROBE_H
-#define RAILSCOPE_RAIL_PROBE_H
+#pragma once
 
 #include "plugin/rail/peer.h"
 
@@ -16,5 +15,3 @@ bool probe_take_rebuff(struct path *path, const struct probe *rebuff);
 
 /* Sends the path's messages over a new connection from now on. */
 void probe_redial(struct path *path);
-
-#endif

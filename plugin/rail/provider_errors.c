@@ -1,7 +1,7 @@
 #include "plugin/rail/provider_errors.h"
 
-#include "plugin/observe/observe.h"
 #include "plugin/rail/peer.h"
+#include "plugin/telemetry/observe.h"
 
 #define QUIET_FOR (60 * NS_PER_S)
 

@@ -1,8 +1,7 @@
 /* Passes a rail's errors from its provider on to the observers, without flooding them. */
-#ifndef RAILSCOPE_RAIL_PROVIDER_ERRORS_H
-#define RAILSCOPE_RAIL_PROVIDER_ERRORS_H
+#pragma once
 
-#include "plugin/fabric/lane.h"
+#include "plugin/transport/ofi/iface.h"
 
 enum { RECENT_ERRORS = 4 };
 
@@ -17,5 +16,3 @@ struct recent_error {
 struct rail;
 
 void rail_report_error(struct rail *rail, const struct lane_error *error);
-
-#endif

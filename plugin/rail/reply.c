@@ -1,8 +1,8 @@
 #include "plugin/rail/reply.h"
 
-#include "plugin/base/settings.h"
 #include "plugin/rail/cadence.h"
 #include "plugin/rail/probe.h"
+#include "plugin/util/settings.h"
 
 /* A scout that is older may still be waiting out a dial that it began while the rail was dead. */
 #define SCOUT_FRESH_FOR (200 * NS_PER_MS)

@@ -1,6 +1,5 @@
 /* The answering half of probing. An answer goes back along the path of its probe. */
-#ifndef RAILSCOPE_RAIL_REPLY_H
-#define RAILSCOPE_RAIL_REPLY_H
+#pragma once
 
 #include "plugin/rail/peer.h"
 
@@ -10,5 +9,3 @@ bool reply_take_probe(struct rail *rail, const struct probe *probe, size_t size)
 /* Posts the reply that is owed on this path. Returns when to try again, or NEVER. */
 int64_t reply_post(struct path *path);
 void rebuffs_post(struct station *station);
-
-#endif

@@ -1,10 +1,9 @@
 /* Asks the kernel which way a rail's packets would really go. libfabric cannot tell. */
-#ifndef RAILSCOPE_RAIL_ROUTE_H
-#define RAILSCOPE_RAIL_ROUTE_H
+#pragma once
 
 #include <net/if.h>
 
-#include "plugin/fabric/nic.h"
+#include "plugin/transport/ofi/nic.h"
 
 enum route_kind {
 	ROUTE_DIRECT, /* by the rail's own interface, or within this host, or unknown */
@@ -19,5 +18,3 @@ struct route {
 
 struct route route_lookup(const struct nic *nic, const struct address *from,
 			  const struct address *to);
-
-#endif

@@ -1,13 +1,13 @@
 #include "plugin/rail/station.h"
 
-#include "plugin/base/inlining.h"
-#include "plugin/base/random.h"
-#include "plugin/observe/slots.h"
-#include "plugin/observe/state.h"
 #include "plugin/rail/patrol.h"
 #include "plugin/rail/peer.h"
 #include "plugin/rail/probe.h"
 #include "plugin/rail/reply.h"
+#include "plugin/telemetry/slots.h"
+#include "plugin/telemetry/state.h"
+#include "plugin/util/inlining.h"
+#include "plugin/util/random.h"
 
 #define UPKEEP_INTERVAL (2 * NS_PER_MS)
 /* The timer polls an idle station more often than this. */

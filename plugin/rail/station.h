@@ -8,16 +8,15 @@
  *   station_transmit()  posts the messages that were queued
  * A handler only marks and queues, so nothing here is ever re-entered.
  */
-#ifndef RAILSCOPE_RAIL_STATION_H
-#define RAILSCOPE_RAIL_STATION_H
+#pragma once
 
-#include "plugin/base/backoff.h"
-#include "plugin/base/pool.h"
-#include "plugin/fabric/lane.h"
-#include "plugin/rail/catalog.h"
+#include "plugin/protocol/wire.h"
 #include "plugin/rail/load.h"
 #include "plugin/rail/provider_errors.h"
-#include "plugin/rail/wire.h"
+#include "plugin/topology/catalog.h"
+#include "plugin/transport/ofi/iface.h"
+#include "plugin/util/backoff.h"
+#include "plugin/util/pool.h"
 
 struct path;
 struct peer;
@@ -145,5 +144,3 @@ static inline void rail_keep_hot(struct rail *rail)
 	rail->hot_until =
 		rail->station->now + 12 * NS_PER_MS; /* past the coarse clock's next tick */
 }
-
-#endif

@@ -6,8 +6,7 @@
  * reply carries one too: if that leaves out a packet sent well before the probe, the packet is
  * lost or stuck, and the stream moves to the path that answered.
  */
-#ifndef RAILSCOPE_RAIL_STREAM_H
-#define RAILSCOPE_RAIL_STREAM_H
+#pragma once
 
 #include "plugin/rail/station.h"
 
@@ -77,5 +76,3 @@ void streams_release_acks(struct station *station);
 /* Each returns false for a message that makes no sense. */
 bool stream_take_ack(struct peer *peer, uint32_t ack);
 bool stream_take_packet(struct path *path, const struct header *header, size_t size);
-
-#endif

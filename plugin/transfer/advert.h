@@ -5,8 +5,7 @@
  * after a run of them the receiver falls quiet: it only counts the buffers that they fill, and
  * returns their credits in batches. It speaks up again when the sender asks, or the run breaks.
  */
-#ifndef RAILSCOPE_TRANSFER_ADVERT_H
-#define RAILSCOPE_TRANSFER_ADVERT_H
+#pragma once
 
 #include "plugin/transfer/receive.h"
 
@@ -18,5 +17,3 @@ void advert_note_eager(struct conn *conn, const struct slot *slot);
 void adverts_resume(struct conn *conn);
 /* Tells the sender its buffers' new keys on this rail. */
 void adverts_rekey(struct conn *conn, const struct rail *rail);
-
-#endif

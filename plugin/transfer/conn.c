@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "plugin/observe/observe.h"
+#include "plugin/telemetry/observe.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/send.h"
 #include "plugin/transfer/wait.h"

@@ -1,6 +1,5 @@
 /* One end of a connection, or a listener. */
-#ifndef RAILSCOPE_TRANSFER_CONN_H
-#define RAILSCOPE_TRANSFER_CONN_H
+#pragma once
 
 #include "nccl_abi.h"
 #include "plugin/transfer/hub.h"
@@ -145,5 +144,3 @@ static inline void conn_set_phase(struct conn *conn, enum phase phase)
 	if (phase != conn->phase)
 		conn_change_phase(conn, phase);
 }
-
-#endif

@@ -1,8 +1,8 @@
 #include "plugin/transfer/deadline.h"
 
-#include "plugin/base/settings.h"
-#include "plugin/fabric/shortage.h"
 #include "plugin/transfer/stripe.h"
+#include "plugin/transport/ofi/shortage.h"
+#include "plugin/util/settings.h"
 
 /* A request that nobody has accepted costs the listener's caller nothing. */
 static bool needs_peer(const struct conn *conn)

@@ -3,8 +3,7 @@
  * the endpoint that it aims at will stop it. That is the fence. Each one begins a new epoch of that
  * rail's target, at a new address, which all who write to it are told.
  */
-#ifndef RAILSCOPE_TRANSFER_FENCE_H
-#define RAILSCOPE_TRANSFER_FENCE_H
+#pragma once
 
 #include "plugin/transfer/hub.h"
 
@@ -29,5 +28,3 @@ bool fence_take_epoch(struct partner *partner, const struct record *record);
 bool fence_writer_is_known(struct partner *partner, struct rail *rail);
 
 void fence_note_renewal(struct rail *rail, enum endpoint role);
-
-#endif

@@ -3,8 +3,7 @@
  * same NIC cannot pass that write on the bus, so each rail that has written there since its last
  * flush reads a byte back.
  */
-#ifndef RAILSCOPE_TRANSFER_FLUSH_H
-#define RAILSCOPE_TRANSFER_FLUSH_H
+#pragma once
 
 #include "plugin/transfer/request.h"
 
@@ -29,5 +28,3 @@ void flushes_cancel(struct conn *conn);
 /* Posts the reads that are still to be, and gives up on those that a dead rail holds. */
 void flushes_progress(struct hub *hub);
 void flush_take_read(struct lane_op *op, bool ok);
-
-#endif

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "plugin/base/inlining.h"
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/fence.h"
 #include "plugin/transfer/flush.h"
 #include "plugin/transfer/receive.h"
 #include "plugin/transfer/stripe.h"
+#include "plugin/util/inlining.h"
 
 #define DEADLINE_INTERVAL (50 * NS_PER_MS)
 

@@ -2,8 +2,7 @@
  * A hub is a station with its connections and their transfers. It has no lock of its own: every
  * call holds the lock of the communicator that owns it.
  */
-#ifndef RAILSCOPE_TRANSFER_HUB_H
-#define RAILSCOPE_TRANSFER_HUB_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -143,5 +142,3 @@ static inline void hub_attend(struct hub *hub, bool all_rails)
 bool hub_owes_delivery(const struct hub *hub);
 /* Tells its peers that it is ending. */
 void hub_take_leave(struct hub *hub);
-
-#endif

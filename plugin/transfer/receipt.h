@@ -3,8 +3,7 @@
  * costs both ends a system call, a tenth of the time of a 128 KiB message. So while stripes come
  * in quick succession and half the window is still open, these records wait for each other.
  */
-#ifndef RAILSCOPE_TRANSFER_RECEIPT_H
-#define RAILSCOPE_TRANSFER_RECEIPT_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -20,5 +19,3 @@ static inline int64_t receipt_expected_by(const struct conn *conn)
 		       ? conn->partner->receipts.next_by
 		       : 0;
 }
-
-#endif

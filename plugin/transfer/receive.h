@@ -1,6 +1,5 @@
 /* The receiving end: it takes buffers, and sees them filled by eager messages or by stripes. */
-#ifndef RAILSCOPE_TRANSFER_RECEIVE_H
-#define RAILSCOPE_TRANSFER_RECEIVE_H
+#pragma once
 
 #include "plugin/transfer/request.h"
 #include "plugin/transfer/ticket.h"
@@ -57,5 +56,3 @@ void receiver_cancel(struct conn *conn);
 bool receive_take_eager(struct conn *conn, const struct record *record, struct rail *rail);
 bool receive_take_size(struct conn *conn, const struct record *record);
 bool receive_take_stripe(struct rail *rail, uint32_t data);
-
-#endif

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "order.h"
-#include "plugin/fabric/memlock.h"
+#include "plugin/transport/ofi/memlock.h"
 
 static int compare_regions(const void *left, const void *right)
 {

@@ -2,8 +2,7 @@
  * Registered memory. Registrations of the very same range share one region, which ends with the
  * last of them. Nothing is kept beyond that, so the cache cannot go stale.
  */
-#ifndef RAILSCOPE_TRANSFER_REGION_H
-#define RAILSCOPE_TRANSFER_REGION_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -36,5 +35,3 @@ static inline bool registration_on_gpu(const struct registration *registration)
 /* Warns unless the buffer lies in memory that was registered with this connection. */
 bool registration_covers(const struct registration *registration, const struct conn *conn,
 			 const void *data, size_t size);
-
-#endif

@@ -1,6 +1,6 @@
 #include "plugin/transfer/request.h"
 
-#include "plugin/base/inlining.h"
+#include "plugin/util/inlining.h"
 
 void request_free(struct request *request)
 {

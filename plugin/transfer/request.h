@@ -1,8 +1,7 @@
 /* What isend and irecv hand to NCCL, and test takes back. */
-#ifndef RAILSCOPE_TRANSFER_REQUEST_H
-#define RAILSCOPE_TRANSFER_REQUEST_H
+#pragma once
 
-#include "plugin/observe/observe.h"
+#include "plugin/telemetry/observe.h"
 #include "plugin/transfer/region.h"
 
 struct request {
@@ -59,5 +58,3 @@ __attribute__((cold)) void conn_trace(const struct conn *conn, enum request_stag
 #define CONN_TRACE(conn, stage, ...) \
 	(observing_requests() ? conn_trace(conn, stage, (struct request_event){__VA_ARGS__}) \
 			      : (void)0)
-
-#endif

@@ -1,6 +1,5 @@
 /* How a message is cut into stripes, and which path takes the next one. */
-#ifndef RAILSCOPE_TRANSFER_SCHEDULE_H
-#define RAILSCOPE_TRANSFER_SCHEDULE_H
+#pragma once
 
 #include "plugin/transfer/hub.h"
 
@@ -17,5 +16,3 @@ uint8_t schedule_shift(struct partner *partner, uint32_t size);
  * wait is for a provider that has refused a post, since no event will tell when that is over.
  */
 struct path *schedule_path(struct partner *partner, uint32_t bytes, bool *retry);
-
-#endif

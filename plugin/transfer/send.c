@@ -1,6 +1,6 @@
 #include "plugin/transfer/send.h"
 
-#include "plugin/observe/slots.h"
+#include "plugin/telemetry/slots.h"
 #include "plugin/transfer/deadline.h"
 #include "plugin/transfer/stripe.h"
 

@@ -2,8 +2,7 @@
  * The sending end. Within each tag, the nth send fills the nth buffer. Both ends work that out
  * alike, so a small message need not wait for its buffer to be advertised.
  */
-#ifndef RAILSCOPE_TRANSFER_SEND_H
-#define RAILSCOPE_TRANSFER_SEND_H
+#pragma once
 
 #include "plugin/transfer/request.h"
 
@@ -40,5 +39,3 @@ bool send_take_keys(struct conn *conn, const struct record *record);
 bool send_take_advert(struct conn *conn, const struct record *record);
 bool send_take_credit(struct conn *conn, const struct record *record);
 bool send_take_rekey(struct conn *conn, const struct record *record);
-
-#endif

@@ -3,8 +3,7 @@
  * reports them all before it announces a rail's next epoch. So a stripe is sent again only when
  * its epoch has ended without it, and then it can never land.
  */
-#ifndef RAILSCOPE_TRANSFER_STRIPE_H
-#define RAILSCOPE_TRANSFER_STRIPE_H
+#pragma once
 
 #include "plugin/transfer/send.h"
 #include "plugin/transfer/ticket.h"
@@ -42,5 +41,3 @@ void stripes_abandon(struct path *path);
 void stripes_reclaim_landed(struct partner *partner);
 /* Queues again those that a target which is gone did not get. */
 void stripes_recover(struct partner *partner);
-
-#endif

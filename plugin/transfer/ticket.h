@@ -7,10 +7,9 @@
  * The ticket names the receive buffer. Stripe `index` begins at index * stripe_unit(shift). With
  * `whole`, the message is as large as its buffer; without, a SIZE record tells.
  */
-#ifndef RAILSCOPE_TRANSFER_TICKET_H
-#define RAILSCOPE_TRANSFER_TICKET_H
+#pragma once
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 
 enum { TICKETS_MAX = 1 << 18, STRIPES_MAX = 1 << 10, STRIPE_UNIT_LEAST = 32 * KIB };
 
@@ -46,5 +45,3 @@ static inline uint32_t stripe_length(uint32_t size, uint8_t shift, uint32_t inde
 {
 	return MIN(stripe_unit(shift), size - index * stripe_unit(shift));
 }
-
-#endif

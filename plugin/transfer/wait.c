@@ -1,7 +1,7 @@
 #include "plugin/transfer/wait.h"
 
-#include "plugin/base/settings.h"
 #include "plugin/transfer/send.h"
+#include "plugin/util/settings.h"
 
 /* NCCL polls without pause, so a caller that has been away this long has stopped. */
 #define CALLER_AWAY NS_PER_S

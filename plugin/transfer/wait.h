@@ -1,6 +1,5 @@
 /* Gives every wait a name, an age and a peer. */
-#ifndef RAILSCOPE_TRANSFER_WAIT_H
-#define RAILSCOPE_TRANSFER_WAIT_H
+#pragma once
 
 #include "plugin/transfer/conn.h"
 
@@ -9,5 +8,3 @@ enum wait_reason conn_wait_reason(const struct conn *conn);
 int64_t conn_wait_age(const struct conn *conn, enum wait_reason reason);
 bool conn_is_stuck(const struct conn *conn, int64_t age);
 void conn_describe_wait(const struct conn *conn, enum wait_reason reason, struct wait *wait);
-
-#endif

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tools/text.h"
 #include "tracer.h"
 

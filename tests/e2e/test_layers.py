@@ -11,15 +11,15 @@ pytestmark = pytest.mark.no_sanitizer
 @pytest.mark.parametrize(
     ("file", "include", "refusal"),
     [
-        ("plugin/rail/a.c", '"plugin/base/b.h"', None),
+        ("plugin/rail/a.c", '"plugin/util/b.h"', None),
         ("exporter/a.c", '"tools/text.h"', None),
-        ("plugin/fabric/a.c", "<rdma/fabric.h>", None),
-        ("plugin/base/a.h", '"plugin/rail/b.h"', "lies above plugin/base/"),
+        ("plugin/transport/a.c", "<rdma/fabric.h>", None),
+        ("plugin/util/a.h", '"plugin/rail/b.h"', "lies above plugin/util/"),
         ("exporter/a.c", '"tools/report.h"', "lies above exporter/"),
-        ("include/a.h", '"plugin/base/b.h"', "lies above include/"),
+        ("include/a.h", '"plugin/util/b.h"', "lies above include/"),
         ("plugin/new/a.c", '"events.h"', "in no layer"),
         ("tools/a.c", '"tests/support/b.h"', "in no layer"),
-        ("plugin/rail/a.c", "<rdma/fabric.h>", "belongs in plugin/fabric/"),
+        ("plugin/rail/a.c", "<rdma/fabric.h>", "belongs in plugin/transport/"),
         ("plugin/rail/a.c", "<cuda.h>", "belongs in plugin/gpu/"),
     ],
 )

@@ -42,7 +42,7 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_SCENE)
 
 $(BUILD)/tests/fuzz-state: $(STATE_READER_OBJECTS) $(STATUS_OBJECTS) \
 		$(call objects,tests/fuzz/fuzz_state.c exporter/exposition.c exporter/samples.c \
-			plugin/base/parse.c \
+			plugin/util/parse.c \
 			$(wildcard tools/why/*.c) $(addprefix tracepoints/,reader.c decode.c path_list.c) \
 			$(addprefix tools/,options.c report.c text.c top/view.c trace/input.c \
 				trace/provider_errors.c trace/words.c))

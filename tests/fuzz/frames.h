@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_TESTS_FUZZ_FRAMES_H
 #define RAILSCOPE_TESTS_FUZZ_FRAMES_H
 
-#include "plugin/base/cursor.h"
+#include "plugin/util/cursor.h"
 
 enum frame_kind {
 	FRAME_MESSAGE, /* as it is */

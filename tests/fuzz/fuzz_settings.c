@@ -2,10 +2,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plugin/base/parse.h"
-#include "plugin/base/settings.h"
-#include "plugin/rail/catalog.h"
-#include "plugin/rail/name_filter.h"
+#include "plugin/topology/catalog.h"
+#include "plugin/topology/name_filter.h"
+#include "plugin/util/parse.h"
+#include "plugin/util/settings.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scene.h"
 #include "tests/sim/run.h"

@@ -2,7 +2,7 @@
  * Speaks for the peer of a live station that has work posted. Whatever it says, the station must
  * keep within its buffers and its caller's, use libfabric rightly, and free all that it took.
  */
-#include "plugin/core/survey.h"
+#include "plugin/runtime/snapshot.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scene.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "plugin/core/context.h"
+#include "plugin/runtime/context.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 #include "tests/sim/run.h"

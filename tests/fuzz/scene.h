@@ -5,7 +5,7 @@
 #ifndef RAILSCOPE_TESTS_FUZZ_SCENE_H
 #define RAILSCOPE_TESTS_FUZZ_SCENE_H
 
-#include "plugin/core/comm.h"
+#include "plugin/runtime/comm.h"
 #include "tests/sim/caller/plain.h"
 
 enum { VICTIM, PEER };

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "plugin/base/settings.h"
 #include "plugin/connect/handle.h"
-#include "plugin/observe/state.h"
+#include "plugin/telemetry/state.h"
+#include "plugin/util/settings.h"
 #include "tests/fuzz/excerpt.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/scene.h"

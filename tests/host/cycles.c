@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "tests/support/stream.h"
 
 /* How far a cycle gets before the last few calls, whose number the seed decides. */

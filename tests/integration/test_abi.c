@@ -27,12 +27,12 @@ TEST_ABIS(every_property_is_set)
 	ck_assert_ptr_nonnull(strstr(device.name, "lo"));
 	ck_assert_ptr_null(device.pci_path);
 	ck_assert_uint_ne(device.guid, UINT64_C(0xa5a5a5a5a5a5a5a5));
-	ck_assert_int_eq(device.memory_kinds, NCCL_MEMORY_HOST);
+	ck_assert_int_eq(device.ptr_support, NCCL_MEMORY_HOST);
 	ck_assert_int_gt(device.speed_mbps, 0);
 	ck_assert_int_ge(device.port, 0);
 	ck_assert(device.latency_us >= 0);
 	ck_assert_int_ge(device.max_comms, 1024);
-	ck_assert_int_eq(device.max_group, GROUP);
+	ck_assert_int_eq(device.max_recvs, GROUP);
 	ck_assert_int_eq(device.offload_type, 0);
 	ck_assert_int_eq(device.offload_version, 0);
 	ck_assert_uint_le((unsigned)device.registration_is_global, 1);

@@ -52,9 +52,9 @@ _Static_assert(NCCL_RECEIVES_IN_FLIGHT >= NCCL_NET_MAX_REQUESTS, "NCCL posts mor
 /* Each version has what the one before it has, and more. */
 #define SINCE_V6(v) \
 	PROPERTY(v, name, name); PROPERTY(v, pci_path, pciPath); PROPERTY(v, guid, guid); \
-	PROPERTY(v, memory_kinds, ptrSupport); PROPERTY(v, speed_mbps, speed); \
+	PROPERTY(v, ptr_support, ptrSupport); PROPERTY(v, speed_mbps, speed); \
 	PROPERTY(v, port, port); PROPERTY(v, latency_us, latency); \
-	PROPERTY(v, max_comms, maxComms); PROPERTY(v, max_group, maxRecvs); \
+	PROPERTY(v, max_comms, maxComms); PROPERTY(v, max_recvs, maxRecvs); \
 	CALL(v, name, name); CALL(v, init, init); CALL(v, devices, devices); \
 	CALL(v, properties, getProperties); CALL(v, listen, listen); CALL(v, connect, connect); \
 	CALL(v, accept, accept); CALL(v, register_memory, regMr); \

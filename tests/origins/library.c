@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "plugin/base/log.h"
-#include "plugin/base/parse.h"
+#include "plugin/util/log.h"
+#include "plugin/util/parse.h"
 #include "tests/origins/origins.h"
 
 static unsigned read_number(const char *variable, int most)

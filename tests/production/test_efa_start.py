@@ -35,7 +35,7 @@ def test_a_host_starts_with_no_settings(job, cluster, libfabric, kind, mbps, lat
     (device,) = rank.devices()
     assert device.name.endswith("efa_0-rdm+efa_1-rdm")
     assert (device.speed_mbps, device.latency_us) == (mbps, latency_us)
-    assert device.memory_kinds == HOST | CUDA | DMABUF
+    assert device.ptr_support == HOST | CUDA | DMABUF
     assert bool(rank.lines("setting NCCL_NETDEVS_POLICY=max:1")) == policy
     assert not rank.lines("NCCL_PROTO") and not rank.warnings()
 
@@ -99,7 +99,7 @@ def test_a_protocol_that_such_a_nic_would_corrupt_is_refused(job, cluster, proto
 )
 def test_only_memory_that_the_nic_can_register_is_offered(job, cluster, peermem, dmabuf, kinds):
     rank = job.rank(cluster.host(peermem=peermem), env={"STANDIN_GPU_DMABUF": dmabuf})
-    assert rank.devices()[0].memory_kinds == kinds
+    assert rank.devices()[0].ptr_support == kinds
     assert bool(rank.lines("cannot register GPU memory: it needs a peer memory")) == (kinds == HOST)
 
 

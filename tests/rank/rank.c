@@ -195,7 +195,7 @@ static json_t *do_devices(const json_t *command)
 			json_array_append_new(
 				devices, json_pack("{ss si si sf}", "name", properties.name,
 						   "speed_mbps", properties.speed_mbps,
-						   "memory_kinds", properties.memory_kinds,
+						   "ptr_support", properties.ptr_support,
 						   "latency_us", (double)properties.latency_us));
 	}
 	return json_pack("{si so}", "result", result, "devices", devices);

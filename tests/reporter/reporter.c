@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/observe/observe.h"
+#include "plugin/telemetry/observe.h"
+#include "plugin/util/settings.h"
 
 enum { WORDS_OF_AN_ERROR = 6 };
 

@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "state_file.h"
 #include "tests/scarcity/scarcity.h"
 #include "tests/support/stream.h"

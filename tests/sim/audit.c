@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "plugin/core/context.h"
-#include "plugin/observe/state.h"
+#include "plugin/runtime/context.h"
+#include "plugin/telemetry/state.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/report.h"
 

@@ -2,8 +2,8 @@
 # not linked, and stand_ins.c takes the place of the files that ask the kernel or a real NIC for something.
 TEST_PROGRAMS += $(BUILD)/tests/sim
 
-SIM_REPLACES := plugin/base/clock.c plugin/base/random.c plugin/core/timer.c plugin/fabric/efa.c \
-	plugin/fabric/startup.c plugin/rail/route.c
+SIM_REPLACES := plugin/util/clock.c plugin/util/random.c plugin/runtime/timer.c plugin/transport/ofi/efa.c \
+	plugin/transport/ofi/startup.c plugin/rail/route.c
 SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch mmap \
 	fcntl dlopen dlsym)
 SIM_LIBS = $(SIM_WRAPS) $(ORIGINS_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))

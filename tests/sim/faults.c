@@ -1,6 +1,6 @@
 #include "tests/sim/faults.h"
 
-#include "plugin/base/list.h"
+#include "plugin/util/list.h"
 #include "tests/sim/caller/link.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/report.h"

@@ -2,7 +2,7 @@
 
 #include <rdma/fabric.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 
 #define MR_BY_PROVIDER (FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "plugin/core/context.h"
+#include "plugin/runtime/context.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/caller/plain.h"
 #include "tests/sim/network.h"

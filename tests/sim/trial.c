@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "plugin/base/log.h"
+#include "plugin/util/log.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/report.h"
 #include "tests/sim/run.h"

@@ -2,8 +2,8 @@
 #ifndef RAILSCOPE_SIM_WORLD_H
 #define RAILSCOPE_SIM_WORLD_H
 
-#include "plugin/base/clock.h"
-#include "plugin/base/numbers.h"
+#include "plugin/util/clock.h"
+#include "plugin/util/numbers.h"
 
 extern struct world {
 	uint64_t seed;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/rail/grouping.h"
+#include "plugin/topology/grouping.h"
+#include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
 enum { PARTS_MAX = 128, PATH_BYTES = 256, GIGABYTE_MBPS = 8000 };

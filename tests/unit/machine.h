@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_TESTS_MACHINE_H
 #define RAILSCOPE_TESTS_MACHINE_H
 
-#include "plugin/rail/catalog.h"
+#include "plugin/topology/catalog.h"
 
 /*
  * One character a part:

@@ -1,7 +1,7 @@
-#include "plugin/base/clock.h"
-#include "plugin/base/parse.h"
-#include "plugin/base/pool.h"
-#include "plugin/rail/name_filter.h"
+#include "plugin/topology/name_filter.h"
+#include "plugin/util/clock.h"
+#include "plugin/util/parse.h"
+#include "plugin/util/pool.h"
 #include "tests/support/suite.h"
 
 TEST(a_pool_stops_at_its_limit_and_finds_only_what_is_in_use)

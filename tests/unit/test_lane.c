@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/fabric/lane.h"
-#include "plugin/rail/catalog.h"
+#include "plugin/topology/catalog.h"
+#include "plugin/transport/ofi/iface.h"
+#include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
 enum { PORTS = 12, OPENINGS = 200 };

@@ -1,5 +1,5 @@
-#include "plugin/base/clock.h"
-#include "plugin/base/lock.h"
+#include "plugin/util/clock.h"
+#include "plugin/util/lock.h"
 #include "tests/support/suite.h"
 
 enum { THREADS = 3, ADDITIONS = 5000 };

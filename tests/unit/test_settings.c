@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/base/settings.h"
+#include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
 TEST(the_manual_has_a_row_for_each_setting_with_its_default)

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/observe/slots.h"
-#include "plugin/observe/state.h"
+#include "plugin/telemetry/slots.h"
+#include "plugin/telemetry/state.h"
+#include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
 TEST(a_slot_counts_on_for_the_next_user_of_its_rail_or_id)

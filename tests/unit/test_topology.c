@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/rail/merge.h"
+#include "plugin/topology/merge.h"
 #include "tests/support/suite.h"
 #include "tests/unit/machine.h"
 

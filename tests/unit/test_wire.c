@@ -1,4 +1,4 @@
-#include "plugin/rail/wire.h"
+#include "plugin/protocol/wire.h"
 #include "plugin/transfer/conn.h"
 #include "plugin/transfer/ticket.h"
 #include "tests/support/suite.h"

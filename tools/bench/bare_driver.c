@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plugin/base/settings.h"
-#include "plugin/rail/catalog.h"
+#include "plugin/topology/catalog.h"
+#include "plugin/util/settings.h"
 #include "tools/bench/sweep.h"
 #include "tools/options.h"
 #include "tools/run/flow.h"

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "nccl_abi.h"
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/scale.h"
 #include "tools/bench/sweep.h"

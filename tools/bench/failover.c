@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tools/bench/sweep.h"
 #include "tools/install.h"
 #include "tools/options.h"

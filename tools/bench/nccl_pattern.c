@@ -94,7 +94,7 @@ uint64_t pattern_run(struct link *links, size_t count, uint64_t steps)
 		return 0;
 
 	int group =
-		properties.max_group < PATTERN_GROUP_MAX ? properties.max_group : PATTERN_GROUP_MAX;
+		properties.max_recvs < PATTERN_GROUP_MAX ? properties.max_recvs : PATTERN_GROUP_MAX;
 	struct channel *channels = must_allocate(count, sizeof(*channels));
 	bool ok = true;
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "tools/bench/growth.h"
 #include "tools/bench/ledger.h"
 #include "tools/bench/mishap.h"

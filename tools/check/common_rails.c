@@ -1,7 +1,7 @@
 /* The value for RAILSCOPE_RAILS that a check suggests. */
 #include <stdio.h>
 
-#include "plugin/rail/topology.h"
+#include "plugin/topology/topology.h"
 #include "tools/check/cluster.h"
 #include "tools/check/profile.h"
 

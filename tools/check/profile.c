@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 
 static uint32_t read_mtu(const char *path)
 {

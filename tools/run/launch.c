@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 #include "tools/options.h"
 
 struct launcher {

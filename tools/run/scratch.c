@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 
 bool scratch_create(struct scratch *scratch)
 {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "exporter/listen_at.h"
-#include "plugin/base/parse.h"
+#include "plugin/util/parse.h"
 
 bool tcp_parse(const char *text, struct tcp_address *address)
 {

@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "tools/clock.h"
 
 #define ENTER_SCREEN "\033[?1049h\033[?25l" /* the alternate one, with no cursor */

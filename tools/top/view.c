@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "plugin/base/numbers.h"
+#include "plugin/util/numbers.h"
 #include "tools/text.h"
 
 /* A table is an array of rows, and a row an array of strings. The first row holds the headings. */

@@ -2,7 +2,7 @@
 
 #include <rdma/fabric.h>
 
-#include "plugin/core/context.h"
+#include "plugin/runtime/context.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/link.h"
 #include "tests/sim/faults.h"
@@ -84,11 +84,11 @@ static void learn_memory_kinds(struct host *host)
 	if ((scenario.hmem || scenario.kind->direct) && scenario.gpudirect)
 		expected |= NCCL_MEMORY_CUDA | (dmabuf ? NCCL_MEMORY_DMABUF : 0);
 	require(!PLUGIN.properties(host->index, &properties), INVARIANT_ERROR, "no properties");
-	host->memory_kinds = properties.memory_kinds;
-	require(host->memory_kinds == expected ||
-			(faults_struck() && !(host->memory_kinds & ~expected)),
-		INVARIANT_API, "h%d offers memory kinds %d, not %d", host->index,
-		host->memory_kinds, expected);
+	host->ptr_support = properties.ptr_support;
+	require(host->ptr_support == expected ||
+			(faults_struck() && !(host->ptr_support & ~expected)),
+		INVARIANT_API, "h%d offers memory kinds %d, not %d", host->index, host->ptr_support,
+		expected);
 }
 
 /* NCCL 2.24 "merges" a lone device too. These have no PCI path, so two must be refused. */

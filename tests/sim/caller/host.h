@@ -12,8 +12,8 @@ struct bounds {
 };
 
 struct host {
-	int memory_kinds; /* that its device takes */
-	int index;	  /* its device too */
+	int ptr_support; /* that its device takes */
+	int index;	 /* its device too */
 	void *context;
 	struct alarm turn;
 	int64_t rest;	      /* between polls that find nothing */

@@ -41,8 +41,8 @@ static void draw_habits(struct end *end, struct link *link, struct host *host, u
 	end->sends = end == &link->sender;
 	end->other = end->sends ? &link->receiver : &link->sender;
 	end->depth = (unsigned)draw_scale(1, most_depth);
-	end->on_gpu = host->memory_kinds & NCCL_MEMORY_CUDA && !one_in(3);
-	end->by_dmabuf = end->on_gpu && host->memory_kinds & NCCL_MEMORY_DMABUF && one_in(2);
+	end->on_gpu = host->ptr_support & NCCL_MEMORY_CUDA && !one_in(3);
+	end->by_dmabuf = end->on_gpu && host->ptr_support & NCCL_MEMORY_DMABUF && one_in(2);
 	end->registers_each = link->message_count < 50 && one_in(3);
 	end->thinks_for = one_in(2) ? 0 : draw_scale(NS_PER_MS, 2 * NS_PER_S);
 	if (one_in(5))
@@ -109,9 +109,9 @@ static void shorten_life(struct link *link)
 	link->message_count = COUNT_OF(short_life_sizes);
 	link->sees_failback = first;
 	for (unsigned i = 0; i < COUNT_OF(ends); i++) {
-		ends[i]->on_gpu = first && ends[i]->host->memory_kinds & NCCL_MEMORY_CUDA;
+		ends[i]->on_gpu = first && ends[i]->host->ptr_support & NCCL_MEMORY_CUDA;
 		ends[i]->by_dmabuf =
-			ends[i]->on_gpu && ends[i]->host->memory_kinds & NCCL_MEMORY_DMABUF;
+			ends[i]->on_gpu && ends[i]->host->ptr_support & NCCL_MEMORY_DMABUF;
 		ends[i]->registers_each = false;
 		ends[i]->depth = ends[i]->sends ? link->message_count : 1;
 		ends[i]->pace = ends[i]->sends ? 0 : 50 * NS_PER_MS;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/base/log.h"
+#include "plugin/util/log.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/provider/provider.h"
 

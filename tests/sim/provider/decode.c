@@ -1,5 +1,5 @@
 /* Puts the plugin's messages in words, for the story of a run. No check depends on it. */
-#include "plugin/rail/wire.h"
+#include "plugin/protocol/wire.h"
 #include "tests/sim/provider/parts.h"
 
 static const char *const kinds[UINT8_MAX + 1] = {

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/base/list.h"
+#include "plugin/util/list.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"

@@ -1,0 +1,150 @@
+#include "plugin/topology/catalog.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plugin/topology/fallback.h"
+#include "plugin/topology/grouping.h"
+#include "plugin/topology/nccl_settings.h"
+#include "plugin/util/settings.h"
+
+static int wanted_family(void)
+{
+	const char *family = getenv("NCCL_SOCKET_FAMILY");
+
+	if (family && strcmp(family, "AF_INET") == 0)
+		return AF_INET;
+	return family && strcmp(family, "AF_INET6") == 0 ? AF_INET6 : AF_UNSPEC;
+}
+
+/* libfabric applies FI_PROVIDER itself. `shm` reaches no other host, so it must be asked for. */
+static bool provider_allowed(const struct provider *provider)
+{
+	const char *filter = getenv("FI_PROVIDER");
+	char word[SETTING_BYTES + 2];
+
+	if (!*settings.provider)
+		return provider->kind != PROVIDER_LOCAL ||
+		       (filter && *filter != '^' && strcasestr(filter, provider->name));
+	snprintf(word, sizeof(word), ",%s,", settings.provider);
+	return strcasestr(provider->asked_as, word);
+}
+
+static const struct nic *first_nic(const struct catalog *catalog, const char *provider)
+{
+	for_each_nic (nic, catalog) {
+		if (strcasecmp(nic->provider->name, provider) == 0)
+			return nic;
+	}
+	return NULL;
+}
+
+/* RAILSCOPE_PROVIDER=efa means that very fabric wherever it is safe, and otherwise efa-direct. */
+static bool is_candidate(const struct catalog *catalog, const struct provider *provider)
+{
+	const struct nic *named = first_nic(catalog, settings.provider);
+
+	if (named && !named->unfit && strcmp(named->provider->name, "efa") == 0)
+		return provider == named->provider;
+	return provider_allowed(provider) && first_nic(catalog, provider->name);
+}
+
+static void explain_failure(struct catalog *catalog)
+{
+	struct line *error = &catalog->error;
+	const struct provider *last = NULL;
+	const char *filter = getenv("FI_PROVIDER");
+
+	catalog->failure = error->length ? INIT_NO_RAILS : INIT_NO_PROVIDER;
+	if (!error->length && *settings.provider)
+		line_add(error, "RAILSCOPE_PROVIDER=%.64s matches no provider", settings.provider);
+	else if (!error->length)
+		line_add(error, "libfabric has no provider that reaches other hosts");
+	if (filter && *filter)
+		line_add(error, " with FI_PROVIDER=%.64s", filter);
+
+	line_add(error, ". Correct or unset that; `railscope info` tells more. This host has");
+	for_each_nic (nic, catalog) {
+		if (nic->provider != last)
+			line_add(error, "%s provider %s with", last ? ";" : "",
+				 nic->provider->name);
+		line_add(error, "%s %s", nic->provider == last ? "," : "", nic->name);
+		last = nic->provider;
+	}
+	line_add(error, last ? "." : " none.");
+}
+
+/* Falling back to a slower provider would hide what one setting can mend. */
+static bool all_rails_fit(struct catalog *catalog)
+{
+	for_each_nic (nic, catalog) {
+		if (!nic->unfit || grouping_why_unused(catalog, nic))
+			continue;
+		line_add(&catalog->error, "rail %s: %s.", nic->name, nic->unfit);
+		return false;
+	}
+	return true;
+}
+
+static bool adopt(struct catalog *catalog, const struct provider *provider)
+{
+	catalog->error = (struct line){0};
+	if (all_rails_fit(catalog) &&
+	    fallback_is_allowed(provider, catalog->found.libfabric_version, &catalog->error) &&
+	    nccl_settings_apply(catalog)) {
+		catalog->provider = provider;
+		return true;
+	}
+	catalog->failure = INIT_NO_PROVIDER;
+	catalog->device_count = 0;
+	return false;
+}
+
+bool catalog_load(struct catalog *catalog)
+{
+	*catalog = (struct catalog){.failure = INIT_RESOURCES};
+	if (!nic_list_load(&catalog->found, wanted_family())) {
+		line_add(&catalog->error, "out of memory while listing libfabric's providers");
+		return false;
+	}
+	for (const struct provider *provider = providers; provider->name; provider++) {
+		if (is_candidate(catalog, provider) && grouping_form(catalog, provider))
+			return adopt(catalog, provider);
+	}
+	explain_failure(catalog);
+	return false;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	nic_list_free(&catalog->found);
+	catalog->provider = NULL;
+	catalog->device_count = 0;
+}
+
+const char *catalog_why_unused(const struct catalog *catalog, const struct nic *nic)
+{
+	if (!provider_allowed(nic->provider))
+		return *settings.provider ? "RAILSCOPE_PROVIDER names another provider"
+					  : "its provider reaches only this host";
+	if (catalog->provider && nic->provider != catalog->provider)
+		return "another provider is in use";
+	return grouping_why_unused(catalog, nic);
+}
+
+const char *catalog_why_missing(const char *interface)
+{
+	const char *reason = "it has no usable IP address";
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all))
+		return "libfabric does not list it";
+	for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+		if (strcmp(one->ifa_name, interface) == 0 && !(one->ifa_flags & IFF_RUNNING))
+			reason = "its link is down";
+	}
+	freeifaddrs(all);
+	return reason;
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "plugin/util/cursor.h"
+
+enum { ADDRESS_BYTES_MAX = 56 };
+
+/* An endpoint's name as its provider gives it. Bytes past its size are zero. */
+struct address {
+	_Alignas(8) uint8_t bytes[ADDRESS_BYTES_MAX];
+	uint8_t size; /* 0 for none */
+};
+
+static inline void cursor_put_address(struct cursor *cursor, const struct address *address)
+{
+	cursor_put_byte(cursor, address->size);
+	cursor_put(cursor, address->bytes, address->size);
+}
+
+static inline void cursor_get_address(struct cursor *cursor, struct address *address)
+{
+	uint8_t size = cursor_get_byte(cursor);
+
+	cursor->overrun |= size > ADDRESS_BYTES_MAX;
+	*address = (struct address){.size = cursor->overrun ? 0 : size};
+	cursor_get(cursor, address->bytes, address->size);
+}

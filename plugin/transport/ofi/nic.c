@@ -1,0 +1,302 @@
+#include "plugin/transport/ofi/nic.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <net/if.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plugin/transport/ofi/abilities.h"
+#include "plugin/transport/ofi/later_api.h"
+#include "plugin/transport/ofi/startup.h"
+#include "plugin/transport/ofi/sysfs.h"
+#include "plugin/util/parse.h"
+
+/* As NCCL assumes for a link that does not tell. */
+enum { DEFAULT_SPEED_MBPS = 10000 };
+
+/*
+ * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
+ * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
+ */
+const struct provider providers[] = {
+	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA},
+	{"efa", ",efa,", PROVIDER_RDMA},
+	{"cxi", ",cxi,", PROVIDER_RDMA},
+	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA},
+	{"tcp", ",tcp,net,", PROVIDER_IP},
+	{"net", ",net,tcp,", PROVIDER_IP},
+	{"shm", ",shm,", PROVIDER_LOCAL},
+	{0},
+};
+
+static struct fi_info *make_hints(bool for_gpu)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	if (!hints)
+		return NULL;
+	hints->caps = FI_MSG | FI_RMA | (for_gpu ? FI_HMEM : 0);
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY | FI_MR_ENDPOINT | (for_gpu ? FI_MR_HMEM : 0);
+	hints->domain_attr->cq_data_size = sizeof(uint32_t);
+	return hints;
+}
+
+const struct provider *provider_of(const struct fi_info *info)
+{
+	const struct fi_fabric_attr *fabric = info->fabric_attr;
+	bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
+	const char *name = direct ? fabric->name : fabric->prov_name;
+
+	for (const struct provider *provider = providers; provider->name; provider++) {
+		if (strcmp(provider->name, name) == 0)
+			return provider;
+	}
+	return NULL;
+}
+
+static bool is_ip(const struct fi_info *info)
+{
+	return info->src_addr &&
+	       (info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
+		info->addr_format == FI_SOCKADDR_IN6);
+}
+
+/* 0 for an address of no use. A link-local one needs a scope, which means nothing to a peer. */
+static int address_merit(const struct fi_info *info, int family)
+{
+	if (!is_ip(info))
+		return 1;
+
+	const struct sockaddr_in6 *source = info->src_addr;
+	sa_family_t own = ((const struct sockaddr *)info->src_addr)->sa_family;
+
+	if (family != AF_UNSPEC && own != family)
+		return 0;
+	if (own == AF_INET)
+		return 3;
+	return IN6_IS_ADDR_LINKLOCAL(&source->sin6_addr) ? 0 : 2;
+}
+
+static struct nic *find_nic(const struct nic_list *list, const struct fi_info *info)
+{
+	for (unsigned i = 0; i < list->count; i++) {
+		struct nic *nic = &list->nics[i];
+
+		if (nic->provider == provider_of(info) &&
+		    strncmp(nic->name, info->domain_attr->name, sizeof(nic->name) - 1) == 0)
+			return nic;
+	}
+	return NULL;
+}
+
+/* Release 1.17 ignores the hints for domain and address format, so the choice is made here. */
+static bool consider(struct nic_list *list, const struct fi_info *info, int family)
+{
+	if (!provider_of(info) || !info->domain_attr->name)
+		return true;
+
+	struct nic *nic = find_nic(list, info);
+
+	if (address_merit(info, family) <= (nic ? address_merit(nic->info, family) : 0))
+		return true;
+
+	struct fi_info *copy = fi_dupinfo(info);
+
+	if (!copy)
+		return false;
+	if (nic)
+		fi_freeinfo(nic->info);
+	else
+		nic = &list->nics[list->count++];
+	*nic = (struct nic){.provider = provider_of(info), .info = copy};
+	COPY_TEXT(nic->name, info->domain_attr->name);
+	return true;
+}
+
+/* Release 1.17 knows no InfiniBand rate beyond EDR, and says 0. Sysfs says "400 Gb/sec (4X NDR)".
+ */
+static uint32_t link_speed(const struct nic *nic)
+{
+	const struct fid_nic *device = nic->info->nic;
+	const char *suffix = strstr(nic->name, "-rdm"); /* which efa adds to the kernel's name */
+	int length = (int)(suffix ? (size_t)(suffix - nic->name) : sizeof(nic->name));
+	int unit = nic->interface ? 1 : 1000, speed = DEFAULT_SPEED_MBPS / unit;
+
+	if (!nic->interface && device && device->link_attr && device->link_attr->speed)
+		return (uint32_t)(device->link_attr->speed / 1000000);
+
+	struct sysfs_value rate =
+		nic->interface ? sysfs_read("/sys/class/net/%s/speed", nic->name)
+			       : sysfs_read("/sys/class/infiniband/%.*s/ports/1/rate", length,
+					    nic->name);
+
+	rate.text[strspn(rate.text, "0123456789")] = '\0';
+	integer_parse(rate.text, 1, INT_MAX / 64 / unit, &speed);
+	return (uint32_t)(speed * unit);
+}
+
+/* NCCL wants a PCI function's own directory, and a virtio or USB device lies below that. */
+static char *cut_at_pci_function(char *path)
+{
+	for (char *last; path && (last = strrchr(path, '/')); *last = '\0') {
+		if (fnmatch("/????*:??:??.[0-7]", last, 0) == 0)
+			return path;
+	}
+	free(path);
+	return NULL;
+}
+
+static char *pci_path(const struct nic *nic)
+{
+	const struct fid_nic *device = nic->info->nic;
+	char path[PATH_MAX];
+
+	if (device && device->bus_attr && device->bus_attr->bus_type == FI_BUS_PCI) {
+		const struct fi_pci_attr *pci = &device->bus_attr->attr.pci;
+
+		snprintf(path, sizeof(path), "/sys/bus/pci/devices/%04x:%02x:%02x.%x",
+			 pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+	} else {
+		snprintf(path, sizeof(path), "/sys/class/%s/%s/device",
+			 nic->interface ? "net" : "infiniband", nic->name);
+	}
+	return cut_at_pci_function(realpath(path, NULL));
+}
+
+static void describe(struct nic *nic)
+{
+	const struct fi_info *info = nic->info;
+	struct address source = {0};
+
+	if (is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
+		source.size = (uint8_t)info->src_addrlen;
+		memcpy(source.bytes, info->src_addr, source.size);
+		address_describe(&source, nic->address, sizeof(nic->address));
+	}
+	if (nic->provider->kind == PROVIDER_IP)
+		nic->interface = if_nametoindex(nic->name);
+	nic->loopback = strcmp(nic->name, "lo") == 0;
+	nic->speed_mbps = link_speed(nic);
+	nic->pci_path = pci_path(nic);
+}
+
+static int compare_nics(const void *left, const void *right)
+{
+	const struct nic *a = left, *b = right;
+
+	if (a->provider != b->provider)
+		return a->provider < b->provider ? -1 : 1;
+	return strverscmp(a->name, b->name);
+}
+
+static bool collect(struct nic_list *list, const struct fi_info *offers, int family)
+{
+	size_t most = 1;
+
+	for (const struct fi_info *info = offers; info; info = info->next)
+		most++;
+	list->nics = calloc(most, sizeof(*list->nics));
+	list->count = 0;
+	if (!list->nics)
+		return false;
+	for (const struct fi_info *info = offers; info; info = info->next) {
+		if (!consider(list, info, family))
+			return false;
+	}
+	for (unsigned i = 0; i < list->count; i++)
+		describe(&list->nics[i]);
+	qsort(list->nics, list->count, sizeof(*list->nics), compare_nics);
+	return true;
+}
+
+/* No offers is no failure. Fails only for memory. */
+static bool ask_libfabric(bool for_gpu, struct fi_info **offers)
+{
+	struct fi_info *hints = make_hints(for_gpu);
+	uint32_t api = MIN(fi_version(), API_WITH_DMABUF);
+	int error = hints ? fi_getinfo(api, NULL, NULL, 0, hints, offers) : -FI_ENOMEM;
+
+	if (hints)
+		fi_freeinfo(hints);
+	if (error)
+		*offers = NULL;
+	return error != -FI_ENOMEM;
+}
+
+bool nic_list_load(struct nic_list *list, int family)
+{
+	struct fi_info *offers = NULL, *gpu_offers = NULL;
+
+	libfabric_start();
+	*list = (struct nic_list){.libfabric_version = fi_version()};
+
+	bool loaded = ask_libfabric(false, &offers) && collect(list, offers, family);
+
+	if (loaded && list->count && list->nics[0].provider->kind == PROVIDER_RDMA)
+		loaded = ask_libfabric(true, &gpu_offers);
+	loaded = loaded && abilities_assess(list, gpu_offers);
+	if (offers)
+		fi_freeinfo(offers);
+	if (gpu_offers)
+		fi_freeinfo(gpu_offers);
+	if (!loaded)
+		nic_list_free(list);
+	return loaded;
+}
+
+void nic_list_free(struct nic_list *list)
+{
+	for (unsigned i = 0; i < list->count; i++) {
+		fi_freeinfo(list->nics[i].info);
+		free(list->nics[i].pci_path);
+	}
+	free(list->nics);
+	list->nics = NULL;
+	list->count = 0;
+}
+
+bool nic_can_address(const struct nic *nic, const struct address *address)
+{
+	const struct fi_info *info = nic->info;
+
+	if (!address->size)
+		return false;
+	if (info->addr_format == FI_ADDR_STR)
+		return address->bytes[address->size - 1] == '\0';
+	if (info->src_addrlen && address->size != info->src_addrlen)
+		return false;
+	return !is_ip(info) || memcmp(address->bytes, info->src_addr, sizeof(sa_family_t)) == 0;
+}
+
+void address_describe(const struct address *address, char *text, size_t size)
+{
+	const struct sockaddr_in *v4 = (const void *)address->bytes;
+	const struct sockaddr_in6 *v6 = (const void *)address->bytes;
+	struct line line = {0};
+
+	if (address->size == sizeof(*v4) && v4->sin_family == AF_INET) {
+		inet_ntop(AF_INET, &v4->sin_addr, line.s, sizeof(line.s));
+	} else if (address->size == sizeof(*v6) && v6->sin6_family == AF_INET6) {
+		inet_ntop(AF_INET6, &v6->sin6_addr, line.s, sizeof(line.s));
+	} else if (address->size > 3 && memcmp(address->bytes, "fi_", 3) == 0) {
+		line_add(&line, "%.*s", address->size, (const char *)address->bytes);
+	} else {
+		for (unsigned i = 0; i < address->size; i++)
+			line_add(&line, "%02x", address->bytes[i]);
+	}
+	copy_printable(text, size, *line.s ? line.s : "unknown", SIZE_MAX);
+}
+
+bool nic_is_efa(const struct nic *nic)
+{
+	return strncmp(nic->provider->name, "efa", 3) == 0;
+}
