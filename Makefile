@@ -7,9 +7,11 @@
 #
 # BUILD=dir builds elsewhere, SANITIZE=address,undefined or SANITIZE=thread instruments the build,
 # WERROR=1 makes warnings errors, and LTO= turns link-time optimisation off.
+# DEBUG=1 turns the assertions on, under build/debug; the test targets and the sanitizers do so too.
 
 comma := ,
-BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+export DEBUG ?= $(if $(SANITIZE)$(filter test test-% fuzz production-build,$(MAKECMDGOALS)),1)
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)),$(if $(DEBUG),/debug))
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes
@@ -17,7 +19,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -I.
 INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) -pthread -fPIC -fvisibility=hidden \
-	$(INSTRUMENT) $(PACKAGE_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+	$(if $(DEBUG),,-DNDEBUG) $(INSTRUMENT) $(PACKAGE_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -pthread $(INSTRUMENT) $(CFLAGS) $(LDFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

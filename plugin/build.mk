@@ -17,10 +17,10 @@ $(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
 
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/util/settings.c \
-	$(addprefix plugin/transport/ofi/,abilities.c efa.c environment.c nic.c ports.c registration.c \
-		startup.c sysfs.c verbs.c) plugin/gpu/cuda.c \
-	$(addprefix plugin/topology/,catalog.c device.c fallback.c grouping.c name_filter.c \
-		nccl_settings.c topology.c))
+	$(addprefix plugin/util/,environment.c name_filter.c sysfs.c) plugin/gpu/cuda.c \
+	$(addprefix plugin/transport/,address.c fallback.c ports.c) \
+	$(addprefix plugin/transport/ofi/,abilities.c efa.c nic.c provider.c startup.c verbs.c) \
+	$(addprefix plugin/topology/,catalog.c device.c grouping.c nccl_settings.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda

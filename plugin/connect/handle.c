@@ -74,24 +74,23 @@ static void get_difference(struct cursor *body, struct address *address,
 	}
 }
 
-static const struct address *address_before(const struct introduction *station, unsigned rail)
+static const struct address *address_before(const struct introduction *self, unsigned rail)
 {
 	static const struct address zeros;
 
-	return rail ? &station->rails[rail - 1].address : &zeros;
+	return rail ? &self->rails[rail - 1].address : &zeros;
 }
 
 /* As many as fit, so that dead rails at the front do not stop a connection. */
-static uint8_t put_addresses(struct cursor *body, const struct introduction *station)
+static uint8_t put_addresses(struct cursor *body, const struct introduction *self)
 {
-	size_t reserved = 1 + strnlen(station->identity.host, HOST_BYTES_ASSURED);
+	size_t reserved = 1 + strnlen(self->identity.host, HOST_BYTES_ASSURED);
 	uint8_t listed = 0;
 
-	for (; listed < station->rail_count; listed++) {
+	for (; listed < self->rail_count; listed++) {
 		struct cursor trial = *body;
 
-		put_difference(&trial, &station->rails[listed].address,
-			       address_before(station, listed));
+		put_difference(&trial, &self->rails[listed].address, address_before(self, listed));
 		if (trial.overrun || trial.left < (listed ? reserved : 1))
 			break;
 		*body = trial;
@@ -102,46 +101,45 @@ static uint8_t put_addresses(struct cursor *body, const struct introduction *sta
 
 void handle_write_invitation(void *handle, const struct invitation *invitation)
 {
-	const struct introduction *station = &invitation->station;
-	struct envelope envelope = {.rail_count = station->rail_count};
+	const struct introduction *self = &invitation->listening;
+	struct envelope envelope = {.rail_count = self->rail_count};
 	struct cursor body = cursor_over(envelope.body, sizeof(envelope.body));
 
-	cursor_put(&body, &station->station, sizeof(station->station));
-	cursor_put(&body, &station->token, sizeof(station->token));
-	cursor_put(&body, &station->identity.process, sizeof(station->identity.process));
-	cursor_put(&body, &station->identity.rank, sizeof(station->identity.rank));
+	cursor_put(&body, &self->worker, sizeof(self->worker));
+	cursor_put(&body, &self->token, sizeof(self->token));
+	cursor_put(&body, &self->identity.process, sizeof(self->identity.process));
+	cursor_put(&body, &self->identity.rank, sizeof(self->identity.rank));
 	cursor_put(&body, &invitation->listener, sizeof(invitation->listener));
 	cursor_put(&body, &invitation->nonce, sizeof(invitation->nonce));
-	envelope.rails_listed = put_addresses(&body, station);
+	envelope.rails_listed = put_addresses(&body, self);
 
 	/* Names are for the message in case no rail ever answers, and get the room that is left. */
-	cursor_put_text(&body, station->identity.host, body.left - 1);
-	for (unsigned i = 0; i < station->rail_count && strlen(station->rails[i].name) < body.left;
-	     i++)
-		cursor_put_text(&body, station->rails[i].name, RAIL_NAME_BYTES);
+	cursor_put_text(&body, self->identity.host, body.left - 1);
+	for (unsigned i = 0; i < self->rail_count && strlen(self->rails[i].name) < body.left; i++)
+		cursor_put_text(&body, self->rails[i].name, RAIL_NAME_BYTES);
 	seal(handle, &envelope, HANDLE_INVITATION);
 }
 
 static bool read_invitation(const struct envelope *envelope, struct invitation *invitation)
 {
-	struct introduction *station = &invitation->station;
+	struct introduction *self = &invitation->listening;
 	struct cursor body = cursor_over(envelope->body, sizeof(envelope->body));
 
 	if (!envelope->rails_listed || envelope->rails_listed > envelope->rail_count ||
 	    envelope->rail_count > DEVICE_RAILS_MAX)
 		return false;
-	*invitation = (struct invitation){.station.rail_count = envelope->rail_count};
-	cursor_get(&body, &station->station, sizeof(station->station));
-	cursor_get(&body, &station->token, sizeof(station->token));
-	cursor_get(&body, &station->identity.process, sizeof(station->identity.process));
-	cursor_get(&body, &station->identity.rank, sizeof(station->identity.rank));
+	*invitation = (struct invitation){.listening.rail_count = envelope->rail_count};
+	cursor_get(&body, &self->worker, sizeof(self->worker));
+	cursor_get(&body, &self->token, sizeof(self->token));
+	cursor_get(&body, &self->identity.process, sizeof(self->identity.process));
+	cursor_get(&body, &self->identity.rank, sizeof(self->identity.rank));
 	cursor_get(&body, &invitation->listener, sizeof(invitation->listener));
 	cursor_get(&body, &invitation->nonce, sizeof(invitation->nonce));
 	for (unsigned i = 0; i < envelope->rails_listed; i++)
-		get_difference(&body, &station->rails[i].address, address_before(station, i));
-	cursor_get_text(&body, station->identity.host, sizeof(station->identity.host));
-	for (unsigned i = 0; i < station->rail_count && body.left; i++)
-		cursor_get_text(&body, station->rails[i].name, RAIL_NAME_BYTES);
+		get_difference(&body, &self->rails[i].address, address_before(self, i));
+	cursor_get_text(&body, self->identity.host, sizeof(self->identity.host));
+	for (unsigned i = 0; i < self->rail_count && body.left; i++)
+		cursor_get_text(&body, self->rails[i].name, RAIL_NAME_BYTES);
 	return !body.overrun;
 }
 
@@ -150,7 +148,7 @@ void handle_write_bookmark(void *handle, const struct bookmark *bookmark)
 	struct envelope envelope = {0};
 	struct cursor body = cursor_over(envelope.body, sizeof(envelope.body));
 
-	cursor_put(&body, &bookmark->station, sizeof(bookmark->station));
+	cursor_put(&body, &bookmark->worker, sizeof(bookmark->worker));
 	cursor_put(&body, &bookmark->conn, sizeof(bookmark->conn));
 	cursor_put(&body, &bookmark->reference, sizeof(bookmark->reference));
 	seal(handle, &envelope, HANDLE_BOOKMARK);
@@ -160,7 +158,7 @@ static bool read_bookmark(const struct envelope *envelope, struct bookmark *book
 {
 	struct cursor body = cursor_over(envelope->body, sizeof(envelope->body));
 
-	cursor_get(&body, &bookmark->station, sizeof(bookmark->station));
+	cursor_get(&body, &bookmark->worker, sizeof(bookmark->worker));
 	cursor_get(&body, &bookmark->conn, sizeof(bookmark->conn));
 	cursor_get(&body, &bookmark->reference, sizeof(bookmark->reference));
 	return !body.overrun;

@@ -4,14 +4,15 @@
 #include "plugin/protocol/wire.h"
 
 struct invitation {
-	struct introduction station; /* as much of it as fits; the rest goes with the first reply */
+	struct introduction
+		listening; /* as much of it as fits; the rest goes with the first reply */
 	uint32_t listener;
 	uint32_t nonce;
 };
 
 /* What connect leaves in its private copy of a handle, to resume by. */
 struct bookmark {
-	uint64_t station;
+	uint64_t worker;
 	uint64_t conn;
 	uint32_t reference;
 };

@@ -1,28 +1,25 @@
-#include "plugin/connect/handshake.h"
-
-#include "plugin/transfer/deadline.h"
-#include "plugin/transfer/fence.h"
+#include "plugin/connect/connect.h"
 
 static bool has_path(struct conn *conn)
 {
-	return conn_peer(conn)->stream.control;
+	return conn->peer->channel.path;
 }
 
-static void post_half(struct conn *conn, enum record_type type, uint32_t subject)
+static void post_half(struct conn *conn, enum control_type type, uint32_t subject)
 {
-	struct handshake_record *record =
-		stream_add(conn_peer(conn), type, subject, sizeof(*record));
+	struct control_handshake *half = channel_add(conn->peer, type, subject, sizeof(*half));
 
-	record->record.detail = conn->hub->gpu.no_direct ? 0 : DETAIL_GPU;
-	record->conn = conn->id;
-	record->reference = conn_reference(conn);
-	record->nonce = conn->handshake.nonce;
-	conn->handshake.mark = stream_hurry(conn_peer(conn));
+	half->control.detail = conn->worker->gpu.no_direct ? 0 : DETAIL_GPU;
+	half->conn = conn->id;
+	half->reference = conn_reference(conn);
+	half->nonce = conn->handshake.nonce;
+	conn->handshake.mark = channel_hurry(conn->peer);
 }
 
 static bool post_request(struct conn *conn)
 {
-	post_half(conn, RECORD_REQUEST, conn->handshake.listener);
+	conn->known_to_peer = true;
+	post_half(conn, CONTROL_REQUEST, conn->handshake.listener);
 	return true;
 }
 
@@ -30,14 +27,14 @@ static bool post_response(struct conn *conn)
 {
 	if (!has_path(conn))
 		return false;
-	fence_announce_targets(conn->partner);
-	post_half(conn, RECORD_RESPONSE, conn->peer_reference);
+	revoke_announce_targets(conn->peer);
+	post_half(conn, CONTROL_RESPONSE, conn->peer_reference);
 	return true;
 }
 
 static bool peer_has_our_half(struct conn *conn)
 {
-	return stream_delivered(&conn_peer(conn)->stream, conn->handshake.mark);
+	return !channel_holds(&conn->peer->channel, conn->handshake.mark);
 }
 
 static bool peer_has_accepted(struct conn *conn)
@@ -77,71 +74,70 @@ static void advance(struct conn *conn)
 
 void handshake_begin(struct conn *conn, enum stage first)
 {
-	list_append(&conn->partner->handshakes, &conn->handshake.link);
+	list_append(&conn->peer->handshakes, &conn->handshake.link);
 	conn_enter(conn, first);
 	advance(conn);
 }
 
-void handshakes_advance(struct partner *partner)
+void handshakes_advance(struct peer *peer)
 {
-	list_for_each (conn, &partner->handshakes, struct conn, handshake.link)
+	list_for_each (conn, &peer->handshakes, struct conn, handshake.link)
 		advance(conn);
 }
 
-static bool is_end(const struct conn *conn, const struct partner *partner, uint64_t id,
+static bool is_end(const struct conn *conn, const struct peer *peer, uint64_t id,
 		   uint32_t direction)
 {
-	return conn && conn->partner == partner && conn->id == id && conn->direction == direction;
+	return conn && conn->peer == peer && conn->id == id && conn->direction == direction;
 }
 
-bool handshake_take_response(struct partner *partner, const struct record *record)
+bool handshake_take_response(struct peer *peer, const struct control *control)
 {
-	const struct handshake_record *response = (const void *)record;
-	struct conn *conn = conn_find(partner->hub, record->subject);
+	const struct control_handshake *response = (const void *)control;
+	struct conn *conn = conn_find(peer->worker, control->subject);
 
 	/* If this end has been closed meanwhile, word of that is on its way. */
-	if (!is_end(conn, partner, response->conn, DIRECTION_SEND))
+	if (!is_end(conn, peer, response->conn, DIRECTION_SEND))
 		return true;
 	if (conn->handshake.answered)
 		return false;
 	conn->handshake.answered = true;
-	conn->sender.peer_has_gpu = record->detail == DETAIL_GPU;
+	conn->sender.peer_has_gpu = control->detail == DETAIL_GPU;
 	conn->peer_reference = response->reference;
 	advance(conn);
 	return true;
 }
 
-static struct conn *find_closed(struct partner *partner, const struct close_record *close)
+static struct conn *find_closed(struct peer *peer, const struct control_close *close)
 {
-	struct conn *named = conn_find(partner->hub, close->record.subject);
+	struct conn *named = conn_find(peer->worker, close->control.subject);
 
-	if (is_end(named, partner, close->conn, close->direction))
+	if (is_end(named, peer, close->conn, close->direction))
 		return named;
-	if (close->record.subject)
+	if (close->control.subject)
 		return NULL;
-	list_for_each (conn, &partner->conns, struct conn, partner_link) {
-		if (is_end(conn, partner, close->conn, close->direction))
+	list_for_each (conn, &peer->conns, struct conn, peer_link) {
+		if (is_end(conn, peer, close->conn, close->direction))
 			return conn;
 	}
 	return NULL;
 }
 
-bool handshake_take_close(struct partner *partner, const struct record *record)
+void handshake_take_close(struct peer *peer, const struct control *control)
 {
-	struct conn *conn = find_closed(partner, (const void *)record);
+	struct conn *conn = find_closed(peer, (const void *)control);
 
 	if (!conn)
-		return true;
+		return;
 	/* A caller that never had it need not hear that the connector has given up. */
 	if (conn->direction == DIRECTION_RECV && conn->stage < STAGE_CONNECTED)
 		conn_close(conn, FAILURE_NONE);
-	else if (record->detail == FAILURE_RESOURCES && conn->stage < STAGE_CONNECTED)
+	else if (control->detail == FAILURE_RESOURCES && conn->stage < STAGE_CONNECTED)
 		conn_fail(conn, FAILURE_REFUSED,
 			  "it is at the limit of %d connections and listeners for a communicator "
 			  "and device, or out of memory. Look at its log.",
 			  CONNS_MAX);
 	else
-		conn_lose_peer(conn, record->detail == FAILURE_REFUSED ? FAILURE_REFUSED
-								       : FAILURE_PEER_CLOSED);
-	return true;
+		conn_lose_peer(conn, control->detail == FAILURE_REFUSED ? FAILURE_REFUSED
+									: FAILURE_PEER_CLOSED);
 }

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/nccl/tables.h"
 #include "plugin/util/log.h"
 
 #define DEFAULT_PLUGIN "libnccl-net.so"
@@ -22,13 +21,13 @@
 static atomic_bool claimed;
 
 /* Returns whether a loaded library has the name. That may be the plugin itself, by a link. */
-static bool name_is_taken(void)
+static bool name_is_taken(const struct nccl_net_v11 *ours)
 {
 	void *library = dlopen(DEFAULT_PLUGIN, RTLD_LAZY | RTLD_NOLOAD);
 
 	if (!library)
 		return false;
-	if (dlsym(library, "ncclNetPlugin_v11") != &ncclNetPlugin_v11)
+	if (dlsym(library, "ncclNetPlugin_v11") != ours)
 		log_info("another library is loaded as " DEFAULT_PLUGIN ", so " AT_STAKE
 			 ". Unload that library, or keep one communicator.");
 	dlclose(library);
@@ -55,14 +54,13 @@ static void fill(void *alias, const char *symbol, const void *table, size_t size
 		memcpy(blank, table, size);
 }
 
-#define FILL(alias, table) fill(alias, #table, &(table), sizeof(table))
-
 /* NCCL loads plugins under the lock that it holds for this init, so it never sees a blank table. */
-void alias_load(void)
+void alias_load(const struct nccl_net_v11 *v11, const struct nccl_net_v12 *v12,
+		const struct nccl_profiler_v5 *profiler)
 {
 	if (atomic_exchange(&claimed, true))
 		return;
-	if (name_is_taken()) {
+	if (name_is_taken(v11)) {
 		claimed = false;
 		return;
 	}
@@ -74,7 +72,7 @@ void alias_load(void)
 			 ". Install that file with the plugin.");
 		return;
 	}
-	FILL(alias, ncclNetPlugin_v11);
-	FILL(alias, ncclNetPlugin_v12);
-	FILL(alias, ncclProfiler_v5);
+	fill(alias, "ncclNetPlugin_v11", v11, sizeof(*v11));
+	fill(alias, "ncclNetPlugin_v12", v12, sizeof(*v12));
+	fill(alias, "ncclProfiler_v5", profiler, sizeof(*profiler));
 }

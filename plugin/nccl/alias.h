@@ -6,5 +6,8 @@
  */
 #pragma once
 
+#include "nccl_abi.h"
+
 /* Does nothing while a library of that name is loaded. A failure only goes to the log. */
-void alias_load(void);
+void alias_load(const struct nccl_net_v11 *v11, const struct nccl_net_v12 *v12,
+		const struct nccl_profiler_v5 *profiler);

@@ -1,32 +1,51 @@
 #include "plugin/nccl/calls.h"
 
 #include "plugin/connect/connect.h"
-#include "plugin/connect/listen.h"
-#include "plugin/nccl/alias.h"
 #include "plugin/runtime/process.h"
-#include "plugin/transfer/flush.h"
-#include "plugin/transfer/receive.h"
-#include "plugin/transfer/send.h"
+#include "plugin/runtime/progress.h"
 
 /* Returns NULL, with the lock released, while the process exits: the call then does nothing. */
-static inline struct comm *enter(struct comm *comm)
+static inline struct worker *enter(struct worker *worker)
 {
-	lock_take(&comm->lock);
-	if (!comm->frozen)
-		return comm;
-	lock_release(&comm->lock);
+	lock_take(&worker->lock);
+	if (!worker->frozen)
+		return worker;
+	lock_release(&worker->lock);
 	return NULL;
 }
 
-static struct comm *enter_by(const struct conn *conn)
+static enum nccl_result leave(struct worker *worker, enum nccl_result result)
 {
-	return enter(conn->hub->owner);
+	assert(list_empty(&worker->failed) && !worker->renewals_due);
+	lock_release(&worker->lock);
+	return result;
 }
 
-static enum nccl_result leave(struct comm *comm, enum nccl_result result)
+/* For a call that may not poll. While a caller polls, its last poll's time is near enough. */
+static inline struct worker *enter_to_post(struct conn *conn)
 {
-	lock_release(&comm->lock);
-	return result;
+	struct worker *worker = enter(conn->worker);
+
+	if (worker)
+		conn->called_at = atomic_load_explicit(&worker->attended, memory_order_relaxed)
+					  ? worker->now
+					  : worker_clock(worker);
+	return worker;
+}
+
+/* Control messages stay queued until the caller polls, so that more can join them. */
+static enum nccl_result leave_posted(const struct conn *conn, enum nccl_result result)
+{
+	worker_post(conn->worker);
+	if (conn->failure)
+		worker_transmit(conn->worker);
+	return leave(conn->worker, result);
+}
+
+static void poll_as_caller(struct worker *worker, bool all_rails)
+{
+	worker_note_caller(worker);
+	worker_progress(worker, all_rails);
 }
 
 static enum nccl_result missing(const char *call, const char *what)
@@ -42,26 +61,12 @@ void call_configure(void *context, const struct nccl_config *config)
 
 	struct comm *comm = context ? context : process_thread_comm();
 
-	if (comm && enter(comm)) {
+	if (comm)
 		comm->traffic_class = config->traffic_class;
-		leave(comm, NCCL_OK);
-	}
 }
 
-enum nccl_result call_init(int abi, uint64_t id, const struct nccl_config *config,
-			   nccl_logger logger, struct comm **comm)
-{
-	enum nccl_result result = process_init(abi, logger, id, comm);
-
-	if (result)
-		return result;
-	call_configure(*comm, config);
-	alias_load();
-	return NCCL_OK;
-}
-
-/* On success, the lock of the hub's owner is held. */
-static enum nccl_result enter_hub(void *context, int index, struct hub **hub)
+/* On success, the lock of the binding's worker is held. */
+static enum nccl_result enter_device(void *context, int index, struct binding **binding)
 {
 	const struct device *device = process_device(index);
 
@@ -70,49 +75,60 @@ static enum nccl_result enter_hub(void *context, int index, struct hub **hub)
 
 	struct comm *comm = context ? context : process_thread_comm();
 
-	if (!comm || !enter(comm))
-		return NCCL_SYSTEM_ERROR;
-	/* A connect that began before a merge has to go on where it began. */
-	*hub = comm_hub(comm, comm->hubs[device->index] ? device : process_whole_of(device));
-	return *hub ? NCCL_OK : leave(comm, NCCL_SYSTEM_ERROR);
+	*binding = comm ? process_bind(comm, device) : NULL;
+	return *binding && enter((*binding)->worker) ? NCCL_OK : NCCL_SYSTEM_ERROR;
 }
 
 enum nccl_result call_listen(void *context, int device, void *handle, void **listener)
 {
 	struct conn *opened = NULL;
-	struct hub *hub = NULL;
+	struct binding *binding = NULL;
 	enum nccl_result result =
-		handle ? enter_hub(context, device, &hub) : missing("listen", "handle");
+		handle ? enter_device(context, device, &binding) : missing("listen", "handle");
 
 	if (!result)
-		result = leave(hub->owner, listener_open(hub, handle, &opened));
+		result = leave(binding->worker, listener_open(binding, handle, &opened));
 	*listener = opened;
 	return result;
 }
 
-enum nccl_result call_connect(void *context, int device, void *handle, bool early, void **conn)
+enum nccl_result call_connect(void *context, int device, void *handle, bool early, void **made)
 {
-	enum stage enough = early ? STAGE_CONN_RESP_PENDING : STAGE_CONNECTED;
-	struct conn *made = NULL;
-	struct hub *hub = NULL;
+	struct conn *conn = NULL;
+	struct binding *binding = NULL;
 	enum nccl_result result =
-		handle ? enter_hub(context, device, &hub) : missing("connect", "handle");
+		handle ? enter_device(context, device, &binding) : missing("connect", "handle");
 
-	if (!result)
-		result = leave(hub->owner, connect_step(hub, handle, enough, &made));
-	*conn = made;
-	return result;
+	*made = NULL;
+	if (result)
+		return result;
+	result = connect_find(binding, handle, &conn);
+	if (result)
+		return leave(binding->worker, result);
+	poll_as_caller(conn->worker, true);
+	conn->called_at = conn_now(conn);
+	if (!conn->failure && conn->stage >= (early ? STAGE_CONN_RESP_PENDING : STAGE_CONNECTED)) {
+		conn->handed_out = true;
+		*made = conn;
+	}
+	return leave(conn->worker, conn_error(conn));
 }
 
 enum nccl_result call_accept(void *listener, void **conn)
 {
+	struct worker *worker = listener ? enter(((struct conn *)listener)->worker) : NULL;
 	struct conn *accepted = NULL;
-	struct comm *comm = listener ? enter_by(listener) : NULL;
-	enum nccl_result result =
-		comm ? leave(comm, listener_accept(listener, &accepted)) : NCCL_OK;
 
+	*conn = NULL;
+	if (!worker)
+		return listener ? NCCL_OK : missing("accept", "listener");
+	poll_as_caller(worker, true);
+
+	enum nccl_result result = listener_accept(listener, &accepted);
+
+	worker_flush(worker);
 	*conn = accepted;
-	return listener ? result : missing("accept", "listener");
+	return leave(worker, result);
 }
 
 enum nccl_result call_register_dmabuf(void *conn, void *data, size_t size, int kind,
@@ -136,10 +152,10 @@ enum nccl_result call_register_dmabuf(void *conn, void *data, size_t size, int k
 		return NCCL_INVALID_ARGUMENT;
 	}
 
-	struct comm *comm = enter_by(conn);
+	struct worker *worker = enter(((struct conn *)conn)->worker);
 	enum nccl_result result =
-		comm ? leave(comm, registration_create(conn, range, &registration))
-		     : NCCL_SYSTEM_ERROR;
+		worker ? leave(worker, registration_create(conn, range, &registration))
+		       : NCCL_SYSTEM_ERROR;
 
 	*memory = registration;
 	return result;
@@ -152,22 +168,19 @@ enum nccl_result call_register(void *conn, void *data, size_t size, int kind, vo
 
 enum nccl_result call_deregister(void *conn, void *memory)
 {
-	struct comm *comm = conn && memory ? enter_by(conn) : NULL;
+	struct worker *worker = conn && memory ? enter(((struct conn *)conn)->worker) : NULL;
 
-	if (!comm)
+	if (!worker)
 		return NCCL_OK;
-
-	struct hub *hub = ((struct conn *)conn)->hub;
-
-	station_clock(&hub->station);
-	registration_free(memory);
-	hub_flush(hub);
-	return leave(comm, NCCL_OK);
+	worker_clock(worker);
+	conn_deregister(memory);
+	worker_flush(worker);
+	return leave(worker, NCCL_OK);
 }
 
 static bool is_end(const struct conn *conn, enum direction direction)
 {
-	return conn && conn->partner && conn->direction == direction;
+	return conn && conn->peer && conn->direction == direction;
 }
 
 enum nccl_result call_isend(void *conn, void *data, size_t size, int tag, void *memory,
@@ -180,11 +193,20 @@ enum nccl_result call_isend(void *conn, void *data, size_t size, int tag, void *
 	if (!is_end(conn, DIRECTION_SEND))
 		return missing("isend", "send connection");
 
-	struct comm *comm = enter_by(conn);
-	enum nccl_result result = comm ? leave(comm, send_post(conn, &send, &posted)) : NCCL_OK;
+	struct worker *worker = enter_to_post(conn);
 
+	if (!worker)
+		return NCCL_OK;
+
+	enum nccl_result result = send_post(conn, &send, &posted);
+
+	/* NCCL retries a send with no test in between, so this call must make progress. */
+	if (!posted && !result) {
+		poll_as_caller(worker, false);
+		result = send_post(conn, &send, &posted);
+	}
 	*request = posted;
-	return result;
+	return leave_posted(conn, result);
 }
 
 /* A receive whose completion is optional completes all the same, and NCCL still tests it. */
@@ -197,20 +219,24 @@ enum nccl_result call_irecv(void *conn, int count, void **data, size_t *sizes, i
 	*request = NULL;
 	if (!is_end(conn, DIRECTION_RECV))
 		return missing("irecv", "receive connection");
-	if (count < 1 || count > GROUP_MAX) {
+	if (count < 1 || count > MAX_RECVS) {
 		log_warn("irecv of a group of %d buffers: a group has 1 to %d, as getProperties "
-			 "says "
-			 "(maxRecvs)",
-			 count, GROUP_MAX);
+			 "says (maxRecvs)",
+			 count, MAX_RECVS);
 		return NCCL_INVALID_ARGUMENT;
 	}
 
-	struct comm *comm = enter_by(conn);
-	enum nccl_result result =
-		comm ? leave(comm, receive_post(conn, &receive, &posted)) : NCCL_OK;
+	struct worker *worker = enter_to_post(conn);
 
+	if (!worker)
+		return NCCL_OK;
+
+	enum nccl_result result = receive_post(conn, &receive, &posted);
+
+	if (!posted && !result)
+		poll_as_caller(worker, false);
 	*request = posted;
-	return result;
+	return leave_posted(conn, result);
 }
 
 /* NCCL has already decided that a flush is needed. No request means nothing to wait for. */
@@ -222,13 +248,13 @@ enum nccl_result call_iflush(void *conn, int count, void **data, int *sizes, voi
 	*request = NULL;
 	if (!is_end(conn, DIRECTION_RECV))
 		return missing("iflush", "receive connection");
+	if (!enter_to_post(conn))
+		return NCCL_OK;
 
-	struct comm *comm = enter_by(conn);
-	enum nccl_result result =
-		comm ? leave(comm, flush_post(conn, count, data, sizes, memory, &posted)) : NCCL_OK;
+	enum nccl_result result = flush_post(conn, count, data, sizes, memory, &posted);
 
 	*request = posted;
-	return result;
+	return leave_posted(conn, result);
 }
 
 enum nccl_result call_test(void *request, int *done, int *sizes)
@@ -237,29 +263,22 @@ enum nccl_result call_test(void *request, int *done, int *sizes)
 	if (!request)
 		return missing("test", "request");
 
-	struct comm *comm = enter_by(((struct request *)request)->conn);
+	struct worker *worker = enter(((struct request *)request)->conn->worker);
 
-	return comm ? leave(comm, request_test(request, done, sizes)) : NCCL_OK;
+	return worker ? leave(worker, request_test(request, done, sizes)) : NCCL_OK;
 }
 
 /* An error here would make NCCL skip the rest of its clean-up, so there never is one. */
-enum nccl_result call_close(void *closed)
+enum nccl_result call_close(void *conn)
 {
-	struct conn *conn = closed;
-	struct comm *comm = conn ? enter_by(conn) : NULL;
+	struct worker *worker = conn ? enter(((struct conn *)conn)->worker) : NULL;
 
-	if (!comm)
+	if (!worker)
 		return NCCL_OK;
-
-	struct hub *hub = conn->hub;
-
-	station_clock(&hub->station);
-	if (conn->partner)
-		conn_close(conn, FAILURE_NONE);
-	else
-		listener_close(conn);
-	hub_flush(hub);
-	return leave(comm, NCCL_OK);
+	worker_clock(worker);
+	close_conn_or_listener(conn);
+	worker_flush(worker);
+	return leave(worker, NCCL_OK);
 }
 
 enum nccl_result call_finalize(void *context)

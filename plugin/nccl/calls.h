@@ -1,5 +1,5 @@
 /*
- * NCCL's calls as the newest ABI spells them. Each checks its arguments, takes its communicator's
+ * NCCL's calls as the newest ABI spells them. Each checks its arguments, takes its worker's
  * lock and hands over. Outputs are always written, since NCCL passes them in uninitialised.
  */
 #pragma once
@@ -7,12 +7,6 @@
 #include <stdbool.h>
 
 #include "nccl_abi.h"
-
-struct comm;
-
-/* From ABI v11. */
-enum nccl_result call_init(int abi, uint64_t id, const struct nccl_config *config,
-			   nccl_logger logger, struct comm **comm);
 
 /* For the devices that this communicator has yet to use. The config may be NULL. */
 void call_configure(void *context, const struct nccl_config *config);

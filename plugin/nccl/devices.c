@@ -1,5 +1,6 @@
 #include "plugin/nccl/devices.h"
 
+#include "plugin/core/conn.h"
 #include "plugin/runtime/process.h"
 #include "plugin/util/numbers.h"
 
@@ -47,7 +48,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.speed_mbps = (int)device_speed_mbps(device),
 		.latency_us = device_latency_us(device),
 		.max_comms = CONNS_MAX,
-		.max_recvs = GROUP_MAX,
+		.max_recvs = MAX_RECVS,
 		.merge = parts_of(device),
 		.max_p2p_bytes = TRANSFER_BYTES_MAX,
 		.max_coll_bytes = TRANSFER_BYTES_MAX,

@@ -1,4 +1,7 @@
 /* NCCL's tables, v6 to v12: each version's spelling of the calls, and no logic. */
+#include "plugin/nccl/tables.h"
+#include "plugin/core/conn.h"
+#include "plugin/nccl/alias.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
 #include "plugin/runtime/context.h"
@@ -24,11 +27,23 @@ static enum nccl_result init_v10(nccl_logger logger, UNUSED void *profiler)
 	return process_init(10, logger, 0, NULL);
 }
 
+static enum nccl_result init_comm(int abi, uint64_t id, const struct nccl_config *config,
+				  nccl_logger logger, struct comm **comm)
+{
+	enum nccl_result result = process_init(abi, logger, id, comm);
+
+	if (result)
+		return result;
+	call_configure(*comm, config);
+	alias_load(&ncclNetPlugin_v11, &ncclNetPlugin_v12, &ncclProfiler_v5);
+	return NCCL_OK;
+}
+
 static enum nccl_result init_v11(void **context, uint64_t id, struct nccl_config *config,
 				 nccl_logger logger, UNUSED void *profiler)
 {
 	struct comm *comm = NULL;
-	enum nccl_result result = call_init(11, id, config, logger, &comm);
+	enum nccl_result result = init_comm(11, id, config, logger, &comm);
 
 	*context = comm ? context_open(comm) : NULL;
 	return comm && !*context ? NCCL_SYSTEM_ERROR : result;
@@ -38,7 +53,7 @@ static enum nccl_result init_v12(void **context, uint64_t id, struct nccl_config
 				 nccl_logger logger, UNUSED void *profiler)
 {
 	struct comm *comm = NULL;
-	enum nccl_result result = call_init(12, id, config, logger, &comm);
+	enum nccl_result result = init_comm(12, id, config, logger, &comm);
 
 	*context = comm;
 	return result;
@@ -169,9 +184,9 @@ static enum nccl_result isend_v10(void *conn, void *data, size_t size, int tag, 
 static enum nccl_result irecv_v6(void *conn, int count, void **data, int sizes[], int *tags,
 				 void **memory, void **request)
 {
-	size_t wide[GROUP_MAX];
+	size_t wide[MAX_RECVS];
 
-	for (int i = 0; i < count && i < GROUP_MAX; i++)
+	for (int i = 0; i < count && i < MAX_RECVS; i++)
 		wide[i] = (unsigned)sizes[i];
 	return call_irecv(conn, count, data, wide, tags, memory, request);
 }

@@ -2,7 +2,7 @@
 
 /* The tests build a plugin of another version by setting this. */
 #ifndef WIRE_VERSION
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 #endif
 
 const uint8_t wire_version = WIRE_VERSION;
@@ -47,34 +47,19 @@ bool cursor_get_introduction(struct cursor *cursor, struct introduction *introdu
 	return !cursor->overrun;
 }
 
-bool records_well_formed(const void *bytes, size_t size)
+bool controls_well_formed(const void *bytes, size_t size)
 {
-	static const uint16_t shortest[RECORD_TYPE_COUNT] = {
-		[RECORD_REQUEST] = sizeof(struct handshake_record),
-		[RECORD_RESPONSE] = sizeof(struct handshake_record),
-		[RECORD_CLOSE] = sizeof(struct close_record),
-		[RECORD_KEYS] = sizeof(struct record),
-		[RECORD_ADVERT] = sizeof(struct advert_record),
-		[RECORD_EAGER] = sizeof(struct eager_record),
-		[RECORD_SIZE] = sizeof(struct size_record),
-		[RECORD_LANDED] = sizeof(struct record),
-		[RECORD_FENCE] = sizeof(struct record),
-		[RECORD_EPOCH] = sizeof(struct record),
-		[RECORD_FAREWELL] = sizeof(struct record),
-		[RECORD_WRITER] = sizeof(struct record),
-		[RECORD_REKEY] = sizeof(struct rekey_record),
-		[RECORD_CREDIT] = sizeof(struct credit_record),
-		[RECORD_ASK] = sizeof(struct record),
-	};
+#define CONTROL_SIZE_OF(type, layout) [CONTROL_##type] = sizeof(struct layout),
+	static const uint16_t shortest[CONTROL_TYPE_COUNT] = {CONTROL_MESSAGES(CONTROL_SIZE_OF)};
 	size_t at = 0;
 
-	while (at + sizeof(struct record) <= size) {
-		const struct record *record = (const void *)((const char *)bytes + at);
+	while (at + sizeof(struct control) <= size) {
+		const struct control *control = (const void *)((const char *)bytes + at);
 
-		if (!record->type || record->type >= RECORD_TYPE_COUNT ||
-		    record->size < shortest[record->type])
+		if (!control->type || control->type >= CONTROL_TYPE_COUNT ||
+		    control->size < shortest[control->type])
 			return false;
-		at += roundup((size_t)record->size, RECORD_ALIGNMENT);
+		at += roundup((size_t)control->size, CONTROL_ALIGNMENT);
 	}
 	return at == size;
 }

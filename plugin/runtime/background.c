@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include "plugin/protocol/protocol.h"
+#include "plugin/runtime/progress.h"
+#include "plugin/runtime/registry.h"
 #include "plugin/runtime/snapshot.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/util/settings.h"
@@ -20,208 +23,216 @@
 #define LOCK_PATIENCE (100 * NS_PER_MS)
 #define EXIT_PATIENCE (500 * NS_PER_MS)
 
-static struct roster {
-	struct lock lock; /* the process's lock */
-	struct list comms;
-	int64_t busy_until;
-	int64_t watch_until;
-	int64_t survey_at;
-} roster = {
-	.lock = LOCK_INITIALIZER,
-	.comms = {&roster.comms, &roster.comms},
-};
+/* With thousands of sockets, going through them pauses traffic, and is then done less often. */
+#define DESCRIPTORS_SOONEST NS_PER_S
+#define DESCRIPTORS_LATEST  (10 * NS_PER_S)
+enum { DESCRIPTORS_ONE_PART_IN = 500 };
 
-static void survey_comm(struct comm *comm, bool stirred)
+/* Under the registry's lock. */
+static int64_t busy_until, watch_until, snapshot_at;
+
+static void tend_descriptors(struct worker *worker)
 {
-	struct survey_place place = {0};
+	int64_t now = clock_coarse();
 
-	for (bool more = true; more && lock_take_within(&comm->lock, LOCK_PATIENCE);) {
-		more = survey_add(comm, &place);
-		if (!more && stirred)
-			comm_seal(comm);
-		lock_release(&comm->lock);
-	}
-}
-
-static void take_survey(void)
-{
 	/* Routine probes open no sockets. */
-	bool stirred = clock_coarse() < MAX(roster.busy_until, roster.watch_until) + STIRRED_FOR;
-
-	survey_begin();
-	list_for_each (comm, &roster.comms, struct comm, link)
-		survey_comm(comm, stirred);
-	survey_publish();
-	state->header.heartbeat = clock_wall();
-	roster.survey_at = clock_precise() + HEARTBEAT;
-}
-
-void roster_add(struct comm *comm)
-{
-	lock_take(&roster.lock);
-	list_append(&roster.comms, &comm->link);
-	state->header.heartbeat = clock_wall();
-	__atomic_store_n(&state->header.live_comms, state->header.live_comms + 1, __ATOMIC_RELEASE);
-	lock_release(&roster.lock);
-}
-
-static void remove_comm(struct comm *comm)
-{
-	list_remove(&comm->link);
-	comm_destroy(comm);
-	if (!--state->header.live_comms)
-		take_survey();
-}
-
-/* Returns whether it can be freed. Needs both locks. */
-static bool wind_down(struct comm *comm)
-{
-	if (!comm->linger_until) {
-		comm_end(comm);
-		comm->linger_until = clock_precise() + settings.peer_timeout;
+	if (now < worker->descriptors_at || now > MAX(busy_until, watch_until) + STIRRED_FOR)
+		return;
+	for_each_rail (rail, worker) {
+		if (rail->iface)
+			worker->transport->tend_descriptors(rail->iface);
 	}
-	return !comm_owes_delivery(comm) || clock_precise() > comm->linger_until;
+
+	int64_t pause = (clock_coarse() - now) * DESCRIPTORS_ONE_PART_IN;
+
+	worker->descriptors_at = now + MIN(MAX(pause, DESCRIPTORS_SOONEST), DESCRIPTORS_LATEST);
 }
 
-void roster_end(struct comm *comm)
+static void add_to_snapshot(struct worker *worker)
 {
-	lock_take(&roster.lock);
-	lock_take(&comm->lock);
+	uint32_t next_conn = 0;
 
-	bool done = wind_down(comm);
-
-	lock_release(&comm->lock);
-	if (done)
-		remove_comm(comm);
-	lock_release(&roster.lock);
+	for (bool more = true; more && lock_take_within(&worker->lock, LOCK_PATIENCE);) {
+		more = snapshot_add(worker, &next_conn);
+		if (!more)
+			tend_descriptors(worker);
+		lock_release(&worker->lock);
+	}
 }
 
-void roster_orphan(struct comm *comm)
+static void take_snapshot(void)
 {
-	lock_take(&roster.lock);
+	snapshot_begin();
+	list_for_each (worker, &registry.workers, struct worker, link)
+		add_to_snapshot(worker);
+	snapshot_publish();
+	state->header.heartbeat = clock_wall();
+	snapshot_at = clock_precise() + HEARTBEAT;
+}
+
+/* The last snapshot stays in the file, and must not show waits that have ended. */
+static void end_comm(struct comm *comm)
+{
+	registry_end_comm(comm);
+	if (list_empty(&registry.comms))
+		take_snapshot();
+}
+
+void background_end_comm(struct comm *comm)
+{
+	lock_take(&registry.lock);
+	end_comm(comm);
+	lock_release(&registry.lock);
+}
+
+/* An abort during set-up makes no close call, and what it leaves would seem stuck for ever. */
+static void drop_half_made(struct binding *binding)
+{
+	lock_take(&binding->worker->lock);
+	list_for_each (conn, &binding->conns, struct conn, binding_link) {
+		if (!conn->handed_out)
+			conn_close(conn, FAILURE_REFUSED);
+	}
+	worker_flush(binding->worker);
+	lock_release(&binding->worker->lock);
+}
+
+void background_adopt(struct comm *comm)
+{
+	lock_take(&registry.lock);
 	comm->orphaned = true;
-	/* An abort during set-up makes no close call, and what it leaves would seem stuck for ever.
-	 */
-	lock_take(&comm->lock);
-	if (!comm->frozen)
-		comm_drop_half_made(comm);
-	lock_release(&comm->lock);
-	lock_release(&roster.lock);
-}
-
-bool roster_empty(void)
-{
-	lock_take(&roster.lock);
-
-	bool empty = list_empty(&roster.comms);
-
-	lock_release(&roster.lock);
-	return empty;
-}
-
-/* Returns a bit for each device that the caller has not polled since the last tick. */
-static uint64_t unattended_hubs(struct comm *comm)
-{
-	uint64_t unattended = 0;
-
-	for_each_hub (hub, comm) {
-		if (atomic_exchange_explicit(&hub->attended, false, memory_order_relaxed))
-			roster.watch_until = clock_coarse() + BUSY_FOR;
-		else
-			unattended |= UINT64_C(1) << hub->station.device->index;
+	comm->used_at = clock_coarse();
+	for_each_binding (binding, comm) {
+		if (!comm->frozen)
+			drop_half_made(binding);
 	}
-	return unattended;
+	lock_release(&registry.lock);
+}
+
+/* When the caller last used it: NEVER while it holds a connection, and 0 if it holds nothing. */
+static int64_t last_use(struct binding *binding)
+{
+	int64_t used_at = 0;
+
+	if (!lock_take_within(&binding->worker->lock, TICK_BUSY))
+		return NEVER;
+	list_for_each (conn, &binding->conns, struct conn, binding_link) {
+		if (conn->handed_out &&
+		    (used_at = MAX(used_at, conn->peer ? NEVER : conn->called_at)) == NEVER)
+			break;
+	}
+	lock_release(&binding->worker->lock);
+	return used_at;
+}
+
+/* An abort leaves listeners open, so those count only for as long as a connect would wait. */
+static bool is_abandoned(struct comm *comm)
+{
+	int64_t now = clock_coarse(), used_at = 0;
+
+	for_each_binding (binding, comm) {
+		int64_t last = last_use(binding);
+
+		used_at = MAX(used_at, last);
+	}
+	/* Nobody could call while the process was stopped. */
+	if (used_at == NEVER || now - comm->judged_at > SUSPENDED_AFTER)
+		comm->used_at = now;
+	comm->judged_at = now;
+	return !used_at || now - MAX(used_at, comm->used_at) > settings.connect_timeout;
 }
 
 /* Returns whether there was work, and so may be more at once. */
-static bool stand_in(struct comm *comm, uint64_t devices)
+static bool stand_in(struct worker *worker)
 {
-	bool worked = false;
+	bool worked = worker_progress(worker, true) > 0;
 
-	for_each_hub (hub, comm) {
-		if (!(devices >> hub->station.device->index & 1))
-			continue;
-		worked |= hub_progress(hub, true) > 0;
-		if (hub->station.lively)
-			roster.busy_until = hub->station.now + BUSY_FOR;
-		hub->station.lively = false;
-	}
+	if (worker->lively)
+		busy_until = worker->now + BUSY_FOR;
+	worker->lively = false;
 	return worked;
 }
 
-static bool tend(struct comm *comm)
+static bool progress_if_unattended(struct worker *worker)
 {
-	uint64_t devices = unattended_hubs(comm);
-
-	if ((!devices && !comm->orphaned) || !lock_take_within(&comm->lock, TICK_BUSY))
+	if (atomic_exchange_explicit(&worker->attended, false, memory_order_relaxed)) {
+		watch_until = clock_coarse() + BUSY_FOR;
+		return false;
+	}
+	if (!lock_take_within(&worker->lock, TICK_BUSY))
 		return false;
 
-	bool worked = stand_in(comm, devices);
-	bool ending = comm->linger_until || (comm->orphaned && comm_is_abandoned(comm));
-	bool done = ending && wind_down(comm);
+	bool worked = stand_in(worker);
 
-	lock_release(&comm->lock);
-	if (done)
-		remove_comm(comm);
+	lock_release(&worker->lock);
+	registry_reap(worker);
 	return worked;
 }
 
-int64_t roster_tick(void)
+int64_t background_tick(void)
 {
 	bool worked = false;
 
-	lock_take(&roster.lock);
-	list_for_each (comm, &roster.comms, struct comm, link)
-		worked |= tend(comm);
+	lock_take(&registry.lock);
+	list_for_each (worker, &registry.workers, struct worker, link)
+		worked |= progress_if_unattended(worker);
+	list_for_each (comm, &registry.comms, struct comm, link) {
+		if (comm->orphaned && is_abandoned(comm))
+			end_comm(comm);
+	}
 
-	bool empty = list_empty(&roster.comms);
+	bool empty = list_empty(&registry.comms) && list_empty(&registry.workers);
 	int64_t now = clock_precise();
-	int64_t pause = now < roster.busy_until	   ? TICK_BUSY
-			: now < roster.watch_until ? TICK_WATCH
-						   : TICK_IDLE;
+	int64_t pause = now < busy_until ? TICK_BUSY : now < watch_until ? TICK_WATCH : TICK_IDLE;
 
-	if (!empty && now >= roster.survey_at)
-		take_survey();
-	lock_release(&roster.lock);
+	if (!empty && now >= snapshot_at)
+		take_snapshot();
+	lock_release(&registry.lock);
 	return empty ? NEVER : worked ? 0 : pause;
 }
 
-static void freeze(struct comm *comm, int64_t deadline)
+/* Workers of one process may be each other's peers, so all of them must go on being polled. */
+static bool deliver_acks(void)
 {
-	comm->frozen = true;
-	if (!lock_take_within(&comm->lock, EXIT_PATIENCE))
-		return;
-	for_each_hub (hub, comm) {
-		streams_release_acks(&hub->station);
-		hub_flush(hub);
+	bool owes = false;
+
+	list_for_each (worker, &registry.workers, struct worker, link) {
+		if (!lock_take_within(&worker->lock, LOCK_PATIENCE))
+			continue;
+		worker->frozen = true;
+		channels_release_acks(worker);
+		stand_in(worker);
+		owes |= worker_owes_acks(worker);
+		lock_release(&worker->lock);
 	}
-	while (comm_owes_delivery(comm) && clock_precise() < deadline) {
-		if (!stand_in(comm, UINT64_MAX))
-			usleep(200);
-	}
-	comm_at_exit(comm);
-	lock_release(&comm->lock);
-	/* Nobody can still be using one that has ended. */
-	if (comm->linger_until)
-		remove_comm(comm);
+	return owes;
 }
 
-void roster_freeze(void)
+static void abandon(struct worker *worker)
+{
+	worker->frozen = true;
+	if (!lock_take_within(&worker->lock, LOCK_PATIENCE))
+		return;
+	for_each_rail (rail, worker) {
+		if (rail->iface)
+			worker->transport->abandon(rail->iface);
+	}
+	/* Nobody can still be using one that has ended. */
+	worker->linger_until = MIN(worker->linger_until, 1);
+	lock_release(&worker->lock);
+	registry_reap(worker);
+}
+
+void background_freeze(void)
 {
 	int64_t deadline = clock_precise() + EXIT_PATIENCE;
 
-	lock_take(&roster.lock);
-	list_for_each (comm, &roster.comms, struct comm, link)
-		freeze(comm, deadline);
-	lock_release(&roster.lock);
-}
-
-void roster_disown(void)
-{
-	list_for_each (comm, &roster.comms, struct comm, link) {
-		lock_init(&comm->lock);
+	lock_take(&registry.lock);
+	list_for_each (comm, &registry.comms, struct comm, link)
 		comm->frozen = true;
-	}
-	lock_init(&roster.lock);
-	list_init(&roster.comms);
+	while (deliver_acks() && clock_precise() < deadline)
+		usleep(200);
+	list_for_each (worker, &registry.workers, struct worker, link)
+		abandon(worker);
+	lock_release(&registry.lock);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "plugin/runtime/process.h"
+#include "plugin/util/lock.h"
 #include "plugin/util/signals.h"
 
 enum { CONTEXT_ABI = 11 };

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "plugin/runtime/comm.h"
+#include "plugin/core/comm.h"
 
 struct context;
 

@@ -1,14 +1,16 @@
 #include "plugin/runtime/process.h"
 
+#include "plugin/health/link.h"
 #include "plugin/runtime/background.h"
+#include "plugin/runtime/registry.h"
 #include "plugin/runtime/timer.h"
 #include "plugin/telemetry/observe.h"
 #include "plugin/telemetry/slots.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/telemetry/trace_gate.h"
 #include "plugin/topology/merge.h"
-#include "plugin/transport/ofi/shortage.h"
-#include "plugin/transport/ofi/sockets.h"
+#include "plugin/transport/shortage.h"
+#include "plugin/util/lock.h"
 #include "plugin/util/settings.h"
 #include "plugin/util/signals.h"
 #include "version.h"
@@ -17,7 +19,7 @@
 #define LIFE_PATIENCE (5 * NS_PER_S)
 
 /*
- * Held through each init and finalize, which start and stop the timer; taken before all others.
+ * Held through each init and finalize, and while a worker opens; taken before all other locks.
  * Its holder takes no signals: a handler may call exit or fork, and libraries may start threads.
  */
 static struct lock life_lock = LOCK_INITIALIZER;
@@ -27,9 +29,9 @@ static _Thread_local bool inside, inside_for_fork;
 /* Replaced only while there is no communicator. */
 static struct catalog catalog;
 static struct merges merges = {.catalog = &catalog};
-static unsigned open_comms;	 /* from init to finalize; one may stay on the roster for longer */
+static unsigned open_comms;	 /* from init to finalize; their workers may stay for longer */
 static bool configured_for_good; /* before v11 there is no finalize to say when that is safe */
-static bool exiting;
+static bool background_runs, exiting;
 
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_comm;
@@ -64,14 +66,14 @@ static void life_leave(void)
 static void before_fork(void)
 {
 	inside_for_fork = life_try_enter();
-	sockets_before_fork();
+	transports_before_fork();
 	trace_gate_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
 	trace_gate_after_fork(false);
-	sockets_after_fork(false);
+	transports_after_fork(false);
 	if (inside_for_fork)
 		life_leave();
 }
@@ -81,12 +83,13 @@ static void after_fork_in_child(void)
 {
 	trace_gate_after_fork(true);
 	configured_for_good = false;
+	background_runs = false;
 	open_comms = 0;
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
-	roster_disown();
-	sockets_after_fork(true);
-	lanes_disown();
+	links_unwatch();
+	registry_disown();
+	transports_after_fork(true);
 	observe_disown();
 	if (inside_for_fork)
 		life_leave();
@@ -96,7 +99,7 @@ static void after_fork_in_child(void)
 static void on_thread_exit(void *comm)
 {
 	life_enter();
-	roster_orphan(comm);
+	background_adopt(comm);
 	life_leave();
 }
 
@@ -107,14 +110,21 @@ static void install_hooks(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
+static void stop_background(void)
+{
+	timer_stop();
+	links_unwatch();
+	background_runs = false;
+}
+
 /* This runs before libfabric's destructor, and perhaps while NCCL's threads still poll. */
 __attribute__((destructor)) static void at_exit(void)
 {
 	if (!life_try_enter())
 		return;
 	exiting = true;
-	timer_stop();
-	roster_freeze();
+	stop_background();
+	background_freeze();
 	if (state)
 		state->header.exited = clock_wall();
 	life_leave();
@@ -123,7 +133,16 @@ __attribute__((destructor)) static void at_exit(void)
 static int64_t tick(void)
 {
 	state_watch();
-	return roster_tick();
+	links_poll(&catalog.found);
+	return background_tick();
+}
+
+/* Harmless if it runs already. */
+static bool start_background(void)
+{
+	if (!background_runs && catalog.provider->kind == PROVIDER_IP)
+		links_watch();
+	return background_runs = timer_start(tick);
 }
 
 static void log_devices(void)
@@ -165,13 +184,12 @@ static enum nccl_result configure(int abi)
 
 static struct comm *add_comm(uint64_t id)
 {
-	struct comm *comm = timer_start(tick) ? comm_create(id) : NULL;
+	struct comm *comm = start_background() ? registry_add_comm(id) : NULL;
 
 	if (!comm) {
 		observe_init_failure(INIT_RESOURCES, "out of memory, or past the limit on threads");
 		return NULL;
 	}
-	roster_add(comm);
 	timer_wake();
 	return comm;
 }
@@ -185,8 +203,8 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 	life_enter();
 	if (exiting) {
 		result = NCCL_SYSTEM_ERROR;
-	} else if (!configured_for_good && roster_empty()) {
-		timer_stop();
+	} else if (!configured_for_good && registry_empty()) {
+		stop_background();
 		result = configure(abi);
 	}
 	configured_for_good |= !result && !comm;
@@ -204,11 +222,11 @@ void process_finalize(struct comm *comm)
 		life_leave();
 		return;
 	}
-	roster_end(comm);
+	background_end_comm(comm);
 	if (--open_comms == 0 && !configured_for_good)
 		merges_uncount(&merges);
-	if (roster_empty())
-		timer_stop();
+	if (registry_empty())
+		stop_background();
 	life_leave();
 }
 
@@ -228,6 +246,23 @@ struct comm *process_thread_comm(void)
 	life_leave();
 	pthread_setspecific(thread_comm, comm);
 	return comm;
+}
+
+struct binding *process_bind(struct comm *comm, const struct device *device)
+{
+	/* A connect that began before a merge has to go on where it began. */
+	if (!comm->bindings[device->index])
+		device = merges_whole_of(&merges, device);
+
+	struct binding *binding = comm->bindings[device->index];
+
+	if (binding)
+		return binding;
+	life_enter();
+	if (!comm->frozen)
+		binding = registry_bind(comm, device);
+	life_leave();
+	return binding;
 }
 
 void process_name_comm(uint64_t id, const char *name, int rank, int size)
@@ -256,11 +291,6 @@ int process_merge_devices(const int *devices, int count)
 const char *process_nccl_name(const struct device *device)
 {
 	return merges.nccl_names[device->index];
-}
-
-const struct device *process_whole_of(const struct device *part)
-{
-	return merges_whole_of(&merges, part);
 }
 
 const struct device *process_device(int index)

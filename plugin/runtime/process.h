@@ -1,13 +1,15 @@
 /* What all communicators share: the settings, the devices, the state file and the timer. */
 #pragma once
 
-#include "plugin/runtime/comm.h"
+#include "plugin/core/comm.h"
 
 /* NCCL's init. `comm` is NULL before v11, where process_thread_comm() stands in. */
 enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct comm **comm);
 void process_finalize(struct comm *comm);
 /* The calling thread's own communicator, made at first use. Warns if it fails. */
 struct comm *process_thread_comm(void);
+/* Its place on this device, made at first use. Warns if that fails. */
+struct binding *process_bind(struct comm *comm, const struct device *device);
 void process_name_comm(uint64_t id, const char *name, int rank, int size);
 
 /* 0 until an init has succeeded. */
@@ -17,5 +19,3 @@ int process_merge_devices(const int *devices, int count);
 /* Warns if there is none such. */
 const struct device *process_device(int index);
 const char *process_nccl_name(const struct device *device);
-/* The merged device that has this one as a part, or else this one. */
-const struct device *process_whole_of(const struct device *part);

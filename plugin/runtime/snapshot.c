@@ -2,23 +2,23 @@
 
 #include <inttypes.h>
 
+#include "plugin/core/conn.h"
 #include "plugin/telemetry/observe.h"
 #include "plugin/telemetry/state.h"
-#include "plugin/transfer/wait.h"
-#include "plugin/transport/ofi/shortage.h"
+#include "plugin/transport/shortage.h"
 #include "plugin/util/settings.h"
 
 #define LISTED_AFTER	NS_PER_S
 #define TRACE_INTERVAL	(NS_PER_S - STATE_HEARTBEAT_MS * NS_PER_MS / 2)
 #define WARNING_LONGEST (600 * NS_PER_S)
 
-enum { WARNINGS_PER_SURVEY = 2, CONNS_PER_TURN = 256 };
+enum { WARNINGS_PER_SNAPSHOT = 2, CONNS_PER_TURN = 256 };
 
-/* The connection that a record describes, which may be closed before the survey is over. */
+/* The connection that a record describes, which may be closed before the snapshot is over. */
 struct listed {
 	const struct comm *comm;
-	const struct hub *hub;
-	const struct partner *partner;
+	const struct worker *worker;
+	const struct peer *peer;
 	uint32_t reference;
 };
 
@@ -30,7 +30,7 @@ static struct {
 	int64_t traced_at;
 } taking;
 
-void survey_begin(void)
+void snapshot_begin(void)
 {
 	taking.survey = &state->surveys[(state->header.survey_count + 1) % 2];
 	taking.warnings = 0;
@@ -44,7 +44,7 @@ static bool is_alike(const struct conn *conn, enum wait_reason reason, uint32_t 
 	const struct listed *listed = &taking.listed[index];
 	const struct wait *record = &taking.survey->waits[index];
 
-	return listed->partner == conn->partner && listed->comm == conn->hub->owner &&
+	return listed->peer == conn->peer && listed->comm == conn->comm &&
 	       record->direction == conn->direction && record->stage == conn->stage &&
 	       record->reason == reason;
 }
@@ -78,8 +78,8 @@ static void list_wait(struct conn *conn, enum wait_reason reason, int64_t age)
 		survey->waits_omitted += fresh || alike ? 0 : record->connections;
 		conn_describe_wait(conn, reason, record);
 		record->connections += others;
-		taking.listed[index] = (struct listed){conn->hub->owner, conn->hub, conn->partner,
-						       conn_reference(conn)};
+		taking.listed[index] =
+			(struct listed){conn->comm, conn->worker, conn->peer, conn_reference(conn)};
 	} else if (alike) {
 		record->connections++;
 	} else {
@@ -124,12 +124,12 @@ static void add_paths(const struct peer *peer)
 		if (!record)
 			continue;
 		*record = (struct state_path){
-			.comm = peer->station->comm,
+			.comm = peer_comm_id(peer),
 			.peer = peer->identity,
 			.note = path_describe(path),
 			.rail = path->rail->slot->rail,
-			.age = peer->station->now - path->state_since,
-			.rtt = path->rtt,
+			.age = peer->worker->now - path->state_since,
+			.rtt = path->health.rtt,
 			.rate = load_bytes_per_second(&path->load),
 		};
 	}
@@ -161,7 +161,7 @@ static void warn_if_due(struct conn *conn, const struct wait *wait)
 	int64_t since_warned = conn_now(conn) - conn->warned_at;
 	bool warned = since_warned < wait->age;
 
-	if (!wait->stuck || wait->failure || taking.warnings >= WARNINGS_PER_SURVEY ||
+	if (!wait->stuck || wait->failure || taking.warnings >= WARNINGS_PER_SNAPSHOT ||
 	    (warned && since_warned < MIN(wait->age / 4 * 3, WARNING_LONGEST)))
 		return;
 	conn->warned_at = conn_now(conn);
@@ -169,12 +169,12 @@ static void warn_if_due(struct conn *conn, const struct wait *wait)
 	warn_of(conn, wait);
 }
 
-static void warn_of_listed(const struct comm *comm)
+static void warn_of_listed(const struct worker *worker)
 {
 	for (uint32_t i = 0; i < taking.survey->wait_count; i++) {
 		const struct listed *listed = &taking.listed[i];
 		struct conn *conn =
-			listed->comm == comm ? conn_find(listed->hub, listed->reference) : NULL;
+			listed->worker == worker ? conn_find(worker, listed->reference) : NULL;
 
 		if (conn)
 			warn_if_due(conn, &taking.survey->waits[i]);
@@ -182,40 +182,36 @@ static void warn_of_listed(const struct comm *comm)
 }
 
 /* Goes by index, which unlike a place in a list stays good while the lock is released. */
-static bool add_some_conns(struct hub *hub, uint32_t *next)
+static bool add_some_conns(struct worker *worker, uint32_t *next)
 {
-	uint32_t end = MIN(*next + CONNS_PER_TURN, hub->conns.count);
+	uint32_t end = MIN(*next + CONNS_PER_TURN, worker->conns.count);
 
 	for (; *next < end; ++*next) {
-		struct conn *conn = pool_at(&hub->conns, *next);
+		struct conn *conn = pool_at(&worker->conns, *next);
 
 		if (conn)
 			add_conn(conn);
 	}
-	return end < hub->conns.count;
+	return end < worker->conns.count;
 }
 
-static void add_rails(struct hub *hub)
+static void add_rails(struct worker *worker)
 {
-	list_for_each (partner, &hub->partners, struct partner, link) {
-		if (partner->peer->users)
-			add_paths(partner->peer);
+	list_for_each (peer, &worker->peers, struct peer, link) {
+		if (peer_has_conns(peer))
+			add_paths(peer);
 	}
-	for_each_rail (rail, &hub->station)
+	for_each_rail (rail, worker)
 		taking.errors += rail->counters->errors;
 }
 
-bool survey_add(struct comm *comm, struct survey_place *place)
+bool snapshot_add(struct worker *worker, uint32_t *next_conn)
 {
-	for (struct hub *hub; (hub = comm_next_hub(comm, place->device));) {
-		place->device = hub->station.device->index;
-		station_clock(&hub->station);
-		if (add_some_conns(hub, &place->conn))
-			return true;
-		add_rails(hub);
-		*place = (struct survey_place){.device = place->device + 1};
-	}
-	warn_of_listed(comm);
+	worker_clock(worker);
+	if (add_some_conns(worker, next_conn))
+		return true;
+	add_rails(worker);
+	warn_of_listed(worker);
 	return false;
 }
 
@@ -232,7 +228,7 @@ static void trace_stuck(const struct state_survey *survey)
 	}
 }
 
-void survey_publish(void)
+void snapshot_publish(void)
 {
 	taking.survey->time = clock_wall();
 	__atomic_store_n(&state->header.survey_count, state->header.survey_count + 1,

@@ -4,18 +4,12 @@
  */
 #pragma once
 
-#include "plugin/runtime/comm.h"
+#include "plugin/core/worker.h"
 
-/* How far a survey has got in one communicator. It begins with zeroes. */
-struct survey_place {
-	unsigned device;
-	uint32_t conn;
-};
-
-void survey_begin(void);
+void snapshot_begin(void);
 /*
- * Needs the communicator's lock, and so looks at only so many connections in one call. Returns
- * whether there are more. The lock may be released before the next.
+ * Needs the worker's lock, and so looks at only so many connections in one call. Returns whether
+ * there are more. `next_conn` begins as 0, and the lock may be released before the next call.
  */
-bool survey_add(struct comm *comm, struct survey_place *place);
-void survey_publish(void);
+bool snapshot_add(struct worker *worker, uint32_t *next_conn);
+void snapshot_publish(void);

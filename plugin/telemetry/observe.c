@@ -103,8 +103,9 @@ void observe_waiting(const struct wait *wait)
 	trace_gate_leave();
 }
 
-void observe_request(const struct request_event *event)
+void observe_request(struct request_event *event)
 {
+	event->rail = event->rail ? event->rail : "";
 	if (!tracer)
 		return;
 	trace_gate_enter();

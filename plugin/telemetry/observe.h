@@ -15,7 +15,8 @@ void observe_disown(void);
 /* A `routine` event tells nothing new. It is traced, but pushes no other out of the ring. */
 void observe_event(const struct event *event, bool routine);
 void observe_waiting(const struct wait *wait);
-void observe_request(const struct request_event *event);
+/* `rail` may be NULL. */
+__attribute__((cold)) void observe_request(struct request_event *event);
 void observe_init_failure(enum init_failure reason, const char *message);
 
 /* An error as libfabric's provider reported it. Any text may be NULL. */

@@ -1,5 +1,5 @@
 /*
- * Hands out the state file's counter slots. A slot has one writer, which holds its communicator's
+ * Hands out the state file's counter slots. A slot's writer holds a worker's
  * lock, so counting is a plain addition. The holder returns its gauges to zero before it lets go.
  * When the file is full, slots come from the heap and are not published.
  */

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/topology/fallback.h"
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
+#include "plugin/transport/fallback.h"
 #include "plugin/util/settings.h"
 
 static int wanted_family(void)
@@ -41,12 +41,12 @@ static const struct nic *first_nic(const struct catalog *catalog, const char *pr
 	return NULL;
 }
 
-/* RAILSCOPE_PROVIDER=efa means that very fabric wherever it is safe, and otherwise efa-direct. */
+/* A provider that is asked for by its own name comes before a better one with that alias. */
 static bool is_candidate(const struct catalog *catalog, const struct provider *provider)
 {
 	const struct nic *named = first_nic(catalog, settings.provider);
 
-	if (named && !named->unfit && strcmp(named->provider->name, "efa") == 0)
+	if (named && !named->unfit)
 		return provider == named->provider;
 	return provider_allowed(provider) && first_nic(catalog, provider->name);
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/topology/name_filter.h"
+#include "plugin/util/name_filter.h"
 #include "plugin/util/parse.h"
 #include "plugin/util/settings.h"
 
@@ -15,16 +15,9 @@ struct candidates {
 	struct placement list[CANDIDATES_MAX];
 };
 
-static const char *filter_variable(const struct provider *provider)
-{
-	if (provider->kind == PROVIDER_IP)
-		return "NCCL_SOCKET_IFNAME";
-	return strstr(provider->name, "verbs") ? "NCCL_IB_HCA" : NULL;
-}
-
 static bool passes_filter(const struct nic *nic)
 {
-	const char *variable = filter_variable(nic->provider);
+	const char *variable = nic->provider->filter_variable;
 
 	return !variable || name_filter_passes(getenv(variable), nic->name);
 }
@@ -95,7 +88,7 @@ static void add_found(struct catalog *catalog, const struct provider *provider, 
 
 static bool group_automatically(struct catalog *catalog, const struct provider *provider)
 {
-	const char *variable = filter_variable(provider);
+	const char *variable = provider->filter_variable;
 
 	add_found(catalog, provider, false);
 	if (!catalog->device_count)

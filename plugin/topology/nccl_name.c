@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/topology/name_filter.h"
+#include "plugin/util/name_filter.h"
 
 enum { FIRST_ABI_WITH_PREFIX = 11 };
 

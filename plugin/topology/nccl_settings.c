@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/environment.h"
+#include "plugin/util/environment.h"
 
 static bool is_unset(const char *name)
 {

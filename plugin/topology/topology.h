@@ -1,7 +1,7 @@
 /* Which RDMA NICs belong together, going by where they and the GPUs sit on the PCI tree. */
 #pragma once
 
-#include "plugin/transport/ofi/nic.h"
+#include "plugin/transport/nic.h"
 
 enum { GROUP_RAILS_MAX = 8, PCI_ADDRESS_BYTES = sizeof("00000000:00:00.0") };
 

@@ -24,3 +24,6 @@ static inline void cursor_get_address(struct cursor *cursor, struct address *add
 	*address = (struct address){.size = cursor->overrun ? 0 : size};
 	cursor_get(cursor, address->bytes, address->size);
 }
+
+/* For people: an IP address without its port, or else the bytes. */
+void address_describe(const struct address *address, char *text, size_t size);

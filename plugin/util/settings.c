@@ -49,7 +49,7 @@ static bool parse_timeout(const char *text, void *value)
 	return duration_parse(text, value) && *(int64_t *)value > 0;
 }
 
-static bool parse_attempts(const char *text, void *value)
+static bool parse_count(const char *text, void *value)
 {
 	return integer_parse(text, 1, 1000, value);
 }
@@ -82,7 +82,7 @@ static const struct setting_type as_directory = {parse_directory, "a directory, 
 static const struct setting_type as_label = {parse_label, "under 2048 characters"};
 static const struct setting_type as_timeout = {
 	parse_timeout, "a duration above zero, such as 250ms, 2s, 1.5m or bare seconds"};
-static const struct setting_type as_attempts = {parse_attempts, "a whole number from 1 to 1000"};
+static const struct setting_type as_count = {parse_count, "a whole number from 1 to 1000"};
 static const struct setting_type as_rank = {parse_rank, "a whole number from 0"};
 static const struct setting_type as_switch = {parse_switch, "on or off"};
 static const struct setting_type as_matching = {parse_matching, "on, strict or off"};
@@ -104,6 +104,9 @@ const struct setting setting_table[] = {
 	{PREFIX "RAILS", "",
 	 "Domain or interface names; ',' joins rails and ';' separates devices.", &as_text,
 	 settings.rails, NULL},
+	{PREFIX "WORKERS", "4",
+	 "The most sets of endpoints that the communicators on a device share.", &as_count,
+	 &settings.workers, NULL},
 	{PREFIX "CONNECT_TIMEOUT", "60s", "How long no rail may answer before connect fails.",
 	 &as_timeout, &settings.connect_timeout, NULL},
 	{PREFIX "PEER_TIMEOUT", "5m",
@@ -111,7 +114,7 @@ const struct setting setting_table[] = {
 	 &settings.peer_timeout, NULL},
 	{PREFIX "STUCK_AFTER", "10s", "When a wait is reported as stuck.", &as_timeout,
 	 &settings.stuck_after, NULL},
-	{PREFIX "PROBE_ATTEMPTS", "3", "The attempts in one round of probing a path.", &as_attempts,
+	{PREFIX "PROBE_ATTEMPTS", "3", "The attempts in one round of probing a path.", &as_count,
 	 &settings.probe_attempts, NULL},
 	{PREFIX "PROBE_TIMEOUT", "1s", "How long each attempt waits for its reply.", &as_timeout,
 	 &settings.probe_timeout, NULL},

@@ -6,7 +6,7 @@
 
 enum frame_kind {
 	FRAME_MESSAGE, /* as it is */
-	FRAME_RECORD,  /* in a packet of its own, whose header and sizes are made to fit */
+	FRAME_CONTROL, /* in a packet of its own, whose header and sizes are made to fit */
 	FRAME_STRIPE,  /* its completion data */
 	FRAME_PAUSE,   /* for as many ms as its first byte says */
 	FRAME_CLOSE,   /* the victim's caller closes the end that its first byte names */

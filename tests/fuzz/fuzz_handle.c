@@ -40,11 +40,11 @@ static void check_round_trip(const struct invitation *first)
 
 	handle_write_invitation(handle, first);
 	INSIST(handle_read(handle, &second, &(struct bookmark){0}) == HANDLE_INVITATION);
-	INSIST(second.station.station == first->station.station &&
-	       second.station.token == first->station.token &&
-	       second.station.rail_count == first->station.rail_count &&
+	INSIST(second.worker.worker == first->worker.worker &&
+	       second.worker.token == first->worker.token &&
+	       second.worker.rail_count == first->worker.rail_count &&
 	       second.listener == first->listener && second.nonce == first->nonce);
-	INSIST(!memcmp(second.station.rails[0].address.bytes, first->station.rails[0].address.bytes,
+	INSIST(!memcmp(second.worker.rails[0].address.bytes, first->worker.rails[0].address.bytes,
 		       ADDRESS_BYTES_MAX));
 }
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "plugin/topology/catalog.h"
-#include "plugin/topology/name_filter.h"
+#include "plugin/util/name_filter.h"
 #include "plugin/util/parse.h"
 #include "plugin/util/settings.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /*
- * Speaks for the peer of a live station that has work posted. Whatever it says, the station must
+ * Speaks for the peer of a live worker that has work posted. Whatever it says, the worker must
  * keep within its buffers and its caller's, use libfabric rightly, and free all that it took.
  */
 #include "plugin/runtime/snapshot.h"
@@ -11,25 +11,25 @@
 
 enum { FRAMES_MAX = 256, PAUSES_MS_MOST = 400, MUTATIONS_MOST = 4 };
 
-static void deliver_record(const struct frame *frame)
+static void deliver_control(const struct frame *frame)
 {
-	const struct station *station = &scene_hub(VICTIM)->station;
-	const struct peer *peer = list_first(&station->peers, struct peer, link);
+	const struct worker *worker = scene_worker(VICTIM);
+	const struct peer *peer = list_first(&worker->peers, struct peer, link);
 	static struct {
 		struct header header;
-		struct record record;
+		struct control control;
 		uint8_t rest[MESSAGE_BYTES_MAX];
 	} packet;
 	size_t size = MIN(frame->size, sizeof(packet.rest));
-	size_t padded = roundup(MAX(size, 1), RECORD_ALIGNMENT);
-	uint8_t *record = (uint8_t *)&packet + sizeof(packet.header);
+	size_t padded = roundup(MAX(size, 1), CONTROL_ALIGNMENT);
+	uint8_t *control = (uint8_t *)&packet + sizeof(packet.header);
 
-	packet.header = wire_header(MESSAGE_RECORDS, peer->id, station->self.station);
+	packet.header = wire_header(MESSAGE_PACKET, peer->id, worker->self.worker);
 	packet.header.rail = (uint8_t)frame->rail;
-	packet.header.sequence = peer->stream.expected;
-	packet.header.ack = peer->stream.next;
-	memcpy(memset(record, 0, padded), frame->bytes, size);
-	packet.record.size = (uint16_t)size;
+	packet.header.sequence = peer->channel.expected;
+	packet.header.ack = peer->channel.next;
+	memcpy(memset(control, 0, padded), frame->bytes, size);
+	packet.control.size = (uint16_t)size;
 	scene_deliver(false, frame->rail, &packet, sizeof(packet.header) + padded);
 }
 
@@ -37,8 +37,8 @@ static void play(const struct frame *frame, unsigned *paused_ms)
 {
 	unsigned number = frame->size ? frame->bytes[0] : 0;
 
-	if (frame->kind == FRAME_RECORD) {
-		deliver_record(frame);
+	if (frame->kind == FRAME_CONTROL) {
+		deliver_control(frame);
 	} else if (frame->kind == FRAME_CLOSE) {
 		plain_close(&scene_ends[VICTIM][number % SCENE_ENDS]);
 	} else if (frame->kind != FRAME_PAUSE) {
@@ -63,14 +63,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scene_begin(cursor_get_byte(&input));
 	for (unsigned rail = 0; rail < network.rails[VICTIM]; rail++)
 		scene_cut(rail, true);
-	hosts[PEER].context = scene_hub(PEER)->owner;
+	hosts[PEER].context = scene_ends[PEER][0].context;
+	hosts[PEER].index = PEER;
 	hosts[PEER].paused_until = NEVER;
 	for (unsigned i = 0; i < FRAMES_MAX && cursor_get_frame(&input, &frame); i++)
 		play(&frame, &paused_ms);
 
-	survey_begin();
-	survey_add(scene_hub(VICTIM)->owner, &(struct survey_place){0});
-	survey_publish();
+	snapshot_begin();
+	lock_take(&scene_worker(VICTIM)->lock);
+	snapshot_add(scene_worker(VICTIM), &(uint32_t){0});
+	lock_release(&scene_worker(VICTIM)->lock);
+	snapshot_publish();
 	hosts[PEER].finalized = true;
 	scene_end();
 	return 0;
@@ -78,14 +81,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 static unsigned sort_of(const struct frame *frame)
 {
-	size_t at = frame->kind == FRAME_RECORD ? offsetof(struct record, type)
-						: offsetof(struct header, kind);
-	bool typed = frame->kind <= FRAME_RECORD && at < frame->size;
+	size_t at = frame->kind == FRAME_CONTROL ? offsetof(struct control, type)
+						 : offsetof(struct header, kind);
+	bool typed = frame->kind <= FRAME_CONTROL && at < frame->size;
 
 	return frame->kind << 8 | (typed ? frame->bytes[at] : 0);
 }
 
-/* Each sort is as likely as any other, or a rare record would drown among the probes. */
+/* Each sort is as likely as any other, or a rare message would drown among the probes. */
 static struct frame *pick_frame(struct frame *frames, size_t count, uint64_t seed)
 {
 	struct frame *best = frames;

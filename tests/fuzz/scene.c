@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "plugin/runtime/context.h"
+#include "tests/sim/caller/host.h"
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 #include "tests/sim/run.h"
@@ -12,7 +12,7 @@
 
 #define ROUND (100 * NS_PER_US)
 
-enum { SEED = 1, MESSAGES = 8, CHATTER = 36 };
+enum { SEED = 1, MESSAGES = 8 };
 
 /* Eager and written, filling their buffers and not. */
 static const struct buffer shapes[] = {
@@ -27,59 +27,59 @@ void (*scene_on_arrival)(bool stripe, unsigned rail, const void *bytes, size_t s
 
 static enum scene_flavour flavour;
 static void *contexts[2];
-static const struct lane_handlers *station_handlers;
 
 static void note_arrival(bool stripe, const struct rail *rail, const void *bytes, size_t size)
 {
-	if (scene_on_arrival && rail->station->device->index == VICTIM)
+	if (scene_on_arrival && rail->worker->device->index == VICTIM)
 		scene_on_arrival(stripe, rail->index, bytes, size);
 }
 
 static void on_message(void *rail, const void *bytes, size_t size)
 {
 	note_arrival(false, rail, bytes, size);
-	station_handlers->message(rail, bytes, size);
+	dispatch.message(rail, bytes, size);
 }
 
-static void on_landed(void *rail, uint32_t data)
+static void on_write_received(void *rail, uint32_t data)
 {
 	note_arrival(true, rail, &data, sizeof(data));
-	station_handlers->landed(rail, data);
+	dispatch.write_received(rail, data);
 }
 
-WRAP(lane_open);
+WRAP(worker_open);
 
-int __wrap_lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,
-		     void *owner, struct rail_counters *counters, struct lane **lane)
+struct worker *__wrap_worker_open(const struct device *device, int traffic_class,
+				  const struct iface_handlers *handlers)
 {
-	static struct lane_handlers tapped;
+	static struct iface_handlers tapped;
 
-	station_handlers = handlers;
 	tapped = *handlers;
 	tapped.message = on_message;
-	tapped.landed = on_landed;
-	return __real_lane_open(nic, traffic_class, &tapped, owner, counters, lane);
+	tapped.write_received = on_write_received;
+	return __real_worker_open(device, traffic_class, &tapped);
 }
 
-struct hub *scene_hub(unsigned host)
+struct worker *scene_worker(unsigned host)
 {
-	return context_use(contexts[host])->hubs[host];
+	return worker_of(contexts[host], host);
 }
 
 void scene_deliver(bool stripe, unsigned rail, const void *bytes, size_t size)
 {
-	struct rail *owner = &scene_hub(VICTIM)->station.rails[rail];
-	/* Of just its size, unlike a lane's buffers, so that ASan sees a read beyond its end. */
+	struct rail *owner = &scene_worker(VICTIM)->rails[rail];
+	/* Of just its size, unlike an iface's buffers, so that ASan sees a read beyond its end. */
 	void *copy = memcpy(heap_take(size), bytes, size);
 	uint32_t data = 0;
 
 	memcpy(&data, bytes, MIN(size, sizeof(data)));
+	lock_take(&owner->worker->lock);
 	if (stripe)
-		station_handlers->landed(owner, data);
+		dispatch.write_received(owner, data);
 	else
-		station_handlers->message(owner, copy, size);
+		dispatch.message(owner, copy, size);
 	free(copy);
-	hub_flush(scene_hub(VICTIM));
+	worker_flush(owner->worker);
+	lock_release(&owner->worker->lock);
 }
 
 void scene_step(unsigned host)
@@ -124,16 +124,14 @@ static void prepare(enum scene_end which)
 
 	for (unsigned host = VICTIM; host <= PEER; host++) {
 		for (unsigned i = 0; i < COUNT_OF(shapes); i++) {
-			/* The sender begins with an eager one, which needs no advertisement. */
+			/* The sender begins with an eager one, which needs no CTS. */
 			struct buffer shape = shapes[(i + which) % COUNT_OF(shapes)];
 
 			shape.on_gpu = scenario.hmem;
 			plain_add_buffer(&scene_ends[host][which], shape);
 		}
 	}
-	if (flavour == FLAVOUR_CHATTY && which <= END_SENDING)
-		ours->short_until = theirs->short_until = CHATTER;
-	ours->limit = ours->short_until + MESSAGES;
+	ours->limit = MESSAGES;
 	plain_listen(ours->sends ? theirs : ours, ours->sends ? ours : theirs);
 }
 

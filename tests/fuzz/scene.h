@@ -5,7 +5,7 @@
 #ifndef RAILSCOPE_TESTS_FUZZ_SCENE_H
 #define RAILSCOPE_TESTS_FUZZ_SCENE_H
 
-#include "plugin/runtime/comm.h"
+#include "plugin/runtime/progress.h"
 #include "tests/sim/caller/plain.h"
 
 enum { VICTIM, PEER };
@@ -13,8 +13,8 @@ enum { VICTIM, PEER };
 /* Of the victim. The first two are connected and have work posted; the others wait for the peer. */
 enum scene_end { END_RECEIVING, END_SENDING, END_ACCEPTING, END_CONNECTING, SCENE_ENDS };
 
-/* Each provider in each of these. A chatty one begins with a long run of eager messages. */
-enum scene_flavour { FLAVOUR_HOST, FLAVOUR_GPU, FLAVOUR_CHATTY, FLAVOUR_COUNT };
+/* Each provider in each of these. */
+enum scene_flavour { FLAVOUR_HOST, FLAVOUR_GPU, FLAVOUR_COUNT };
 enum { SCENE_VARIANTS = FLAVOUR_COUNT * PERSONALITY_COUNT };
 
 extern struct plain_end scene_ends[2][SCENE_ENDS];
@@ -29,7 +29,7 @@ void scene_begin_idle(unsigned variant);
 void scene_begin(unsigned variant);
 void scene_end(void);
 
-struct hub *scene_hub(unsigned host);
+struct worker *scene_worker(unsigned host);
 /* One round of this host's calls. */
 void scene_step(unsigned host);
 /* Nothing passes this rail of the victim's from now on, or everything does again. */

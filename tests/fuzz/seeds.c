@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "plugin/connect/handle.h"
+#include "plugin/protocol/channel.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/util/settings.h"
 #include "tests/fuzz/excerpt.h"
@@ -26,7 +27,7 @@ static void save(const char *target, const void *bytes, size_t size)
 		err(1, "%s", path);
 }
 
-/* The wire: what the peer sends in the rest of the scene, whole and record by record. */
+/* The wire: what the peer sends in the rest of the scene, whole and in its control messages. */
 
 static struct recording {
 	uint8_t bytes[32 * KIB];
@@ -55,18 +56,18 @@ static void record_arrival(bool stripe, unsigned rail, const void *bytes, size_t
 	recorded_at += pause * NS_PER_MS;
 	if (pause)
 		record_both(FRAME_PAUSE, 0, &pause, 1);
-	if (stripe || header->kind != MESSAGE_RECORDS) {
+	if (stripe || header->kind != MESSAGE_PACKET) {
 		/* Without a full-size probe's padding. */
 		record_both(stripe ? FRAME_STRIPE : FRAME_MESSAGE, rail, bytes, MIN(size, 256));
 		return;
 	}
 	record(&whole, FRAME_MESSAGE, rail, bytes, size);
 	for (size_t at = sizeof(*header); at < size;) {
-		const struct record *one = (const void *)((const char *)bytes + at);
+		const struct control *one = (const void *)((const char *)bytes + at);
 
-		record(&split, FRAME_RECORD, rail, one, one->size);
+		record(&split, FRAME_CONTROL, rail, one, one->size);
 		types_seen |= 1U << one->type;
-		at += roundup((size_t)one->size, RECORD_ALIGNMENT);
+		at += roundup((size_t)one->size, CONTROL_ALIGNMENT);
 	}
 }
 
@@ -102,7 +103,11 @@ static void seed_wire(unsigned variant, bool failing)
 	scene_cut(1, failing);
 	play_for(failing ? 500 * NS_PER_MS : 10 * NS_PER_MS);
 	plain_close(&scene_ends[PEER][END_SENDING]);
-	hub_take_leave(scene_hub(PEER));
+	lock_take(&scene_worker(PEER)->lock);
+	channel_tell(list_first(&scene_worker(PEER)->peers, struct peer, link), CONTROL_LINK_DOWN,
+		     0, 1);
+	worker_take_leave(scene_worker(PEER));
+	lock_release(&scene_worker(PEER)->lock);
 	play_for(NS_PER_MS);
 	scene_on_arrival = NULL;
 	save_recordings();
@@ -218,9 +223,9 @@ int main(int argc, char **argv)
 		seed_wire(variant, false);
 		seed_wire(variant, true);
 	}
-	for (unsigned type = 1; type < RECORD_TYPE_COUNT; type++) {
+	for (unsigned type = 1; type < CONTROL_TYPE_COUNT; type++) {
 		if (!(types_seen >> type & 1))
-			errx(1, "no scene has a record of type %u", type);
+			errx(1, "no scene has a control message of type %u", type);
 	}
 	for (unsigned variant = 0; variant < PERSONALITY_COUNT; variant++) {
 		seed_handles(variant);

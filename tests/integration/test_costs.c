@@ -1,10 +1,10 @@
 /* What must not grow with messages, or with connections. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "tests/integration/pair.h"
 
-static atomic_ulong allocations;
+/* Of this thread, which drives both ends. The timer's look at new sockets allocates each second. */
+static _Thread_local unsigned long allocations;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 
@@ -16,7 +16,7 @@ EXPORTED void __sanitizer_malloc_hook(const volatile void *block, size_t size);
 void __sanitizer_malloc_hook(const volatile void *block, size_t size)
 {
 	(void)block, (void)size;
-	atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
+	allocations++;
 }
 
 #else

@@ -1,6 +1,6 @@
 #include "tests/origins/origins.h"
 
-#include "plugin/transfer/conn.h"
+#include "plugin/protocol/protocol.h"
 #include "tests/support/wrap.h"
 
 /* Epochs and generations advance seldom, so they cross at their first step. */
@@ -17,16 +17,16 @@ struct origins origins;
 		 : (void)0)
 
 WRAP(pool_grow);
-WRAP(stream_init);
-WRAP(hub_open);
-WRAP(hub_close);
+WRAP(peer_meet);
+WRAP(worker_open);
+WRAP(worker_close);
 WRAP(conn_create);
 WRAP(conn_close);
 
-/* A generation has 16 bits, which are the upper half of a reference. */
+/* A generation has 16 bits, whose lower ones are the top of a reference. */
 static uint16_t boundary_generation(void)
 {
-	return (uint16_t)(origins.bits > 16 ? BOUNDARY >> 16 : BOUNDARY);
+	return (uint16_t)(origins.bits > 16 ? BOUNDARY >> CONN_INDEX_BITS : BOUNDARY);
 }
 
 bool __wrap_pool_grow(struct pool *pool)
@@ -39,54 +39,55 @@ bool __wrap_pool_grow(struct pool *pool)
 	return true;
 }
 
-void __wrap_stream_init(struct stream *stream)
+struct peer *__wrap_peer_meet(struct worker *worker, const struct introduction *introduction)
 {
-	__real_stream_init(stream);
-	START(stream->next, origins.lead);
-	START(stream->acked, origins.lead);
-	START(stream->expected, origins.lead);
+	bool known = peer_find(worker, introduction->worker);
+	struct peer *peer = __real_peer_meet(worker, introduction);
+
+	if (peer && !known) {
+		START(peer->channel.next, origins.lead);
+		START(peer->channel.acked, origins.lead);
+		START(peer->channel.expected, origins.lead);
+	}
+	return peer;
 }
 
-struct hub *__wrap_hub_open(struct comm *owner, const struct device *device, uint64_t comm,
-			    int traffic_class, struct comm_counters *counters,
-			    const struct station_handlers *handlers)
+struct worker *__wrap_worker_open(const struct device *device, int traffic_class,
+				  const struct iface_handlers *handlers)
 {
-	struct hub *hub = __real_hub_open(owner, device, comm, traffic_class, counters, handlers);
+	struct worker *worker = __real_worker_open(device, traffic_class, handlers);
 
-	if (!hub)
+	if (!worker)
 		return NULL;
-	START(hub->station.polls, origins.lead);
-	START(hub->station.transmits, origins.lead);
-	for_each_rail (rail, &hub->station)
-		START(hub->epochs[rail->index], SHORT_LEAD);
-	return hub;
+	START(worker->polls, origins.lead);
+	for_each_rail (rail, worker)
+		START(rail->target.epoch, SHORT_LEAD);
+	return worker;
 }
 
-void __wrap_hub_close(struct hub *hub)
+void __wrap_worker_close(struct worker *worker)
 {
-	NOTE(COUNTER_POLLS, hub->station.polls, origins.lead);
-	NOTE(COUNTER_TRANSMITS, hub->station.transmits, origins.lead);
-	for_each_rail (rail, &hub->station)
-		NOTE(COUNTER_EPOCHS, hub->epochs[rail->index], SHORT_LEAD);
-	list_for_each (peer, &hub->station.peers, struct peer, link)
-		NOTE(COUNTER_PACKETS, peer->stream.acked, origins.lead);
-	__real_hub_close(hub);
+	NOTE(COUNTER_POLLS, worker->polls, origins.lead);
+	for_each_rail (rail, worker)
+		NOTE(COUNTER_EPOCHS, rail->target.epoch, SHORT_LEAD);
+	list_for_each (peer, &worker->peers, struct peer, link)
+		NOTE(COUNTER_PACKETS, peer->channel.acked, origins.lead);
+	__real_worker_close(worker);
 }
 
-struct conn *__wrap_conn_create(struct hub *hub, struct peer *peer, enum direction direction,
-				uint64_t id)
+struct conn *__wrap_conn_create(struct binding *binding, struct peer *peer,
+				enum direction direction, uint64_t id)
 {
-	struct conn *conn = __real_conn_create(hub, peer, direction, id);
+	struct conn *conn = __real_conn_create(binding, peer, direction, id);
 
 	if (!conn || !peer)
 		return conn;
 	START(conn->messages, origins.lead);
 	if (direction == DIRECTION_SEND) {
-		START(conn->sender.advertised, origins.lead);
+		START(conn->sender.next_buffer, origins.lead);
 		return conn;
 	}
-	START(conn->receiver.told, origins.lead);
-	for_each_rail (rail, &hub->station)
+	for_each_rail (rail, conn->worker)
 		START(conn->receiver.gpu_writes[rail->index], SHORT_LEAD);
 	return conn;
 }
@@ -95,9 +96,9 @@ void __wrap_conn_close(struct conn *conn, enum failure told)
 {
 	if (origins.bits && pool_tag(conn)->generation == boundary_generation())
 		origins_note_crossing(COUNTER_REFERENCES);
-	if (conn->partner)
+	if (conn->peer)
 		NOTE(COUNTER_BUFFERS, conn->messages, origins.lead);
-	if (conn->partner && conn->direction == DIRECTION_RECV)
+	if (conn->peer && conn->direction == DIRECTION_RECV)
 		NOTE(COUNTER_GPU_WRITES, conn->receiver.gpu_writes[0], SHORT_LEAD);
 	__real_conn_close(conn, told);
 }

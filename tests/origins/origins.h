@@ -14,7 +14,6 @@
 	X(COUNTER_EPOCHS,     "epochs") \
 	X(COUNTER_REFERENCES, "references") \
 	X(COUNTER_POLLS,      "polls") \
-	X(COUNTER_TRANSMITS,  "transmits") \
 	X(COUNTER_GPU_WRITES, "gpu_writes")
 
 VOCABULARY(origin_counter, ORIGIN_COUNTERS, ORIGIN_COUNTER_COUNT)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "plugin/runtime/context.h"
+#include "plugin/runtime/progress.h"
 #include "plugin/telemetry/state.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/report.h"
@@ -17,14 +17,16 @@ static void require_empty(const struct host *host, const struct pool *pool, cons
 /* Not its connections: a request to connect may be waiting for a verdict. */
 void audit_pools(const struct host *host)
 {
-	for_each_hub (hub, context_use(host->context)) {
-		require_empty(host, &hub->requests, "requests");
-		require_empty(host, &hub->offers, "offers");
-		require_empty(host, &hub->stripes, "stripes");
-		require_empty(host, &hub->slots, "slots");
-		require_empty(host, &hub->held, "held messages");
-		require_empty(host, &hub->readbacks, "reads");
-	}
+	const struct worker *worker = worker_of(host->context, (unsigned)host->index);
+
+	if (!worker)
+		return;
+	require_empty(host, &worker->requests, "requests");
+	require_empty(host, &worker->cts, "clear-to-sends");
+	require_empty(host, &worker->stripes, "stripes");
+	require_empty(host, &worker->recv_buffers, "receive buffers");
+	require_empty(host, &worker->unexpected, "unexpected messages");
+	require_empty(host, &worker->readbacks, "reads");
 }
 
 static bool is_sound(unsigned host, unsigned rail, const struct peer_rail *told)
@@ -39,7 +41,7 @@ static bool is_sound(unsigned host, unsigned rail, const struct peer_rail *told)
 static bool is_used_or_excused(const struct peer *peer, unsigned local)
 {
 	for_each_path (path, peer) {
-		if (path->held_until || path->result == PROBE_SIZE_LIMITED ||
+		if (path->health.held_until || path->probe.result == PROBE_SIZE_LIMITED ||
 		    (path->rail->index == local && path_in_use(path)))
 			return true;
 	}
@@ -48,7 +50,7 @@ static bool is_used_or_excused(const struct peer *peer, unsigned local)
 
 static void audit_peer(const struct host *host, const struct host *other, const struct peer *peer)
 {
-	const struct introduction *self = &peer->station->self;
+	const struct introduction *self = &peer->worker->self;
 
 	for (unsigned rail = 0; rail < MIN(self->rail_count, peer->rail_count); rail++)
 		require(!is_sound((unsigned)host->index, rail, &self->rails[rail]) ||
@@ -60,11 +62,11 @@ static void audit_peer(const struct host *host, const struct host *other, const 
 
 void audit_paths(const struct host *host, const struct host *other)
 {
-	const struct hub *here = context_use(host->context)->hubs[host->index];
-	const struct hub *there = context_use(other->context)->hubs[other->index];
+	const struct worker *here = worker_of(host->context, (unsigned)host->index);
+	const struct worker *there = worker_of(other->context, (unsigned)other->index);
 
-	list_for_each (peer, &here->station.peers, struct peer, link) {
-		if (peer->id == there->station.self.station)
+	list_for_each (peer, &here->peers, struct peer, link) {
+		if (peer->id == there->self.worker)
 			audit_peer(host, other, peer);
 	}
 }
@@ -74,8 +76,8 @@ void audit_target(unsigned host, unsigned rail, uint64_t *seen)
 	if (!hosts[host].context || hosts[host].finalized)
 		return;
 
-	const struct comm *comm = context_use(hosts[host].context);
-	uint64_t epoch = UINT64_C(1) << 32 | comm->hubs[host]->epochs[rail];
+	uint64_t epoch =
+		UINT64_C(1) << 32 | worker_of(hosts[host].context, host)->rails[rail].target.epoch;
 
 	require(!*seen || *seen == epoch, INVARIANT_LATE_WRITE,
 		"the target of h%ur%u has outlasted its epoch", host, rail);
@@ -125,9 +127,7 @@ static void audit_rails(const struct host *host)
 			"%s failed over, and no rail had a fault", rail->name);
 		require_zero(host, "paths", counters->paths, PATH_STATE_COUNT);
 	}
-	/* A small send completes before it leaves, which it never does if its peer is gone. */
-	require_within(host, "the rails' sent_bytes", sent,
-		       (struct bounds){host->forsaken ? 0 : host->sent.least, host->sent.most});
+	require_within(host, "the rails' sent_bytes", sent, host->sent);
 	require_within(host, "the rails' received_bytes", received, host->received);
 }
 

@@ -1,8 +1,9 @@
 #include "tests/sim/crowd.h"
 
+#include <stdlib.h>
 #include <time.h>
 
-#include "plugin/runtime/context.h"
+#include "plugin/runtime/progress.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/caller/plain.h"
@@ -36,9 +37,9 @@ static int64_t processor_time(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-static const struct station *centre_station(void)
+static struct worker *centre_worker(void)
 {
-	return &context_use(centre->context)->hubs[CENTRE]->station;
+	return worker_of(centre->context, CENTRE);
 }
 
 static void read_meters(uint64_t meters[COST_COUNT])
@@ -47,7 +48,7 @@ static void read_meters(uint64_t meters[COST_COUNT])
 	for (unsigned i = 0; i < peer_count; i++)
 		meters[COST_CALLS] += at_centre[i].calls;
 	for (unsigned rail = 0; rail < network.rails[CENTRE]; rail++) {
-		const struct rail_counters *counters = centre_station()->rails[rail].counters;
+		const struct rail_counters *counters = centre_worker()->rails[rail].counters;
 
 		meters[COST_MESSAGES] += network.adapters[CENTRE][rail].messages_sent;
 		meters[COST_FAILOVERS] += counters->failovers;
@@ -88,11 +89,13 @@ static bool step_all(struct plain_end *ends)
 /* The timer is kept away from the centre, whose share of its time could not be told. */
 static bool step_centre(void)
 {
-	struct comm *comm = context_use(centre->context);
+	struct worker *worker = centre_worker();
 	bool busy = step_all(at_centre);
 
-	while (hub_progress(comm->hubs[CENTRE], true))
+	lock_take(&worker->lock);
+	while (worker_progress(worker, true))
 		continue;
+	lock_release(&worker->lock);
 	return busy;
 }
 
@@ -199,6 +202,8 @@ static void init_all(void)
 
 	*centre = (struct host){.paused_until = NEVER};
 	program_set_needed_variables(false);
+	/* Each of the outer communicators is to be a peer of its own. */
+	setenv("RAILSCOPE_WORKERS", "1000", 1);
 	/* Its first listener opens its rails, which is no peer's cost. */
 	require(!program_init(&centre->context, 0) &&
 			!PLUGIN.listen(centre->context, CENTRE, handle, &listener) &&

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { CROWD_MAX = 2000 };
+enum { CROWD_MAX = 1000 };
 
 /* They connect, exchange messages, rest, exchange more as a rail dies, and close. */
 void crowd_run(uint64_t seed, unsigned peers);

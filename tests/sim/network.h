@@ -23,6 +23,7 @@ struct adapter {
 	bool lifeline;			/* reaches every other host's; some runs never harm these */
 	bool dead;			/* its process was killed */
 	unsigned defects[DEFECT_COUNT]; /* how many faults cause each */
+	bool reported_down;		/* the kernel has told of its link */
 	bool in_service;		/* the plugin has opened it */
 	uint16_t ports_used;
 	uint64_t messages_sent;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "plugin/runtime/context.h"
+#include "plugin/runtime/progress.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/caller/plain.h"
 #include "tests/sim/network.h"
@@ -27,7 +27,7 @@ static int64_t completed_at, longest_gap;
 
 static const struct rail_counters *counters_of(unsigned host, unsigned rail)
 {
-	return context_use(ends[host].context)->hubs[host]->station.rails[rail].counters;
+	return worker_of(ends[host].context, host)->rails[rail].counters;
 }
 
 static uint64_t failovers(void)

@@ -1,18 +1,22 @@
 #include "tests/sim/stand_ins.h"
 
-#include "plugin/rail/route.h"
+#include "plugin/health/link.h"
 #include "plugin/runtime/timer.h"
-#include "plugin/transport/ofi/efa.h"
-#include "plugin/transport/ofi/startup.h"
+#include "plugin/topology/route.h"
+#include "plugin/transport/ofi/dial.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/random.h"
 #include "tests/sim/caller/host.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"
 
 /* Time passes within a call too, so that no two readings are alike. */
 #define READING_TAKES INT64_C(40)
 /* A call that reads the clock this often is waiting for something, unless it serves a crowd. */
 #define READINGS_MOST 50000
+
+enum { DIALS_MAX = 4096 };
 
 int64_t clock_precise(void)
 {
@@ -101,11 +105,66 @@ struct route route_lookup(const struct nic *nic, const struct address *from,
 	return (struct route){.kind = !way ? ROUTE_NONE : way == own ? ROUTE_DIRECT : ROUTE_DETOUR};
 }
 
-/* Of EFA, only what changes the protocol is simulated. */
+/* A dial ends when its handshake would have, and is told by its place in this table. */
+static struct dial {
+	const struct adapter *from; /* NULL for an unused one */
+	struct adapter *to;
+	uint16_t port;
+	int64_t ends_at;
+} dials[DIALS_MAX];
+
+int dial_begin(const void *from, const struct address *to)
+{
+	const struct sockaddr_in *address = (const void *)to->bytes;
+	int dial = 0;
+
+	while (dials[dial].from)
+		require(++dial < DIALS_MAX, INVARIANT_LEAK, "too many dials are open");
+	dials[dial] = (struct dial){adapter_at(from), adapter_at(address), address->sin_port,
+				    world.now + 2 * network_delay()};
+	if (!network_passes(dials[dial].from, dials[dial].to, 0) ||
+	    !network_passes(dials[dial].to, dials[dial].from, 0) || dials[dial].from->dead)
+		dials[dial].ends_at = NEVER;
+	return dial;
+}
+
+bool dial_has_ended(int dial, enum presence *answer)
+{
+	if (world.now < dials[dial].ends_at)
+		return false;
+	*answer = provider_listens_at(dials[dial].to, dials[dial].port) ? PRESENCE_LISTENING
+									: PRESENCE_REFUSED;
+	return true;
+}
+
+void dial_close(int dial)
+{
+	dials[dial].from = NULL;
+}
+
+void links_watch(void)
+{
+}
+
+void links_unwatch(void)
+{
+}
+
+void links_poll(struct nic_list *list)
+{
+	for (struct nic *nic = list->nics; scenario.tcp && nic < list->nics + list->count; nic++) {
+		struct adapter *adapter = adapter_at(ofi_nic(nic)->info->src_addr);
+		bool down = adapter->defects[DEFECT_LINK_DOWN];
+
+		nic->link_losses += down && !adapter->reported_down;
+		adapter->reported_down = down;
+	}
+}
+
+/* Of EFA, only what changes the protocol is simulated, and abilities.c says that. */
 void efa_assess(struct nic_list *list)
 {
-	for (unsigned i = 0; i < list->count; i++)
-		list->nics[i].quirks.must_know_writer = scenario.kind->direct;
+	(void)list;
 }
 
 int efa_set_options(const struct nic *nic, struct fid_ep *ep)

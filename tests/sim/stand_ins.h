@@ -1,4 +1,4 @@
-/* What takes the place of the plugin's clock, random numbers, timer thread and route lookup. */
+/* What takes the place of the plugin's clock, random numbers and timer, and of the kernel. */
 #ifndef RAILSCOPE_SIM_STAND_INS_H
 #define RAILSCOPE_SIM_STAND_INS_H
 

@@ -1,5 +1,5 @@
-#include "plugin/topology/name_filter.h"
 #include "plugin/util/clock.h"
+#include "plugin/util/name_filter.h"
 #include "plugin/util/parse.h"
 #include "plugin/util/pool.h"
 #include "tests/support/suite.h"

@@ -22,15 +22,15 @@ static struct address ip_address(int family, unsigned rail)
 static struct invitation invite(int family, uint8_t rails, const char *host)
 {
 	struct invitation invitation = {
-		.station = {.station = 11, .token = 12, .identity = {13, 14}, .rail_count = rails},
+		.listening = {.worker = 11, .token = 12, .identity = {13, 14}, .rail_count = rails},
 		.listener = 15,
 		.nonce = 16,
 	};
 
-	COPY_TEXT(invitation.station.identity.host, host);
+	COPY_TEXT(invitation.listening.identity.host, host);
 	for (unsigned i = 0; i < rails; i++) {
-		invitation.station.rails[i].address = ip_address(family, i);
-		snprintf(invitation.station.rails[i].name, RAIL_NAME_BYTES, "eth%u", i % 100);
+		invitation.listening.rails[i].address = ip_address(family, i);
+		snprintf(invitation.listening.rails[i].name, RAIL_NAME_BYTES, "eth%u", i % 100);
 	}
 	return invitation;
 }
@@ -43,14 +43,14 @@ static unsigned round_trip(const struct invitation *sent, struct invitation *rea
 
 	handle_write_invitation(handle, sent);
 	ck_assert_int_eq(handle_read(handle, read, &(struct bookmark){0}), HANDLE_INVITATION);
-	ck_assert(read->station.station == 11 && read->station.token == 12);
-	ck_assert(read->station.identity.process == 13 && read->station.identity.rank == 14);
+	ck_assert(read->listening.worker == 11 && read->listening.token == 12);
+	ck_assert(read->listening.identity.process == 13 && read->listening.identity.rank == 14);
 	ck_assert(read->listener == 15 && read->nonce == 16);
-	ck_assert_uint_eq(read->station.rail_count, sent->station.rail_count);
-	for (; listed < sent->station.rail_count && read->station.rails[listed].address.size;
+	ck_assert_uint_eq(read->listening.rail_count, sent->listening.rail_count);
+	for (; listed < sent->listening.rail_count && read->listening.rails[listed].address.size;
 	     listed++)
-		ck_assert_mem_eq(&read->station.rails[listed].address,
-				 &sent->station.rails[listed].address, ADDRESS_BYTES_MAX + 1);
+		ck_assert_mem_eq(&read->listening.rails[listed].address,
+				 &sent->listening.rails[listed].address, ADDRESS_BYTES_MAX + 1);
 	return listed;
 }
 
@@ -60,7 +60,7 @@ TEST(a_handle_holds_eight_ipv4_rails_or_five_of_ipv6)
 	struct invitation v6 = invite(AF_INET6, 5, "gpu-node-0417");
 
 	ck_assert_uint_eq(round_trip(&v4, &read), 8);
-	ck_assert_str_eq(read.station.identity.host, "gpu-node-0417");
+	ck_assert_str_eq(read.listening.identity.host, "gpu-node-0417");
 	ck_assert_uint_eq(round_trip(&v6, &read), 5);
 }
 
@@ -70,10 +70,10 @@ TEST(names_take_the_room_that_addresses_leave)
 	struct invitation few = invite(AF_INET, 2, "node"), many = invite(AF_INET6, 16, host), read;
 
 	round_trip(&few, &read);
-	ck_assert_str_eq(read.station.rails[1].name, "eth1");
+	ck_assert_str_eq(read.listening.rails[1].name, "eth1");
 	ck_assert_uint_ge(round_trip(&many, &read), 4);
-	ck_assert_uint_ge(strlen(read.station.identity.host), 16);
-	ck_assert_mem_eq(read.station.identity.host, host, strlen(read.station.identity.host));
+	ck_assert_uint_ge(strlen(read.listening.identity.host), 16);
+	ck_assert_mem_eq(read.listening.identity.host, host, strlen(read.listening.identity.host));
 }
 
 TEST(any_flipped_bit_spoils_a_handle)

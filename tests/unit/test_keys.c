@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "plugin/topology/catalog.h"
-#include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/transport.h"
 #include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
 enum { KEYS = 512 };
+
+static const struct transport *transport;
 
 static void take_keys(uint64_t *keys)
 {
@@ -17,20 +19,23 @@ static void take_keys(uint64_t *keys)
 	static char buffer[KIB];
 	const struct memory_range range = {buffer, sizeof(buffer), .use = MEMORY_TARGET};
 	struct rail_counters counters = {0};
-	struct lane *lane = NULL;
+	struct iface *iface = NULL;
 
 	setenv("RAILSCOPE_RAILS", "lo", 1);
 	settings_load();
 	ck_assert(catalog_load(&catalog));
-	ck_assert(!lane_open(catalog.devices[0].rails[0].nic, -1, NULL, NULL, &counters, &lane));
+	transport = transport_of(catalog.devices[0].rails[0].nic);
+	ck_assert(!transport->open(&(struct iface){catalog.devices[0].rails[0].nic, NULL, NULL,
+						   &counters, .traffic_class = -1},
+				   &iface));
 	for (int i = 0; i < KEYS; i++) {
-		struct lane_memory memory;
+		struct iface_memory memory;
 
-		ck_assert(!lane_register(lane, &range, &memory));
+		ck_assert(!transport->register_memory(iface, &range, &memory));
 		keys[i] = memory.key;
-		lane_deregister(&memory);
+		transport->deregister_memory(&memory);
 	}
-	lane_close(lane);
+	transport->close(iface);
 	catalog_free(&catalog);
 }
 

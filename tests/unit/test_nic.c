@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "plugin/transport/ofi/nic.h"
+#include "plugin/transport/nic.h"
 #include "tests/support/suite.h"
 
 static const struct nic_case {

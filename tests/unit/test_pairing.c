@@ -1,11 +1,11 @@
-#include "plugin/rail/pairing.h"
+#include "plugin/health/health.h"
 #include "tests/support/suite.h"
 
 static struct rail_graph choose(struct rail_graph open)
 {
 	struct rail_graph chosen = {open.local_count, open.remote_count, {0}};
 
-	pairing_choose(&open, &chosen);
+	matching_choose(&open, &chosen);
 	return chosen;
 }
 

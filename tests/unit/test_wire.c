@@ -1,29 +1,28 @@
+#include "plugin/protocol/protocol.h"
 #include "plugin/protocol/wire.h"
-#include "plugin/transfer/conn.h"
-#include "plugin/transfer/ticket.h"
 #include "tests/support/suite.h"
 
-TEST(records_must_be_whole_and_of_known_types)
+TEST(control_messages_must_be_whole_and_of_known_types)
 {
 	struct {
-		struct record landed;
-		struct eager_record eager;
+		struct control ack;
+		struct control_eager eager;
 		uint8_t payload[8];
-	} good = {{RECORD_LANDED, 0, 8, 0},
-		  {{RECORD_EAGER, 0, sizeof(struct eager_record) + 3, 0}, 0, 0},
+	} good = {{CONTROL_ACK_STRIPE, 0, 8, 0},
+		  {{CONTROL_EAGER, 0, sizeof(struct control_eager) + 3, 0}, 0, 0},
 		  {0}},
 	  bad = good;
 
-	ck_assert(records_well_formed(&good, sizeof(good)));
-	for (size_t size = sizeof(good.landed) + 1; size < sizeof(good); size++)
-		ck_assert(!records_well_formed(&good, size));
-	bad.landed.size = 0;
-	ck_assert(!records_well_formed(&bad, sizeof(bad)));
+	ck_assert(controls_well_formed(&good, sizeof(good)));
+	for (size_t size = sizeof(good.ack) + 1; size < sizeof(good); size++)
+		ck_assert(!controls_well_formed(&good, size));
+	bad.ack.size = 0;
+	ck_assert(!controls_well_formed(&bad, sizeof(bad)));
 	bad = good;
-	bad.eager.record.type = RECORD_ADVERT;
-	ck_assert(!records_well_formed(&bad, sizeof(bad)));
-	bad.eager.record.type = RECORD_TYPE_COUNT;
-	ck_assert(!records_well_formed(&bad, sizeof(bad)));
+	bad.eager.control.type = CONTROL_CTS;
+	ck_assert(!controls_well_formed(&bad, sizeof(bad)));
+	bad.eager.control.type = CONTROL_TYPE_COUNT;
+	ck_assert(!controls_well_formed(&bad, sizeof(bad)));
 }
 
 TEST(an_introduction_is_refused_when_cut_short_and_its_text_is_made_printable)
@@ -46,12 +45,12 @@ TEST(an_introduction_is_refused_when_cut_short_and_its_text_is_made_printable)
 	ck_assert_uint_eq(read.rails[1].address.bytes[0], 3);
 }
 
-TEST(the_largest_message_and_the_last_ticket_fit_the_completion_data)
+TEST(the_largest_message_and_the_last_receive_id_fit_the_immediate)
 {
-	struct stripe_id last = {TICKETS_MAX - 1, false, 5, STRIPES_MAX - 1};
+	struct stripe_id last = {RECV_IDS_MAX - 1, false, 5, STRIPES_MAX - 1};
 	struct stripe_id read = stripe_id_unpack(stripe_id_pack(last));
 
-	ck_assert(read.ticket == last.ticket && !read.whole && read.shift == 5 &&
+	ck_assert(read.recv_id == last.recv_id && !read.whole && read.shift == 5 &&
 		  read.index == last.index);
 	ck_assert_uint_eq(stripe_count(TRANSFER_BYTES_MAX, 5), STRIPES_MAX);
 	ck_assert_uint_eq(stripe_length(TRANSFER_BYTES_MAX - 1, 5, STRIPES_MAX - 1), MIB - 1);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "plugin/topology/catalog.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/settings.h"
 #include "tools/bench/sweep.h"
 #include "tools/options.h"
@@ -249,7 +250,7 @@ static void *open_bare(const struct trial *trial, struct text *description)
 	*description = text_format("libfabric %s, provider %s, %s",
 				   text_libfabric(bare.catalog.found.libfabric_version).s,
 				   nic->provider->name, nic->name);
-	bare.info = nic->info;
+	bare.info = ofi_nic(nic)->info;
 	open_endpoint(&bare);
 	meet(&bare);
 	for (; bare.idle_count < (unsigned)trial->sweep->window; bare.idle_count++)

@@ -113,13 +113,13 @@ static const char *read_versus(const struct option_row *row, const char *text)
 /* clang-format off */
 static const struct option_row rows[] = {
 	{"min-bytes", "SIZE", option_bytes, &options.min_bytes, "the smallest message (8)",
-	 1, MESSAGE_BYTES_MAX, 'b'},
+	 1, SWEEP_BYTES_MAX, 'b'},
 	{"max-bytes", "SIZE", option_bytes, &options.max_bytes, "the largest (8M)",
-	 1, MESSAGE_BYTES_MAX, 'e'},
+	 1, SWEEP_BYTES_MAX, 'e'},
 	{"factor", "N", option_integer, &options.factor, "between one size and the next (2)",
 	 2, 1024, 'f'},
 	{"sizes", "LIST", read_sizes, NULL, "these sizes instead, as in 8,128K,1M",
-	 1, MESSAGE_BYTES_MAX, 0},
+	 1, SWEEP_BYTES_MAX, 0},
 	{"only", "WHAT", read_only, .help = "'latency' or 'bandwidth'"},
 	{"ring", NULL, option_flag, &sweep.as_in_ring,
 	 .help = "in the ping-pong, poll between posting a receive and\n"

@@ -93,7 +93,7 @@ static const struct option_row rows[] = {
 	 .help = "until the rail heals, or to adapt to new speeds (3s)"},
 	{"after", "TIME", option_duration, &scenario.durations[PHASE_AFTER],
 	 .help = "after that (5s)"},
-	{"size", "SIZE", option_bytes, &scenario.size, "of a message (1M)", 1, MESSAGE_BYTES_MAX, 0},
+	{"size", "SIZE", option_bytes, &scenario.size, "of a message (1M)", 1, SWEEP_BYTES_MAX, 0},
 	{"window", "N", option_integer, &scenario.window, "messages in flight (8)",
 	 1, NCCL_RECEIVES_IN_FLIGHT, 'w'},
 	{"plugin", "PATH", option_text, &options.plugin,

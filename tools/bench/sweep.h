@@ -8,7 +8,7 @@
 #include "tools/text.h"
 
 enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, TURNS_MAX = 200 };
-enum { MESSAGE_BYTES_MAX = 1 << 30 };
+enum { SWEEP_BYTES_MAX = 1 << 30 };
 
 struct trial;
 

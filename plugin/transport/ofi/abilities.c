@@ -1,9 +1,8 @@
-#include "plugin/transport/ofi/abilities.h"
+/* What each NIC can do beyond moving host memory, and how its provider must be treated. */
+#include "plugin/transport/ofi/provider.h"
 
-#include "plugin/transport/ofi/efa.h"
-#include "plugin/transport/ofi/environment.h"
-#include "plugin/transport/ofi/later_api.h"
-#include "plugin/transport/ofi/verbs.h"
+#include "plugin/transport/ofi/provider.h"
+#include "plugin/util/environment.h"
 
 static bool is_of(const struct nic *nic, const char *provider)
 {
@@ -12,8 +11,7 @@ static bool is_of(const struct nic *nic, const char *provider)
 
 static void assess_cxi(struct nic *nic, uint32_t library)
 {
-	/* It has classes of its own, and no endpoint opens with a DSCP value. */
-	nic->quirks.refuses_traffic_class = true;
+	ofi_nic(nic)->quirks.refuses_traffic_class = true;
 	if (FI_VERSION_LT(library, FI_VERSION(2, 5)))
 		nic->unfit = "before libfabric 2.5, cxi (Slingshot) has no writes with completion "
 			     "data. Use libfabric 2.5 or later, and set FI_CXI_ENABLE_WRITEDATA=1";
@@ -25,7 +23,7 @@ static void assess_cxi(struct nic *nic, uint32_t library)
 
 static void assess_verbs(struct nic *nic)
 {
-	nic->quirks.over_verbs = true;
+	ofi_nic(nic)->quirks.over_verbs = true;
 	if (environment_is_on("FI_OFI_RXM_USE_SRX"))
 		nic->unfit = "with a shared receive queue, verbs loses the completions of writes. "
 			     "Unset FI_OFI_RXM_USE_SRX";
@@ -35,11 +33,11 @@ static const struct fi_info *find_offer(const struct nic *nic, const struct fi_i
 {
 	for (; offer; offer = offer->next) {
 		if (offer->caps & FI_HMEM && provider_of(offer) == nic->provider &&
-		    offer->addr_format == nic->info->addr_format &&
-		    offer->src_addrlen == nic->info->src_addrlen &&
-		    strcmp(offer->domain_attr->name, nic->info->domain_attr->name) == 0 &&
-		    (!offer->src_addrlen ||
-		     memcmp(offer->src_addr, nic->info->src_addr, offer->src_addrlen) == 0))
+		    offer->addr_format == ofi_nic(nic)->info->addr_format &&
+		    offer->src_addrlen == ofi_nic(nic)->info->src_addrlen &&
+		    strcmp(offer->domain_attr->name, ofi_nic(nic)->info->domain_attr->name) == 0 &&
+		    (!offer->src_addrlen || memcmp(offer->src_addr, ofi_nic(nic)->info->src_addr,
+						   offer->src_addrlen) == 0))
 			break;
 	}
 	return offer;
@@ -71,8 +69,8 @@ static bool assess_gpu(struct nic *nic, const struct fi_info *gpu_offers, uint32
 
 	if (!gpu_info)
 		return false;
-	fi_freeinfo(nic->info);
-	nic->info = gpu_info;
+	fi_freeinfo(ofi_nic(nic)->info);
+	ofi_nic(nic)->info = gpu_info;
 	return true;
 }
 
@@ -81,6 +79,15 @@ bool abilities_assess(struct nic_list *list, const struct fi_info *gpu_offers)
 	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
 		if (!assess_gpu(nic, gpu_offers, list->libfabric_version))
 			return false;
+
+		int mr_mode = ofi_nic(nic)->info->domain_attr->mr_mode;
+
+		nic->caps = (struct transport_caps){
+			.byte_stream = nic->provider->kind == PROVIDER_IP,
+			.must_know_writer = is_of(nic, "efa-direct"),
+			.keys_end_with_target = mr_mode & FI_MR_ENDPOINT,
+			.virtual_addresses = mr_mode & FI_MR_VIRT_ADDR,
+		};
 		if (is_of(nic, "cxi"))
 			assess_cxi(nic, list->libfabric_version);
 		if (verbs_library(nic))

@@ -1,12 +1,16 @@
-#include "plugin/transport/ofi/efa.h"
+/*
+ * What EFA needs, in each release of libfabric and on each kind of host. The provider has two
+ * fabrics: `efa-direct` is the device as it is, and `efa` adds a protocol of its own.
+ * docs/efa.md has the reasons.
+ */
+#include "plugin/transport/ofi/provider.h"
 
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/later_api.h"
-#include "plugin/transport/ofi/registration.h"
-#include "plugin/transport/ofi/sysfs.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/settings.h"
+#include "plugin/util/sysfs.h"
 
 /* PCI device numbers. Each generation has the next. */
 enum { EFA_OF_P4D = 0xefa0, EFA_OF_P5, EFA_OF_P5EN };
@@ -23,6 +27,9 @@ enum { COMPLETIONS = 16384 };
 /* A GID and a queue pair's number. The random Q_Key that follows may not guard against writes. */
 enum { WRITE_ADDRESS_BYTES = 18 };
 
+/* The NIC's status for a send to a queue pair that does not exist. */
+enum { BAD_DESTINATION_QUEUE_PAIR = 9 };
+
 #define REMEDY_OF_RELEASE \
 	" `efa-direct` would serve, but needs libfabric 2.1 or later, and before 2.4 a NIC with " \
 	"unsolicited write receives. Use libfabric 2.4 or later"
@@ -34,7 +41,7 @@ static bool is_direct(const struct nic *nic)
 
 static unsigned long generation(const struct nic *nic)
 {
-	const struct fid_nic *device = nic->info->nic;
+	const struct fid_nic *device = ofi_nic(nic)->info->nic;
 
 	return device ? strtoul(device->device_attr->device_id, NULL, 0) : EFA_OF_P5;
 }
@@ -59,7 +66,7 @@ int efa_set_options(const struct nic *nic, struct fid_ep *ep)
 	int cuda_error = set_option(ep, OPTION_CUDA_API_PERMITTED, false);
 	int error = set_option(ep, OPTION_SHARED_MEMORY_PERMITTED, false);
 
-	return error || !(nic->info->caps & FI_HMEM) ? error : cuda_error;
+	return error || !(ofi_nic(nic)->info->caps & FI_HMEM) ? error : cuda_error;
 }
 
 static const char *why_refused(const struct nic *nic, uint32_t library)
@@ -78,20 +85,20 @@ static const char *why_refused(const struct nic *nic, uint32_t library)
 
 static void describe(struct nic *nic, uint32_t library)
 {
-	struct fi_info *info = nic->info;
+	struct fi_info *info = ofi_nic(nic)->info;
 
 	nic->unfit = why_refused(nic, library);
 	nic->latency_us = generation(nic) < EFA_OF_P5EN ? LATENCY_US : LATENCY_FROM_P5EN_US;
 	nic->one_device_per_gpu = host_is("p5en.") || host_is("p6-b200.");
-	nic->quirks = (struct quirks){
+	ofi_nic(nic)->quirks = (struct quirks){
 		.aborts_without_event_queue = true,
 		.vector_per_endpoint = FI_VERSION_LT(library, FI_VERSION(2, 2)),
 		.domains_share_keys = FI_VERSION_LT(library, FI_VERSION(2, 2)),
 		.holds_error_open = is_direct(nic),
-		.must_know_writer = is_direct(nic),
 		.endpoints_are_scarce = true,
 		.write_address_bytes = WRITE_ADDRESS_BYTES,
 		.completions = COMPLETIONS,
+		.refusal_code = BAD_DESTINATION_QUEUE_PAIR,
 	};
 	info->tx_attr->size = MIN(info->tx_attr->size, is_direct(nic) ? DIRECT_SENDS : SENDS);
 	info->rx_attr->size = MIN(info->rx_attr->size, is_direct(nic) ? DIRECT_RECEIVES : RECEIVES);
@@ -147,9 +154,10 @@ static int question_endpoint(struct nic *nic, struct fid_ep *ep)
 	if (emulated)
 		nic->unfit = "libfabric only emulates RDMA writes on this NIC. Unset "
 			     "FI_EFA_USE_DEVICE_RDMA if it is set, or set RAILSCOPE_PROVIDER=tcp";
-	if (nic->info->caps & FI_HMEM && set_option(ep, OPTION_CUDA_API_PERMITTED, false)) {
+	if (ofi_nic(nic)->info->caps & FI_HMEM &&
+	    set_option(ep, OPTION_CUDA_API_PERMITTED, false)) {
 		nic->gpu = gpu_unable("`efa` cannot reach this GPU's memory without CUDA calls");
-		nic->info->caps &= ~FI_HMEM;
+		ofi_nic(nic)->info->caps &= ~FI_HMEM;
 	}
 	error = set_option(ep, OPTION_EFA_WRITE_IN_ORDER, true);
 	nic->writes_out_of_order = error && !host_is("p5en.");
@@ -159,7 +167,7 @@ static int question_endpoint(struct nic *nic, struct fid_ep *ep)
 static int question_domain(struct nic *nic, struct fid_domain *domain)
 {
 	struct fid_ep *ep;
-	int error = fi_endpoint(domain, nic->info, &ep, NULL);
+	int error = fi_endpoint(domain, ofi_nic(nic)->info, &ep, NULL);
 
 	if (error)
 		return error;
@@ -174,11 +182,11 @@ static int question(struct nic *nic)
 {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	int error = fi_fabric(nic->info->fabric_attr, &fabric, NULL);
+	int error = fi_fabric(ofi_nic(nic)->info->fabric_attr, &fabric, NULL);
 
 	if (error)
 		return error;
-	error = fi_domain(fabric, nic->info, &domain, NULL);
+	error = fi_domain(fabric, ofi_nic(nic)->info, &domain, NULL);
 	if (!error) {
 		error = question_domain(nic, domain);
 		fi_close(&domain->fid);
@@ -206,7 +214,7 @@ static void assess_alike(struct nic *first, struct nic *end, uint32_t library)
 		}
 		nic->unfit = answered->unfit;
 		nic->gpu = answered->gpu;
-		nic->info->caps = answered->info->caps;
+		ofi_nic(nic)->info->caps = ofi_nic(answered)->info->caps;
 		nic->writes_out_of_order = answered->writes_out_of_order;
 	}
 }

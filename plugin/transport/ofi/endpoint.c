@@ -1,13 +1,13 @@
-/* Opening, renewing and closing a lane's endpoints. */
+/* Opening and closing an iface's endpoints. */
 #include <rdma/fi_cm.h>
 #include <sys/mman.h>
 
 #include "plugin/transport/ofi/descriptors.h"
-#include "plugin/transport/ofi/efa.h"
-#include "plugin/transport/ofi/lane_parts.h"
+#include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/signals.h"
 
-enum { NAMES_TRIED = 64, CATCH_UP_POLLS = 8, DRAIN_POLLS_MAX = 10000 };
+enum { NAMES_TRIED = 64, CATCH_UP_POLLS = 8 };
 
 static int name_endpoint(struct fid_ep *ep, struct address *address)
 {
@@ -22,17 +22,17 @@ static int name_endpoint(struct fid_ep *ep, struct address *address)
 	return 0;
 }
 
-static int enable(struct lane *lane, struct endpoint_parts *endpoint)
+static int enable(struct ofi_iface *iface, struct endpoint_parts *endpoint)
 {
 	struct fid_ep *ep = endpoint->ep;
-	int error = nic_is_efa(lane->nic) ? efa_set_options(lane->nic, ep) : 0;
+	int error = nic_is_efa(iface->base.nic) ? efa_set_options(iface->base.nic, ep) : 0;
 
 	if (!error)
-		error = vector_bind(lane, endpoint);
+		error = vector_bind(iface, endpoint);
 	if (!error)
-		error = fi_ep_bind(ep, &lane->completions->fid, FI_TRANSMIT | FI_RECV);
-	if (!error && lane->events)
-		error = fi_ep_bind(ep, &lane->events->fid, 0);
+		error = fi_ep_bind(ep, &iface->completions->fid, FI_TRANSMIT | FI_RECV);
+	if (!error && iface->events)
+		error = fi_ep_bind(ep, &iface->events->fid, 0);
 	return error ? error : fi_enable(ep);
 }
 
@@ -42,62 +42,62 @@ static void free_endpoint(struct endpoint_parts endpoint)
 	vector_close(endpoint.own_vector);
 }
 
-static int open_endpoint(struct lane *lane, enum endpoint role)
+static int open_endpoint(struct ofi_iface *iface, enum endpoint role)
 {
 	struct endpoint_parts opened = {0};
 	struct address name;
-	int guess = lane->nic->interface ? descriptors_next() : -1;
-	int error = fi_endpoint(lane->domain, lane->info, &opened.ep, NULL);
+	int guess = iface->base.nic->interface ? descriptors_next() : -1;
+	int error = fi_endpoint(iface->domain, iface->info, &opened.ep, NULL);
 
 	if (error)
 		return error;
-	error = enable(lane, &opened);
-	if (!error && lane->nic->interface && !name_endpoint(opened.ep, &name))
-		sockets_guard(&lane->sockets, &name, guess);
+	error = enable(iface, &opened);
+	if (!error && iface->base.nic->interface && !name_endpoint(opened.ep, &name))
+		sockets_guard(&iface->sockets, &name, guess);
 	if (!error)
-		error = lane_bind_memory(lane, role, opened.ep);
+		error = ofi_bind_memory(iface, role, opened.ep);
 	if (error)
 		free_endpoint(opened);
 	else
-		lane->endpoints[role].parts = opened;
+		iface->endpoints[role].parts = opened;
 	return error;
 }
 
 /* A read of no entries only drives the provider. */
-static void drive(void *lane)
+static void drive(void *iface)
 {
-	fi_cq_read(((struct lane *)lane)->completions, NULL, 0);
+	fi_cq_read(((struct ofi_iface *)iface)->completions, NULL, 0);
 }
 
-static void close_endpoint(struct lane *lane, struct endpoint_parts endpoint)
+static void close_endpoint(struct ofi_iface *iface, struct endpoint_parts endpoint)
 {
 	struct address name;
 
-	if (lane->nic->interface && !name_endpoint(endpoint.ep, &name))
-		sockets_release(&lane->sockets, &name, drive, lane);
+	if (iface->base.nic->interface && !name_endpoint(endpoint.ep, &name))
+		sockets_release(&iface->sockets, &name, drive, iface);
 	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
-	for (int i = lane->nic->quirks.over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
-		drive(lane);
+	for (int i = iface->quirks->over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
+		drive(iface);
 	free_endpoint(endpoint);
 }
 
-static bool has_retired_address(const struct lane *lane, struct fid_ep *ep)
+static bool has_retired_address(const struct ofi_iface *iface, struct fid_ep *ep)
 {
 	struct address name;
 
-	return (lane->retired.count || lane->nic->quirks.domains_share_keys) &&
-	       !name_endpoint(ep, &name) && retired_holds(&lane->retired, &name);
+	return (iface->retired.count || iface->quirks->domains_share_keys) &&
+	       !name_endpoint(ep, &name) && retired_holds(&iface->retired, &name);
 }
 
 /* An endpoint that is given a retired address only holds the place while the next is opened. */
-static int open_elsewhere(struct lane *lane, enum endpoint role)
+static int open_elsewhere(struct ofi_iface *iface, enum endpoint role)
 {
-	struct endpoint_parts *opened = &lane->endpoints[role].parts, holders[RETIRED_MAX + 1];
+	struct endpoint_parts *opened = &iface->endpoints[role].parts, holders[RETIRED_MAX + 1];
 	unsigned held = 0;
 	int error;
 
-	while (!(error = open_endpoint(lane, role)) && has_retired_address(lane, opened->ep)) {
-		lane_unbind_memory(lane, role);
+	while (!(error = open_endpoint(iface, role)) && has_retired_address(iface, opened->ep)) {
+		ofi_unbind_memory(iface, role);
 		holders[held++] = *opened;
 		*opened = (struct endpoint_parts){0};
 		if (held == COUNT_OF(holders)) {
@@ -106,18 +106,13 @@ static int open_elsewhere(struct lane *lane, enum endpoint role)
 		}
 	}
 	while (held)
-		close_endpoint(lane, holders[--held]);
+		close_endpoint(iface, holders[--held]);
 	return error;
 }
 
-void lane_forget_targets(struct lane *lane)
+int ofi_need_endpoint(struct ofi_iface *iface, enum endpoint role)
 {
-	retired_clear(&lane->retired);
-}
-
-int lane_need_endpoint(struct lane *lane, enum endpoint role)
-{
-	if (lane->endpoints[role].parts.ep)
+	if (iface->endpoints[role].parts.ep)
 		return 0;
 
 	/* A provider may start a thread for it. */
@@ -126,77 +121,65 @@ int lane_need_endpoint(struct lane *lane, enum endpoint role)
 
 	/* `shm` names endpoints by process id and count, and a killed process keeps its names. */
 	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
-		error = open_elsewhere(lane, role);
+		error = open_elsewhere(iface, role);
 	signals_resume(&mask);
 
+	bool full = error == -FI_ENOMEM && nic_is_efa(iface->base.nic);
+
 	if (error)
-		lane_report(lane, "endpoint", error,
-			    error == -FI_ENOMEM && nic_is_efa(lane->nic) ? EFA_QUEUE_PAIR_LIMIT
-									 : NULL);
+		ofi_report(iface, (struct iface_error){"endpoint", -error, 0,
+						       full ? EFA_QUEUE_PAIR_LIMIT : NULL});
 	return error;
 }
 
-int lane_address(struct lane *lane, enum endpoint role, struct address *address)
+int ofi_address(struct iface *base, enum endpoint role, struct address *address)
 {
-	int error = lane_need_endpoint(lane, role);
+	struct ofi_iface *iface = ofi_iface(base);
+	int error = ofi_need_endpoint(iface, role);
 
-	return error ? error : name_endpoint(lane->endpoints[role].parts.ep, address);
+	return error ? error : name_endpoint(iface->endpoints[role].parts.ep, address);
 }
 
-/* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */
-static void drain(struct lane *lane)
+void ofi_retire_endpoint(struct ofi_iface *iface, enum endpoint role)
 {
-	lane->renewing = true;
-	for (int polls = 0; polls < DRAIN_POLLS_MAX && lane_poll(lane); polls++)
-		continue;
-	lane->renewing = false;
-}
+	struct endpoint_parts old = iface->endpoints[role].parts;
 
-void lane_renew(struct lane *lane, enum endpoint role)
-{
-	struct endpoint_parts old = lane->endpoints[role].parts;
-
-	if (!old.ep)
-		return;
-	lane->endpoints[role].parts = (struct endpoint_parts){0};
-	dialler_doubt(lane->dialler, role);
-	lane->own_target = 0;
-	lane_unbind_memory(lane, role);
+	iface->endpoints[role].parts = (struct endpoint_parts){0};
+	resolver_doubt(iface->resolver, role);
+	iface->own_target = 0;
+	ofi_unbind_memory(iface, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
 	if (role == ENDPOINT_TARGET) {
 		struct address name;
 
 		if (!name_endpoint(old.ep, &name))
-			retired_add(&lane->retired, &name);
-		lane_need_endpoint(lane, role);
+			retired_add(&iface->retired, &name);
+		ofi_need_endpoint(iface, role);
 	}
-	close_endpoint(lane, old);
-	drain(lane);
-
-	/* A provider may drop a closed endpoint's operations without a word. */
-	list_for_each (op, &lane->endpoints[role].pending, struct lane_op, link)
-		lane_finish(lane, op, false);
-	/* Before another communicator takes its place on the NIC. */
-	if (role == ENDPOINT_WRITER && lane->nic->quirks.endpoints_are_scarce)
-		lane_need_endpoint(lane, role);
+	/* An orderly close could queue behind a stuck message, and the peer would never see it. */
+	if (role == ENDPOINT_BACKUP)
+		sockets_reset_on_close(&iface->sockets, true);
+	close_endpoint(iface, old);
+	if (role == ENDPOINT_BACKUP)
+		sockets_reset_on_close(&iface->sockets, false);
 }
 
-void lane_close_endpoints(struct lane *lane)
+void ofi_close_endpoints(struct ofi_iface *iface)
 {
 	for (int role = 0; role < ENDPOINT_COUNT; role++) {
-		if (lane->endpoints[role].parts.ep)
-			close_endpoint(lane, lane->endpoints[role].parts);
+		if (iface->endpoints[role].parts.ep)
+			close_endpoint(iface, iface->endpoints[role].parts);
 	}
 }
 
 /* `shm` names an endpoint "fi_shm://FILE". */
-void lane_unlink_files(const struct lane *lane)
+void ofi_unlink_files(const struct ofi_iface *iface)
 {
 	for (int role = 0; role < ENDPOINT_COUNT; role++) {
-		struct fid_ep *ep = lane->endpoints[role].parts.ep;
+		struct fid_ep *ep = iface->endpoints[role].parts.ep;
 		struct address name = {0};
 
-		if (ep && !name_endpoint(ep, &name) && nic_can_address(lane->nic, &name))
+		if (ep && !name_endpoint(ep, &name) && nic_can_address(iface->base.nic, &name))
 			shm_unlink(basename((const char *)name.bytes));
 	}
 }

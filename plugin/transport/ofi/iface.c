@@ -1,45 +1,43 @@
-/* Opening and closing a lane. */
+/* The back end's table of operations, and the life of an iface. */
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/efa.h"
-#include "plugin/transport/ofi/lane_parts.h"
-#include "plugin/transport/ofi/later_api.h"
-#include "plugin/transport/ofi/memlock.h"
-#include "plugin/transport/ofi/shortage.h"
-#include "plugin/transport/ofi/verbs.h"
+#include "plugin/transport/memlock.h"
+#include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/ofi/provider.h"
+#include "plugin/transport/shortage.h"
+#include "plugin/util/clock.h"
 
-enum { RECEIVE_BLOCKS = 2, CATCHERS = 256, COMPLETIONS = 4096 };
+enum { RECEIVE_BLOCKS = 2, EMPTY_RECEIVES = 256, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
 /* For messages, the writer and the target. The other two open only after trouble. */
 enum { USUAL_ENDPOINTS = 3 };
 
 /*
  * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
- * such lanes are parked, and never read again, until the last of them can close with the rest.
+ * such ifaces are parked, and never read again, until the last of them can close with the rest.
  */
 static struct {
 	pthread_mutex_t lock;
 	unsigned open;
 	struct list parked;
-} local_lanes = {PTHREAD_MUTEX_INITIALIZER, 0, {&local_lanes.parked, &local_lanes.parked}};
+} local_ifaces = {PTHREAD_MUTEX_INITIALIZER, 0, {&local_ifaces.parked, &local_ifaces.parked}};
 
-const char *lane_error_text(int error)
+static const char *ofi_error_text(int error)
 {
 	return fi_strerror(-error);
 }
 
-void lane_explain_error(struct line *line, const struct nic *nic, int error)
+static void ofi_explain_error(struct line *line, const struct nic *nic, int error)
 {
 	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(nic);
 
-	line_add(line, "%s.", lane_error_text(error));
+	line_add(line, "%s.", ofi_error_text(error));
 	if (shortage_explain_error(line, error))
 		return;
 	if (error == -FI_ENOMEM && nic_is_efa(nic))
 		line_add(line, " " EFA_QUEUE_PAIR_LIMIT);
 	if (error == -FI_ENOMEM && needed)
-		line_add(line, " A rail needs %zu bytes of locked memory in each communicator.",
-			 needed);
+		line_add(line, " A rail needs %zu bytes of locked memory in each worker.", needed);
 	if (error == -FI_ENOMEM && nic->provider->kind == PROVIDER_RDMA)
 		memlock_explain(line);
 	else if (error == -FI_EINVAL && needed)
@@ -51,213 +49,274 @@ void lane_explain_error(struct line *line, const struct nic *nic, int error)
 }
 
 /* RxM pins its buffers as it connects, and a failure then looks like a peer that never answers. */
-static int set_memory_aside(struct lane *lane)
+static int set_memory_aside(struct ofi_iface *iface)
 {
-	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(lane->nic);
+	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(iface->base.nic);
 
 	if (needed && !memlock_take(MEMLOCK_SET_ASIDE, needed))
 		return -FI_ENOMEM;
-	lane->set_aside = needed;
+	iface->set_aside = needed;
 	return 0;
 }
 
-static int find_message_limit(struct lane *lane)
+static int find_message_limit(struct ofi_iface *iface)
 {
 	size_t limit = 0, size = sizeof(limit);
-	int error = fi_getopt(&lane->endpoints[ENDPOINT_MESSAGES].parts.ep->fid, FI_OPT_ENDPOINT,
+	int error = fi_getopt(&iface->endpoints[ENDPOINT_PRIMARY].parts.ep->fid, FI_OPT_ENDPOINT,
 			      OPTION_MAX_MESSAGE_SIZE, &limit, &size);
 
 	/* One that knows the option may take less in a message than in a write. */
 	if (error && error != -FI_ENOPROTOOPT && error != -FI_ENOSYS)
 		return error;
 	if (error)
-		limit = lane->info->ep_attr->max_msg_size;
-	lane->message_limit = MIN(limit, MESSAGE_BYTES_MAX);
+		limit = iface->info->ep_attr->max_msg_size;
+	iface->base.message_limit = MIN(limit, MESSAGE_BYTES_MAX);
 	return limit < MESSAGE_BYTES_ASSURED ? -FI_EMSGSIZE : 0;
 }
 
-size_t lane_message_limit(const struct lane *lane)
+static int add_empty_receives(struct ofi_iface *iface)
 {
-	return lane->message_limit;
-}
-
-static int add_catchers(struct lane *lane)
-{
-	lane->catcher_memory = calloc(CATCHERS, sizeof(*lane->catcher_memory));
-	if (!lane->catcher_memory)
+	iface->empty_receive_memory = calloc(EMPTY_RECEIVES, sizeof(*iface->empty_receive_memory));
+	if (!iface->empty_receive_memory)
 		return -FI_ENOMEM;
-	for (struct lane_op *op = lane->catcher_memory; op < lane->catcher_memory + CATCHERS;
-	     op++) {
-		op->kind = OP_CATCH;
-		list_append(&lane->catchers, &op->link);
+	for (struct iface_op *op = iface->empty_receive_memory;
+	     op < iface->empty_receive_memory + EMPTY_RECEIVES; op++) {
+		op->kind = OP_EMPTY_RECEIVE;
+		list_append(&iface->empty_receives, &op->link);
 	}
 	return 0;
 }
 
-static int add_buffers(struct lane *lane)
+static int add_buffers(struct ofi_iface *iface)
 {
 	int error = 0;
 
 	for (int i = 0; i < RECEIVE_BLOCKS && !error; i++)
-		error = lane_add_buffers(lane, &lane->unposted, OP_RECEIVE);
+		error = ofi_add_buffers(iface, &iface->unposted, OP_RECEIVE);
 	if (error)
 		return error;
-	lane->scrap = owner_of(lane->unposted.next, struct buffer, op.link);
-	list_remove(&lane->scrap->op.link);
-	return lane->info->mode & FI_RX_CQ_DATA ? add_catchers(lane) : 0;
+	iface->scrap = owner_of(iface->unposted.next, struct buffer, op.link);
+	list_remove(&iface->scrap->op.link);
+	return iface->info->mode & FI_RX_CQ_DATA ? add_empty_receives(iface) : 0;
 }
 
 /* A later failure to open the other two would leave probes passing and no write moving. */
-static int open_endpoints(struct lane *lane)
+static int open_endpoints(struct ofi_iface *iface)
 {
-	int error = lane_need_endpoint(lane, ENDPOINT_MESSAGES);
+	int error = ofi_need_endpoint(iface, ENDPOINT_PRIMARY);
 
-	if (error || !lane->nic->quirks.endpoints_are_scarce)
+	if (error || !iface->quirks->endpoints_are_scarce)
 		return error;
-	error = lane_need_endpoint(lane, ENDPOINT_WRITER);
-	return error ? error : lane_need_endpoint(lane, ENDPOINT_TARGET);
+	error = ofi_need_endpoint(iface, ENDPOINT_WRITER);
+	return error ? error : ofi_need_endpoint(iface, ENDPOINT_TARGET);
 }
 
-static int open_queues(struct lane *lane)
+static int open_queues(struct ofi_iface *iface)
 {
-	const struct quirks *quirks = &lane->nic->quirks;
+	const struct quirks *quirks = iface->quirks;
 	struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
 					 .size = MAX(quirks->completions, COMPLETIONS)};
-	int error = fi_cq_open(lane->domain, &completions, &lane->completions, NULL);
+	int error = fi_cq_open(iface->domain, &completions, &iface->completions, NULL);
 
 	if (error || !quirks->aborts_without_event_queue)
 		return error;
-	return fi_eq_open(lane->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
-			  &lane->events, NULL);
+	return fi_eq_open(iface->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
+			  &iface->events, NULL);
 }
 
-static int open_parts(struct lane *lane, int traffic_class)
+static int open_parts(struct ofi_iface *iface, int traffic_class)
 {
-	struct fi_info *info = lane->info = fi_dupinfo(lane->nic->info);
+	struct fi_info *info = iface->info = fi_dupinfo(ofi_nic(iface->base.nic)->info);
 
 	if (!info)
 		return -FI_ENOMEM;
-	if (traffic_class >= 0 && !lane->nic->quirks.refuses_traffic_class)
+	if (traffic_class >= 0 && !iface->quirks->refuses_traffic_class)
 		info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)traffic_class >> 2);
 
-	int error = fi_fabric(info->fabric_attr, &lane->fabric, NULL);
+	int error = fi_fabric(info->fabric_attr, &iface->fabric, NULL);
 
 	if (!error)
-		error = set_memory_aside(lane);
+		error = set_memory_aside(iface);
 	if (!error)
-		error = dialler_open(lane->nic, &lane->dialler);
+		error = resolver_open(iface->base.nic, &iface->resolver);
 	if (!error)
-		error = fi_domain(lane->fabric, info, &lane->domain, NULL);
+		error = fi_domain(iface->fabric, info, &iface->domain, NULL);
 	if (!error)
-		error = open_queues(lane);
+		error = open_queues(iface);
 	if (!error)
-		error = vector_open(lane, &lane->addresses);
+		error = vector_open(iface, &iface->addresses);
 	if (!error)
-		error = open_endpoints(lane);
+		error = open_endpoints(iface);
 	if (!error)
-		error = find_message_limit(lane);
-	return error ? error : add_buffers(lane);
-}
-
-int lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,
-	      void *owner, struct rail_counters *counters, struct lane **opened)
-{
-	struct lane *lane = malloc(sizeof(*lane));
-
-	if (!lane)
-		return -FI_ENOMEM;
-	*lane = (struct lane){
-		.nic = nic,
-		.handlers = handlers,
-		.owner = owner,
-		.counters = counters,
-		.inject_bytes = nic->info->tx_attr->inject_size,
-	};
-	retired_init(&lane->retired, &nic->quirks);
-	list_init(&lane->unposted);
-	list_init(&lane->catchers);
-	list_init(&lane->idle);
-	list_init(&lane->blocks);
-	for (int role = 0; role < ENDPOINT_COUNT; role++) {
-		list_init(&lane->endpoints[role].pending);
-		list_init(&lane->endpoints[role].bound);
-	}
-
-	if (nic->provider->kind == PROVIDER_LOCAL) {
-		pthread_mutex_lock(&local_lanes.lock);
-		local_lanes.open++;
-		pthread_mutex_unlock(&local_lanes.lock);
-	}
-
-	int error = open_parts(lane, traffic_class);
-
-	if (error) {
-		lane_close(lane);
-		return error;
-	}
-	lane_post_receives(lane);
-	*opened = lane;
-	return 0;
+		error = find_message_limit(iface);
+	return error ? error : add_buffers(iface);
 }
 
 #define CLOSE_IF_OPEN(object) ((object) ? fi_close(&(object)->fid) : 0)
 
-static void close_parts(struct lane *lane)
+static void close_parts(struct ofi_iface *iface)
 {
-	lane_close_endpoints(lane);
-	retired_destroy(&lane->retired);
-	sockets_forget(&lane->sockets);
-	lane_free_buffers(lane);
-	dialler_close(lane->dialler);
-	memlock_return(MEMLOCK_SET_ASIDE, lane->set_aside);
-	CLOSE_IF_OPEN(lane->addresses);
-	CLOSE_IF_OPEN(lane->completions);
-	CLOSE_IF_OPEN(lane->domain);
-	CLOSE_IF_OPEN(lane->events);
-	CLOSE_IF_OPEN(lane->fabric);
-	if (lane->info)
-		fi_freeinfo(lane->info);
-	free(lane->catcher_memory);
-	free(lane);
+	ofi_close_endpoints(iface);
+	presence_expire(iface, NEVER);
+	retired_destroy(&iface->retired);
+	sockets_forget(&iface->sockets);
+	ofi_free_buffers(iface);
+	resolver_close(iface->resolver);
+	memlock_return(MEMLOCK_SET_ASIDE, iface->set_aside);
+	CLOSE_IF_OPEN(iface->addresses);
+	CLOSE_IF_OPEN(iface->completions);
+	CLOSE_IF_OPEN(iface->domain);
+	CLOSE_IF_OPEN(iface->events);
+	CLOSE_IF_OPEN(iface->fabric);
+	if (iface->info)
+		fi_freeinfo(iface->info);
+	free(iface->empty_receive_memory);
+	free(iface);
 }
 
-void lane_close(struct lane *lane)
+static void ofi_close(struct iface *base)
 {
-	if (lane->nic->provider->kind != PROVIDER_LOCAL) {
-		close_parts(lane);
+	struct ofi_iface *iface = ofi_iface(base);
+
+	if (iface->base.nic->provider->kind != PROVIDER_LOCAL) {
+		close_parts(iface);
 		return;
 	}
-	pthread_mutex_lock(&local_lanes.lock);
-	list_append(&local_lanes.parked, &lane->parked);
-	if (!--local_lanes.open) {
-		list_for_each (other, &local_lanes.parked, struct lane, parked)
+	pthread_mutex_lock(&local_ifaces.lock);
+	list_append(&local_ifaces.parked, &iface->parked);
+	if (!--local_ifaces.open) {
+		list_for_each (other, &local_ifaces.parked, struct ofi_iface, parked)
 			close_parts(other);
-		list_init(&local_lanes.parked);
+		list_init(&local_ifaces.parked);
 	}
-	pthread_mutex_unlock(&local_lanes.lock);
+	pthread_mutex_unlock(&local_ifaces.lock);
 }
 
-void lane_seal(const struct lane *lane)
+static int ofi_open(const struct iface *wanted, struct iface **opened)
 {
-	sockets_seal(&lane->sockets);
+	const struct nic *nic = wanted->nic;
+	struct ofi_iface *iface = malloc(sizeof(*iface));
+
+	if (!iface)
+		return -FI_ENOMEM;
+	*iface = (struct ofi_iface){
+		.base = *wanted,
+		.quirks = &ofi_nic(nic)->quirks,
+		.inject_bytes = ofi_nic(nic)->info->tx_attr->inject_size,
+	};
+	list_init(&iface->presences);
+	retired_init(&iface->retired, iface->quirks);
+	list_init(&iface->unposted);
+	list_init(&iface->empty_receives);
+	list_init(&iface->idle);
+	list_init(&iface->blocks);
+	for (int role = 0; role < ENDPOINT_COUNT; role++) {
+		list_init(&iface->endpoints[role].pending);
+		list_init(&iface->endpoints[role].bound);
+	}
+
+	if (nic->provider->kind == PROVIDER_LOCAL) {
+		pthread_mutex_lock(&local_ifaces.lock);
+		local_ifaces.open++;
+		pthread_mutex_unlock(&local_ifaces.lock);
+	}
+
+	int error = open_parts(iface, wanted->traffic_class);
+
+	if (error) {
+		ofi_close(&iface->base);
+		return error;
+	}
+	ofi_post_receives(iface);
+	*opened = &iface->base;
+	return 0;
 }
 
-void lane_abandon(const struct lane *lane)
+/* The queue is shared with endpoints that stay busy, hence the bound: far beyond what it holds. */
+static void drain(struct ofi_iface *iface)
 {
-	if (lane->nic->provider->kind != PROVIDER_LOCAL)
+	iface->renewing = true;
+	for (int polls = 0; polls < DRAIN_POLLS_MAX && ofi_poll(&iface->base); polls++)
+		continue;
+	iface->renewing = false;
+}
+
+static void ofi_renew(struct iface *base, enum endpoint role)
+{
+	struct ofi_iface *iface = ofi_iface(base);
+
+	if (!iface->endpoints[role].parts.ep)
 		return;
-	lane_unlink_files(lane);
-	pthread_mutex_lock(&local_lanes.lock);
-	list_for_each (other, &local_lanes.parked, struct lane, parked)
-		lane_unlink_files(other);
-	pthread_mutex_unlock(&local_lanes.lock);
+	ofi_retire_endpoint(iface, role);
+	drain(iface);
+	/* A provider may drop a closed endpoint's operations without a word. */
+	list_for_each (op, &iface->endpoints[role].pending, struct iface_op, link)
+		ofi_finish(iface, op, false);
+	/* Before another process takes its place on the NIC. */
+	if (role == ENDPOINT_WRITER && iface->quirks->endpoints_are_scarce)
+		ofi_need_endpoint(iface, role);
 }
 
-void lanes_disown(void)
+static void forget_targets(struct iface *base)
 {
-	local_lanes.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	local_lanes.open = 0;
-	list_init(&local_lanes.parked);
-	memlock_disown();
+	retired_clear(&ofi_iface(base)->retired);
+}
+
+static int register_memory(struct iface *base, const struct memory_range *range,
+			   struct iface_memory *memory)
+{
+	enum endpoint role = ofi_endpoint_for(ofi_iface(base), range);
+	int error = role == ENDPOINT_COUNT ? 0 : ofi_need_endpoint(ofi_iface(base), role);
+
+	return error ? error : ofi_register(ofi_iface(base), range, memory);
+}
+
+static void tend_descriptors(struct iface *base)
+{
+	sockets_set_options(&ofi_iface(base)->sockets);
+}
+
+static void abandon(struct iface *base)
+{
+	if (base->nic->provider->kind != PROVIDER_LOCAL)
+		return;
+	ofi_unlink_files(ofi_iface(base));
+	pthread_mutex_lock(&local_ifaces.lock);
+	list_for_each (other, &local_ifaces.parked, struct ofi_iface, parked)
+		ofi_unlink_files(other);
+	pthread_mutex_unlock(&local_ifaces.lock);
+}
+
+static void after_fork(bool in_child)
+{
+	sockets_after_fork(in_child);
+	if (!in_child)
+		return;
+	local_ifaces.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	local_ifaces.open = 0;
+	list_init(&local_ifaces.parked);
 	retired_disown();
 }
+
+const struct transport ofi_transport = {
+	.open = ofi_open,
+	.close = ofi_close,
+	.address = ofi_address,
+	.resolve = ofi_resolve,
+	.presence = ofi_presence,
+	.register_memory = register_memory,
+	.deregister_memory = ofi_deregister,
+	.send = ofi_send,
+	.write = ofi_write,
+	.read_back = ofi_read_back,
+	.poll = ofi_poll,
+	.poll_events = ofi_poll_events,
+	.renew = ofi_renew,
+	.forget_targets = forget_targets,
+	.tend_descriptors = tend_descriptors,
+	.abandon = abandon,
+	.before_fork = sockets_before_fork,
+	.after_fork = after_fork,
+	.error_text = ofi_error_text,
+	.explain_error = ofi_explain_error,
+};

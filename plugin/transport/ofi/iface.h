@@ -1,140 +1,132 @@
-/*
- * One communicator's use of one NIC: a domain, a completion queue, an address vector and a few
- * endpoints. A lane has no lock of its own.
- *
- * Handlers run inside lane_poll() and lane_renew(), and must not call either.
- */
+/* An iface on libfabric: a domain, a completion queue, an address vector and the endpoints. */
 #pragma once
 
-#include "metrics.h"
-#include "plugin/transport/ofi/nic.h"
-#include "plugin/util/list.h"
+#include "plugin/transport/ofi/provider.h"
+#include "plugin/transport/ofi/resolver.h"
+#include "plugin/transport/ofi/retired.h"
+#include "plugin/transport/ofi/sockets.h"
 
-/*
- * Closing an endpoint is the only way to cancel what it holds, so each thing that may need
- * cancelling has an endpoint to itself. All but the first open when they are first used.
- */
-enum endpoint {
-	ENDPOINT_MESSAGES, /* receives all messages, and sends them; lasts as long as the lane */
-	ENDPOINT_SPARE,	   /* sends messages on paths whose first connection has stalled */
-	ENDPOINT_SCOUT,	   /* sends probes on paths that do not answer; renewed to dial afresh */
-	ENDPOINT_WRITER,   /* posts RDMA writes; renewed to stop reading the caller's buffers */
-	ENDPOINT_TARGET,   /* is written to; renewed to stop writing to the caller's buffers */
-	ENDPOINT_COUNT,
-};
+_Static_assert(sizeof(((struct iface_op *)0)->provider_context) >= sizeof(struct fi_context2),
+	       "providers may use a whole fi_context2");
 
-/* More than a jumbo frame, so that a probe of this size tests any MTU. */
-enum { MESSAGE_BYTES_MAX = 10 * KIB, MESSAGE_BYTES_ASSURED = 8 * KIB };
+/* With FI_RX_CQ_DATA, each write that arrives uses up a zero-byte receive at the target. */
+enum op_kind { OP_RECEIVE, OP_SEND, OP_WRITE, OP_READ, OP_EMPTY_RECEIVE };
 
-/* An address that a lane has resolved. 0 is none. */
-typedef uint64_t destination;
-
-/* Belongs to the lane from an accepted post until its handler. */
-struct lane_op {
-	void *provider_context[8];
-	struct list link;
-	uint8_t kind;
-};
-
-enum memory_use { MEMORY_SOURCE, MEMORY_TARGET, MEMORY_MESSAGES };
-
-struct memory_range {
-	char *base;
-	size_t size;
-	enum memory_use use;
-	bool on_gpu;
-	bool by_dmabuf;
-	int gpu;
-	int dmabuf;
-	uint64_t dmabuf_offset; /* of `base` */
-};
-
-/* A range as one lane knows it. It stays where it is, and so does the range, until deregistered. */
-struct lane_memory {
-	const struct memory_range *range;
-	struct list link;
-	struct fid_mr *registration;
+/* Registered room for one message. */
+struct buffer {
+	struct iface_op op;
 	void *descriptor;
-	uint64_t key;
+	destination to; /* of a send */
+	_Alignas(16) uint8_t bytes[MESSAGE_BYTES_MAX];
 };
 
-struct lane_write {
-	destination to;
-	const void *from;
-	size_t size;
-	const struct lane_memory *memory;
-	uint64_t address;
-	uint64_t key;
-	uint32_t data; /* for the target's `landed` handler */
+/* What opens and closes together. */
+struct endpoint_parts {
+	struct fid_ep *ep;	       /* NULL while it is closed */
+	struct own_vector *own_vector; /* NULL where it shares the iface's */
 };
 
-struct lane_error {
-	const char *operation;	 /* "send", "receive", "write", "read" or "endpoint" */
-	int error;		 /* libfabric's, as a positive number */
-	int vendor_code;	 /* 0 for none */
-	const char *vendor_text; /* may be NULL */
+struct ofi_iface {
+	struct iface base;
+	struct fid_cq *completions;
+	const struct quirks *quirks;
+	size_t inject_bytes;
+	struct resolver *resolver;  /* NULL for most providers */
+	struct list unposted;	    /* receive buffers that the provider has yet to take */
+	struct list empty_receives; /* likewise */
+	struct list idle;	    /* send buffers */
+	struct {
+		struct endpoint_parts parts;
+		struct list pending; /* all that it holds, but for receive buffers */
+		struct list bound;   /* memory, where that belongs to an endpoint */
+	} endpoints[ENDPOINT_COUNT];
+
+	struct fi_info *info;
+	struct iface_op *empty_receive_memory;
+	struct buffer *scrap; /* where reads end up */
+	destination own_target;
+	struct retired retired;
+	struct list presences;
+
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *addresses;
+	struct fid_eq *events; /* NULL for most providers */
+	struct list blocks;    /* the memory of all buffers */
+	unsigned block_count;
+	size_t set_aside; /* of locked memory, for the provider */
+	struct list parked;
+	struct sockets sockets;
+	bool renewing; /* cancellations are expected, and are not errors */
 };
 
-struct lane_handlers {
-	void (*message)(void *owner, const void *bytes, size_t size);
-	void (*landed)(void *owner, uint32_t data);
-	/* The source buffer is free again. Whether the data arrived, `ok` does not tell. */
-	void (*written)(void *owner, struct lane_op *op, bool ok);
-	void (*read)(void *owner, struct lane_op *op, bool ok);
-	/* Only informs, and so may run inside any call. An operation that fails also ends above. */
-	void (*failed)(void *owner, const struct lane_error *error);
-};
+static inline struct ofi_iface *ofi_iface(struct iface *base)
+{
+	return owner_of(base, struct ofi_iface, base);
+}
 
-struct lane;
+/* Counts an error, and tells the owner. */
+static inline void ofi_report(struct ofi_iface *iface, struct iface_error error)
+{
+	iface->base.counters->errors++;
+	iface->base.handlers->failed(iface->base.owner, &error);
+}
 
-/* Functions that return an int return 0 or a negative libfabric error. */
-const char *lane_error_text(int error);
-/* Adds that text for an error in opening a lane, and what to do about it. */
-void lane_explain_error(struct line *line, const struct nic *nic, int error);
-
-/* The traffic class is NCCL's: an IP type-of-service byte, or -1. */
-int lane_open(const struct nic *nic, int traffic_class, const struct lane_handlers *handlers,
-	      void *owner, struct rail_counters *counters, struct lane **lane);
-/* Runs no handler. Every registration must have been closed. */
-void lane_close(struct lane *lane);
-/* Makes the sockets that it has by now close-on-exec. */
-void lane_seal(const struct lane *lane);
-/* At exit, in place of a close: removes what would outlast the process. */
-void lane_abandon(const struct lane *lane);
-/* In the child of a fork. */
-void lanes_disown(void);
-
-int lane_address(struct lane *lane, enum endpoint role, struct address *address);
-/* At most MESSAGE_BYTES_MAX, and at least MESSAGE_BYTES_ASSURED. */
-size_t lane_message_limit(const struct lane *lane);
-destination lane_resolve(struct lane *lane, const struct address *address);
-
-/* Each returns false if the post must be tried again. lane_send() copies what it sends. */
-bool lane_send(struct lane *lane, enum endpoint role, destination to, const void *bytes,
-	       size_t size);
-bool lane_write(struct lane *lane, const struct lane_write *write, struct lane_op *op);
-
-/* Has this lane's own NIC read a byte of target memory. The writer posts it. */
-bool lane_read_back(struct lane *lane, const struct lane_memory *memory, const void *at,
-		    struct lane_op *op);
-
-/* Returns how many completions it handled. */
-unsigned lane_poll(struct lane *lane);
-/* Reports the errors that belong to no operation. They can wait for some milliseconds. */
-void lane_poll_events(struct lane *lane);
-
-/*
- * Closes an endpoint and handles all that it leaves behind; the next one has another address.
- * On return the old one touches no memory, and all its operations have been reported.
+/* The files from top to bottom. What takes a `struct iface` is an operation of `struct transport`.
  */
-void lane_renew(struct lane *lane, enum endpoint role);
-/* No peer will write to an earlier target again, so new endpoints may have those addresses. */
-void lane_forget_targets(struct lane *lane);
 
-int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory);
-/* Harmless on zeroed memory. */
-void lane_deregister(struct lane_memory *memory);
-/* Whether target memory gets new keys each time that the target is renewed. */
-bool nic_keys_end_with_target(const struct nic *nic);
-/* What a peer must name to write to `at`, in memory that was registered from `base`. */
-uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at);
+/* completion.c */
+unsigned ofi_poll(struct iface *base);
+void ofi_poll_events(struct iface *base);
+/* Ends an operation that the provider no longer holds. */
+void ofi_finish(struct ofi_iface *iface, struct iface_op *op, bool ok);
+
+/* post.c */
+bool ofi_send(struct iface *base, enum endpoint role, destination to, const void *bytes,
+	      size_t size);
+bool ofi_write(struct iface *base, const struct iface_write *write, struct iface_op *op);
+bool ofi_read_back(struct iface *base, const struct iface_memory *memory, const void *at,
+		   struct iface_op *op);
+void ofi_post_receives(struct ofi_iface *iface);
+void ofi_post_empty_receives(struct ofi_iface *iface);
+
+/* endpoint.c */
+int ofi_address(struct iface *base, enum endpoint role, struct address *address);
+/* Opens the endpoint unless it is open. */
+int ofi_need_endpoint(struct ofi_iface *iface, enum endpoint role);
+/* Closes an open one. Its completions are still to be read. */
+void ofi_retire_endpoint(struct ofi_iface *iface, enum endpoint role);
+void ofi_close_endpoints(struct ofi_iface *iface);
+/* Removes the files of its `shm` endpoints, which stay open. */
+void ofi_unlink_files(const struct ofi_iface *iface);
+
+/* presence.c */
+enum presence ofi_presence(struct iface *base, destination to, const struct address *address);
+/* The peer's NIC has refused a send. */
+void presence_note_refusal(struct ofi_iface *iface, destination to);
+/* Forgets what has gone stale by this time. */
+void presence_expire(struct ofi_iface *iface, int64_t now);
+
+/* memory.c */
+/* The endpoint that such memory must be bound to, or ENDPOINT_COUNT for none. */
+enum endpoint ofi_endpoint_for(const struct ofi_iface *iface, const struct memory_range *range);
+/* That endpoint must be open. */
+int ofi_register(struct ofi_iface *iface, const struct memory_range *range,
+		 struct iface_memory *memory);
+void ofi_deregister(struct iface_memory *memory);
+/* Registers the memory that belongs to this role with its new endpoint: all of it, or none. */
+int ofi_bind_memory(struct ofi_iface *iface, enum endpoint role, struct fid_ep *ep);
+void ofi_unbind_memory(struct ofi_iface *iface, enum endpoint role);
+/* Adds a block of buffers to a list. */
+int ofi_add_buffers(struct ofi_iface *iface, struct list *list, enum op_kind kind);
+void ofi_free_buffers(struct ofi_iface *iface);
+
+/* vector.c */
+destination ofi_resolve(struct iface *base, const struct address *address);
+int vector_open(struct ofi_iface *iface, struct fid_av **addresses);
+/* Binds the iface's address vector, or else one that it opens for this endpoint. */
+int vector_bind(struct ofi_iface *iface, struct endpoint_parts *endpoint);
+/* After its endpoint has closed. Accepts NULL. */
+void vector_close(struct own_vector *own);
+/* From a place in the iface's vector to one in this. Returns 0 if it cannot be had. */
+destination vector_translate(struct ofi_iface *iface, struct own_vector *own, destination to);

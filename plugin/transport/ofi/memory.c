@@ -1,9 +1,9 @@
-/* Registration of the caller's memory, and of a lane's own message buffers. */
+/* Registration of the caller's memory, and of an iface's own message buffers. */
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/lane_parts.h"
-#include "plugin/transport/ofi/memlock.h"
-#include "plugin/transport/ofi/registration.h"
+#include "plugin/transport/memlock.h"
+#include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/random.h"
 
 /*
@@ -15,43 +15,33 @@ enum { BLOCK_BUFFERS = 16, BLOCKS_MAX = 1024, PINNED_BLOCKS_MAX = 64, KEY_TRIES 
 struct block {
 	struct list link;
 	struct memory_range range;
-	struct lane_memory memory;
+	struct iface_memory memory;
 	struct buffer buffers[BLOCK_BUFFERS];
 };
 
-bool nic_keys_end_with_target(const struct nic *nic)
+static uint64_t random_key(const struct ofi_iface *iface)
 {
-	return nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
-}
-
-static uint64_t random_key(const struct lane *lane)
-{
-	size_t bytes = lane->nic->info->domain_attr->mr_key_size;
+	size_t bytes = iface->info->domain_attr->mr_key_size;
 
 	return bytes && bytes < sizeof(uint64_t) ? random_id() >> (64 - 8 * bytes) : random_id();
 }
 
-static enum endpoint endpoint_for(const struct memory_range *range)
-{
-	return range->use == MEMORY_TARGET ? ENDPOINT_TARGET : ENDPOINT_WRITER;
-}
-
-static int register_range(struct lane *lane, const struct memory_range *range,
+static int register_range(struct ofi_iface *iface, const struct memory_range *range,
 			  struct fid_mr **registration)
 {
 	int error = -FI_ENOKEY;
 
 	for (int tries = 0; tries < KEY_TRIES && error == -FI_ENOKEY; tries++)
-		error = registration_open(lane->nic, lane->domain, range, random_key(lane),
+		error = registration_open(iface->base.nic, iface->domain, range, random_key(iface),
 					  registration);
 	return error;
 }
 
 /* `ep` is the endpoint to bind it to, or NULL. */
-static int open_memory(struct lane *lane, struct lane_memory *memory, struct fid_ep *ep)
+static int open_memory(struct ofi_iface *iface, struct iface_memory *memory, struct fid_ep *ep)
 {
 	struct fid_mr *registration = NULL;
-	int error = register_range(lane, memory->range, &registration);
+	int error = register_range(iface, memory->range, &registration);
 
 	if (!error && ep) {
 		error = fi_mr_bind(registration, &ep->fid, 0);
@@ -61,7 +51,7 @@ static int open_memory(struct lane *lane, struct lane_memory *memory, struct fid
 			fi_close(&registration->fid);
 	}
 	if (error) {
-		lane->counters->errors++;
+		iface->base.counters->errors++;
 		return error;
 	}
 	memory->registration = registration;
@@ -70,49 +60,55 @@ static int open_memory(struct lane *lane, struct lane_memory *memory, struct fid
 	return 0;
 }
 
-static void close_memory(struct lane_memory *memory)
+static void close_memory(struct iface_memory *memory)
 {
 	if (memory->registration)
-		fi_close(&memory->registration->fid);
+		fi_close(&((struct fid_mr *)memory->registration)->fid);
 	memory->registration = memory->descriptor = NULL;
 }
 
-void lane_unbind_memory(struct lane *lane, enum endpoint role)
+void ofi_unbind_memory(struct ofi_iface *iface, enum endpoint role)
 {
-	list_for_each (memory, &lane->endpoints[role].bound, struct lane_memory, link)
+	list_for_each (memory, &iface->endpoints[role].bound, struct iface_memory, link)
 		close_memory(memory);
 }
 
-int lane_bind_memory(struct lane *lane, enum endpoint role, struct fid_ep *ep)
+int ofi_bind_memory(struct ofi_iface *iface, enum endpoint role, struct fid_ep *ep)
 {
-	list_for_each (memory, &lane->endpoints[role].bound, struct lane_memory, link) {
-		int error = open_memory(lane, memory, ep);
+	list_for_each (memory, &iface->endpoints[role].bound, struct iface_memory, link) {
+		int error = open_memory(iface, memory, ep);
 
 		if (error) {
-			lane_unbind_memory(lane, role);
+			ofi_unbind_memory(iface, role);
 			return error;
 		}
 	}
 	return 0;
 }
 
-static int register_or_bind(struct lane *lane, struct lane_memory *memory)
+/* Such a provider takes host memory as it is, and so renewals need not wait for that. */
+enum endpoint ofi_endpoint_for(const struct ofi_iface *iface, const struct memory_range *range)
 {
-	const struct memory_range *range = memory->range;
-	enum endpoint role = endpoint_for(range);
+	if (!iface->base.nic->caps.keys_end_with_target)
+		return ENDPOINT_COUNT;
+	if (range->use == MEMORY_TARGET)
+		return ENDPOINT_TARGET;
+	return range->on_gpu ? ENDPOINT_WRITER : ENDPOINT_COUNT;
+}
 
-	if (!nic_keys_end_with_target(lane->nic))
-		return open_memory(lane, memory, NULL);
-	/* Such a provider takes host memory as it is, and so renewals need not wait for that. */
-	if (range->use != MEMORY_TARGET && !range->on_gpu)
-		return 0;
+static int register_or_bind(struct ofi_iface *iface, struct iface_memory *memory)
+{
+	enum endpoint role = ofi_endpoint_for(iface, memory->range);
 
-	int error = lane_need_endpoint(lane, role);
+	if (role == ENDPOINT_COUNT)
+		return iface->base.nic->caps.keys_end_with_target
+			       ? 0
+			       : open_memory(iface, memory, NULL);
+
+	int error = open_memory(iface, memory, iface->endpoints[role].parts.ep);
 
 	if (!error)
-		error = open_memory(lane, memory, lane->endpoints[role].parts.ep);
-	if (!error)
-		list_append(&lane->endpoints[role].bound, &memory->link);
+		list_append(&iface->endpoints[role].bound, &memory->link);
 	return error;
 }
 
@@ -121,22 +117,23 @@ static size_t locked_bytes(const struct memory_range *range)
 	return range->on_gpu ? 0 : range->size;
 }
 
-int lane_register(struct lane *lane, const struct memory_range *range, struct lane_memory *memory)
+int ofi_register(struct ofi_iface *iface, const struct memory_range *range,
+		 struct iface_memory *memory)
 {
-	*memory = (struct lane_memory){0};
+	*memory = (struct iface_memory){0};
 	if (!memlock_take(MEMLOCK_REGISTERED, locked_bytes(range)))
 		return -FI_ENOMEM;
 	memory->range = range;
 	list_init(&memory->link);
 
-	int error = register_or_bind(lane, memory);
+	int error = register_or_bind(iface, memory);
 
 	if (error)
-		lane_deregister(memory);
+		ofi_deregister(memory);
 	return error;
 }
 
-void lane_deregister(struct lane_memory *memory)
+void ofi_deregister(struct iface_memory *memory)
 {
 	if (!memory->range)
 		return;
@@ -146,31 +143,25 @@ void lane_deregister(struct lane_memory *memory)
 	memory->range = NULL;
 }
 
-uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at)
+int ofi_add_buffers(struct ofi_iface *iface, struct list *list, enum op_kind kind)
 {
-	bool by_address = nic->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-
-	return (uintptr_t)at - (by_address ? 0 : (uintptr_t)base);
-}
-
-int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind)
-{
-	unsigned most = lane->nic->provider->kind == PROVIDER_RDMA ? PINNED_BLOCKS_MAX : BLOCKS_MAX;
-	struct block *block = lane->block_count < most ? malloc(sizeof(*block)) : NULL;
+	unsigned most =
+		iface->base.nic->provider->kind == PROVIDER_RDMA ? PINNED_BLOCKS_MAX : BLOCKS_MAX;
+	struct block *block = iface->block_count < most ? malloc(sizeof(*block)) : NULL;
 
 	if (!block)
 		return -FI_ENOMEM;
 	block->range = (struct memory_range){(char *)block->buffers, sizeof(block->buffers),
 					     .use = MEMORY_MESSAGES};
 
-	int error = lane_register(lane, &block->range, &block->memory);
+	int error = ofi_register(iface, &block->range, &block->memory);
 
 	if (error) {
 		free(block);
 		return error;
 	}
-	list_append(&lane->blocks, &block->link);
-	lane->block_count++;
+	list_append(&iface->blocks, &block->link);
+	iface->block_count++;
 	for (struct buffer *buffer = block->buffers; buffer < block->buffers + BLOCK_BUFFERS;
 	     buffer++) {
 		buffer->op.kind = (uint8_t)kind;
@@ -180,11 +171,11 @@ int lane_add_buffers(struct lane *lane, struct list *list, enum op_kind kind)
 	return 0;
 }
 
-void lane_free_buffers(struct lane *lane)
+void ofi_free_buffers(struct ofi_iface *iface)
 {
-	list_for_each (block, &lane->blocks, struct block, link) {
-		lane_deregister(&block->memory);
+	list_for_each (block, &iface->blocks, struct block, link) {
+		ofi_deregister(&block->memory);
 		free(block);
 	}
-	list_init(&lane->blocks);
+	list_init(&iface->blocks);
 }

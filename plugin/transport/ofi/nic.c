@@ -1,38 +1,17 @@
-#include "plugin/transport/ofi/nic.h"
-
-#include <arpa/inet.h>
-#include <ctype.h>
+/* Lists the NICs that libfabric offers. */
 #include <fnmatch.h>
 #include <limits.h>
 #include <net/if.h>
-#include <rdma/fabric.h>
-#include <rdma/fi_errno.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/abilities.h"
-#include "plugin/transport/ofi/later_api.h"
-#include "plugin/transport/ofi/startup.h"
-#include "plugin/transport/ofi/sysfs.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/parse.h"
+#include "plugin/util/sysfs.h"
 
 /* As NCCL assumes for a link that does not tell. */
 enum { DEFAULT_SPEED_MBPS = 10000 };
-
-/*
- * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
- * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
- */
-const struct provider providers[] = {
-	{"efa-direct", ",efa-direct,efa,", PROVIDER_RDMA},
-	{"efa", ",efa,", PROVIDER_RDMA},
-	{"cxi", ",cxi,", PROVIDER_RDMA},
-	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", PROVIDER_RDMA},
-	{"tcp", ",tcp,net,", PROVIDER_IP},
-	{"net", ",net,tcp,", PROVIDER_IP},
-	{"shm", ",shm,", PROVIDER_LOCAL},
-	{0},
-};
 
 static struct fi_info *make_hints(bool for_gpu)
 {
@@ -50,30 +29,10 @@ static struct fi_info *make_hints(bool for_gpu)
 	return hints;
 }
 
-const struct provider *provider_of(const struct fi_info *info)
-{
-	const struct fi_fabric_attr *fabric = info->fabric_attr;
-	bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
-	const char *name = direct ? fabric->name : fabric->prov_name;
-
-	for (const struct provider *provider = providers; provider->name; provider++) {
-		if (strcmp(provider->name, name) == 0)
-			return provider;
-	}
-	return NULL;
-}
-
-static bool is_ip(const struct fi_info *info)
-{
-	return info->src_addr &&
-	       (info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
-		info->addr_format == FI_SOCKADDR_IN6);
-}
-
 /* 0 for an address of no use. A link-local one needs a scope, which means nothing to a peer. */
 static int address_merit(const struct fi_info *info, int family)
 {
-	if (!is_ip(info))
+	if (!info_is_ip(info))
 		return 1;
 
 	const struct sockaddr_in6 *source = info->src_addr;
@@ -98,6 +57,13 @@ static struct nic *find_nic(const struct nic_list *list, const struct fi_info *i
 	return NULL;
 }
 
+static void free_nic(struct nic *nic)
+{
+	fi_freeinfo(ofi_nic(nic)->info);
+	free(nic->back_end_data);
+	free(nic->pci_path);
+}
+
 /* Release 1.17 ignores the hints for domain and address format, so the choice is made here. */
 static bool consider(struct nic_list *list, const struct fi_info *info, int family)
 {
@@ -106,18 +72,20 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 
 	struct nic *nic = find_nic(list, info);
 
-	if (address_merit(info, family) <= (nic ? address_merit(nic->info, family) : 0))
+	if (address_merit(info, family) <= (nic ? address_merit(ofi_nic(nic)->info, family) : 0))
 		return true;
 
-	struct fi_info *copy = fi_dupinfo(info);
+	struct ofi_nic *copy = calloc(1, sizeof(*copy));
 
-	if (!copy)
+	if (!copy || !(copy->info = fi_dupinfo(info))) {
+		free(copy);
 		return false;
+	}
 	if (nic)
-		fi_freeinfo(nic->info);
+		free_nic(nic);
 	else
 		nic = &list->nics[list->count++];
-	*nic = (struct nic){.provider = provider_of(info), .info = copy};
+	*nic = (struct nic){.provider = provider_of(info), .back_end_data = copy};
 	COPY_TEXT(nic->name, info->domain_attr->name);
 	return true;
 }
@@ -126,7 +94,7 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
  */
 static uint32_t link_speed(const struct nic *nic)
 {
-	const struct fid_nic *device = nic->info->nic;
+	const struct fid_nic *device = ofi_nic(nic)->info->nic;
 	const char *suffix = strstr(nic->name, "-rdm"); /* which efa adds to the kernel's name */
 	int length = (int)(suffix ? (size_t)(suffix - nic->name) : sizeof(nic->name));
 	int unit = nic->interface ? 1 : 1000, speed = DEFAULT_SPEED_MBPS / unit;
@@ -157,7 +125,7 @@ static char *cut_at_pci_function(char *path)
 
 static char *pci_path(const struct nic *nic)
 {
-	const struct fid_nic *device = nic->info->nic;
+	const struct fid_nic *device = ofi_nic(nic)->info->nic;
 	char path[PATH_MAX];
 
 	if (device && device->bus_attr && device->bus_attr->bus_type == FI_BUS_PCI) {
@@ -174,10 +142,10 @@ static char *pci_path(const struct nic *nic)
 
 static void describe(struct nic *nic)
 {
-	const struct fi_info *info = nic->info;
+	const struct fi_info *info = ofi_nic(nic)->info;
 	struct address source = {0};
 
-	if (is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
+	if (info_is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
 		source.size = (uint8_t)info->src_addrlen;
 		memcpy(source.bytes, info->src_addr, source.size);
 		address_describe(&source, nic->address, sizeof(nic->address));
@@ -255,48 +223,9 @@ bool nic_list_load(struct nic_list *list, int family)
 
 void nic_list_free(struct nic_list *list)
 {
-	for (unsigned i = 0; i < list->count; i++) {
-		fi_freeinfo(list->nics[i].info);
-		free(list->nics[i].pci_path);
-	}
+	for (unsigned i = 0; i < list->count; i++)
+		free_nic(&list->nics[i]);
 	free(list->nics);
 	list->nics = NULL;
 	list->count = 0;
-}
-
-bool nic_can_address(const struct nic *nic, const struct address *address)
-{
-	const struct fi_info *info = nic->info;
-
-	if (!address->size)
-		return false;
-	if (info->addr_format == FI_ADDR_STR)
-		return address->bytes[address->size - 1] == '\0';
-	if (info->src_addrlen && address->size != info->src_addrlen)
-		return false;
-	return !is_ip(info) || memcmp(address->bytes, info->src_addr, sizeof(sa_family_t)) == 0;
-}
-
-void address_describe(const struct address *address, char *text, size_t size)
-{
-	const struct sockaddr_in *v4 = (const void *)address->bytes;
-	const struct sockaddr_in6 *v6 = (const void *)address->bytes;
-	struct line line = {0};
-
-	if (address->size == sizeof(*v4) && v4->sin_family == AF_INET) {
-		inet_ntop(AF_INET, &v4->sin_addr, line.s, sizeof(line.s));
-	} else if (address->size == sizeof(*v6) && v6->sin6_family == AF_INET6) {
-		inet_ntop(AF_INET6, &v6->sin6_addr, line.s, sizeof(line.s));
-	} else if (address->size > 3 && memcmp(address->bytes, "fi_", 3) == 0) {
-		line_add(&line, "%.*s", address->size, (const char *)address->bytes);
-	} else {
-		for (unsigned i = 0; i < address->size; i++)
-			line_add(&line, "%02x", address->bytes[i]);
-	}
-	copy_printable(text, size, *line.s ? line.s : "unknown", SIZE_MAX);
-}
-
-bool nic_is_efa(const struct nic *nic)
-{
-	return strncmp(nic->provider->name, "efa", 3) == 0;
 }

@@ -7,7 +7,7 @@
 #include <rdma/rdma_cma.h>
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/verbs.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/clock.h"
 
 /* An answer is old from when it was asked for. Refusals that end sooner are mere back-pressure. */
@@ -17,7 +17,7 @@
 /* Short, because the kernel can miss a quick reply to its ARP request until this time is up. */
 enum { ASKING_MS = 100 };
 
-struct callee {
+struct remote {
 	struct address address;
 	struct rdma_cm_id *question; /* NULL when none is open */
 	int64_t asked_at;
@@ -25,8 +25,8 @@ struct callee {
 	int64_t connected_until[ENDPOINT_COUNT]; /* NEVER while its posts are accepted */
 };
 
-struct dialler {
-	struct callee *callees; /* by destination, which is an index into the address vector */
+struct resolver {
+	struct remote *remotes; /* by destination, which is an index into the address vector */
 	size_t room;
 	struct sockaddr *source;
 	struct rdma_event_channel *answers;
@@ -40,131 +40,131 @@ struct dialler {
 	typeof(&rdma_ack_cm_event) rdma_ack_cm_event;
 };
 
-static bool find_functions(struct dialler *dialler, void *library)
+static bool find_functions(struct resolver *resolver, void *library)
 {
-	return FIND_FUNCTION(library, *dialler, rdma_create_event_channel) &&
-	       FIND_FUNCTION(library, *dialler, rdma_destroy_event_channel) &&
-	       FIND_FUNCTION(library, *dialler, rdma_create_id) &&
-	       FIND_FUNCTION(library, *dialler, rdma_destroy_id) &&
-	       FIND_FUNCTION(library, *dialler, rdma_resolve_addr) &&
-	       FIND_FUNCTION(library, *dialler, rdma_get_cm_event) &&
-	       FIND_FUNCTION(library, *dialler, rdma_ack_cm_event);
+	return FIND_FUNCTION(library, *resolver, rdma_create_event_channel) &&
+	       FIND_FUNCTION(library, *resolver, rdma_destroy_event_channel) &&
+	       FIND_FUNCTION(library, *resolver, rdma_create_id) &&
+	       FIND_FUNCTION(library, *resolver, rdma_destroy_id) &&
+	       FIND_FUNCTION(library, *resolver, rdma_resolve_addr) &&
+	       FIND_FUNCTION(library, *resolver, rdma_get_cm_event) &&
+	       FIND_FUNCTION(library, *resolver, rdma_ack_cm_event);
 }
 
-int dialler_open(const struct nic *nic, struct dialler **opened)
+int resolver_open(const struct nic *nic, struct resolver **opened)
 {
 	void *library = FI_VERSION_LT(fi_version(), FI_VERSION(1, 21)) ? verbs_library(nic) : NULL;
-	struct dialler dialler = {.source = nic->info->src_addr};
+	struct resolver resolver = {.source = ofi_nic(nic)->info->src_addr};
 
 	*opened = NULL;
-	if (!library || !find_functions(&dialler, library))
+	if (!library || !find_functions(&resolver, library))
 		return 0;
-	dialler.answers = dialler.rdma_create_event_channel();
-	if (!dialler.answers)
+	resolver.answers = resolver.rdma_create_event_channel();
+	if (!resolver.answers)
 		return -errno;
-	fcntl(dialler.answers->fd, F_SETFL, O_NONBLOCK);
-	*opened = malloc(sizeof(dialler));
+	fcntl(resolver.answers->fd, F_SETFL, O_NONBLOCK);
+	*opened = malloc(sizeof(resolver));
 	if (!*opened) {
-		dialler.rdma_destroy_event_channel(dialler.answers);
+		resolver.rdma_destroy_event_channel(resolver.answers);
 		return -FI_ENOMEM;
 	}
-	**opened = dialler;
+	**opened = resolver;
 	return 0;
 }
 
-static void drop_question(const struct dialler *dialler, struct callee *callee)
+static void drop_question(const struct resolver *resolver, struct remote *remote)
 {
-	if (callee->question)
-		dialler->rdma_destroy_id(callee->question);
-	callee->question = NULL;
+	if (remote->question)
+		resolver->rdma_destroy_id(remote->question);
+	remote->question = NULL;
 }
 
-void dialler_close(struct dialler *dialler)
+void resolver_close(struct resolver *resolver)
 {
-	if (!dialler)
+	if (!resolver)
 		return;
-	for (size_t to = 0; to < dialler->room; to++)
-		drop_question(dialler, &dialler->callees[to]);
-	dialler->rdma_destroy_event_channel(dialler->answers);
-	free(dialler->callees);
-	free(dialler);
+	for (size_t to = 0; to < resolver->room; to++)
+		drop_question(resolver, &resolver->remotes[to]);
+	resolver->rdma_destroy_event_channel(resolver->answers);
+	free(resolver->remotes);
+	free(resolver);
 }
 
-bool dialler_add(struct dialler *dialler, destination to, const struct address *address)
+bool resolver_add(struct resolver *resolver, destination to, const struct address *address)
 {
-	if (!dialler)
+	if (!resolver)
 		return true;
-	if (to >= dialler->room) {
+	if (to >= resolver->room) {
 		size_t room = 2 * to + 16;
-		struct callee *callees = realloc(dialler->callees, room * sizeof(*callees));
+		struct remote *remotes = realloc(resolver->remotes, room * sizeof(*remotes));
 
-		if (!callees)
+		if (!remotes)
 			return false;
-		memset(callees + dialler->room, 0, (room - dialler->room) * sizeof(*callees));
-		dialler->callees = callees;
-		dialler->room = room;
+		memset(remotes + resolver->room, 0, (room - resolver->room) * sizeof(*remotes));
+		resolver->remotes = remotes;
+		resolver->room = room;
 	}
-	dialler->callees[to].address = *address;
+	resolver->remotes[to].address = *address;
 	return true;
 }
 
-static void ask(struct dialler *dialler, destination to)
+static void ask(struct resolver *resolver, destination to)
 {
-	struct callee *callee = &dialler->callees[to];
-	void *context = (void *)(uintptr_t)to; /* NOLINT(performance-no-int-to-ptr): callees move */
+	struct remote *remote = &resolver->remotes[to];
+	void *context = (void *)(uintptr_t)to; /* NOLINT(performance-no-int-to-ptr): remotes move */
 
-	callee->asked_at = clock_coarse();
-	if (dialler->rdma_create_id(dialler->answers, &callee->question, context, RDMA_PS_TCP))
-		callee->question = NULL;
-	else if (dialler->rdma_resolve_addr(callee->question, dialler->source,
-					    (struct sockaddr *)callee->address.bytes, ASKING_MS))
-		drop_question(dialler, callee);
+	remote->asked_at = clock_coarse();
+	if (resolver->rdma_create_id(resolver->answers, &remote->question, context, RDMA_PS_TCP))
+		remote->question = NULL;
+	else if (resolver->rdma_resolve_addr(remote->question, resolver->source,
+					     (struct sockaddr *)remote->address.bytes, ASKING_MS))
+		drop_question(resolver, remote);
 }
 
-static void take_answers(struct dialler *dialler)
+static void take_answers(struct resolver *resolver)
 {
 	struct rdma_cm_event *event;
 
-	while (!dialler->rdma_get_cm_event(dialler->answers, &event)) {
-		struct callee *callee = &dialler->callees[(uintptr_t)event->id->context];
+	while (!resolver->rdma_get_cm_event(resolver->answers, &event)) {
+		struct remote *remote = &resolver->remotes[(uintptr_t)event->id->context];
 
 		if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED)
-			callee->reachable_until = callee->asked_at + ANSWER_GOOD_FOR;
-		dialler->rdma_ack_cm_event(event);
-		drop_question(dialler, callee);
+			remote->reachable_until = remote->asked_at + ANSWER_GOOD_FOR;
+		resolver->rdma_ack_cm_event(event);
+		drop_question(resolver, remote);
 	}
 }
 
-bool dialler_allows(struct dialler *dialler, enum endpoint role, destination to)
+bool resolver_allows(struct resolver *resolver, enum endpoint role, destination to)
 {
-	const struct callee *callee = &dialler->callees[to];
+	const struct remote *remote = &resolver->remotes[to];
 
-	if (callee->connected_until[role] == NEVER)
+	if (remote->connected_until[role] == NEVER)
 		return true;
-	if (callee->question)
-		take_answers(dialler);
-	if (clock_coarse() < MAX(callee->connected_until[role], callee->reachable_until))
+	if (remote->question)
+		take_answers(resolver);
+	if (clock_coarse() < MAX(remote->connected_until[role], remote->reachable_until))
 		return true;
-	if (!callee->question)
-		ask(dialler, to);
+	if (!remote->question)
+		ask(resolver, to);
 	return false;
 }
 
-void dialler_note(struct dialler *dialler, enum endpoint role, destination to, ssize_t result)
+void resolver_note(struct resolver *resolver, enum endpoint role, destination to, ssize_t result)
 {
-	struct callee *callee = &dialler->callees[to];
-	int64_t *until = &callee->connected_until[role];
+	struct remote *remote = &resolver->remotes[to];
+	int64_t *until = &remote->connected_until[role];
 
 	if (!result)
 		*until = NEVER;
 	else if (result != -FI_EAGAIN)
-		*until = callee->reachable_until = 0;
+		*until = remote->reachable_until = 0;
 	else if (*until == NEVER)
 		*until = clock_coarse() + REFUSALS_HARMLESS;
 }
 
-void dialler_doubt(struct dialler *dialler, enum endpoint role)
+void resolver_doubt(struct resolver *resolver, enum endpoint role)
 {
-	for (size_t to = 0; dialler && to < dialler->room; to++)
-		dialler->callees[to].connected_until[role] = 0;
+	for (size_t to = 0; resolver && to < resolver->room; to++)
+		resolver->remotes[to].connected_until[role] = 0;
 }

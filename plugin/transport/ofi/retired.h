@@ -1,17 +1,17 @@
 /*
- * The addresses of a lane's closed targets, at which a peer's write may yet arrive. Keys hold for a
- * whole domain, so any endpoint there would let that write land.
+ * The addresses of an iface's closed targets, at which a peer's write may yet arrive. Keys hold for
+ * a whole domain, so any endpoint there would let that write land.
  */
 #pragma once
 
-#include "plugin/transport/ofi/nic.h"
+#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/list.h"
 
 enum { RETIRED_MAX = 16 };
 
 struct retired {
 	const struct quirks *quirks;
-	struct list link; /* where keys hold for the whole process, all lanes' are one set */
+	struct list link; /* where keys hold for the whole process, all ifaces' are one set */
 	unsigned count;
 	struct address addresses[RETIRED_MAX];
 };

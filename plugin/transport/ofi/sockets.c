@@ -16,9 +16,11 @@
 
 /* The provider handles a hundred or so sockets in one poll. */
 enum { SOCKETS_PER_DRIVE = 64 };
+/* So a connection outlasts an outage of ten minutes. */
+enum { KEEPALIVE_IDLE_S = 15, KEEPALIVE_INTERVAL_S = 5, KEEPALIVE_PROBES = 120 };
 
-static pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list lanes = {&lanes, &lanes};
+static pthread_mutex_t ifaces_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list ifaces = {&ifaces, &ifaces};
 
 static bool is_still_open(struct member member)
 {
@@ -62,16 +64,34 @@ static bool watches(int poller, void *wanted)
 	       descriptors_search_members(poller, is_the_one, wanted);
 }
 
-static void seal(int fd)
+static void close_on_exec(int fd)
 {
 	fcntl(fd, F_SETFD, FD_CLOEXEC);
 }
 
-static bool seal_member(struct member member, void *unused)
+/* The other end may have been closed while the rail was dead, and only a packet finds that out. */
+static void keep_alive(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_S}, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+}
+
+static bool set_options_if_new(struct member member, void *unused)
 {
 	(void)unused;
+	if (!fcntl(member.fd, F_GETFD) && is_still_open(member)) {
+		close_on_exec(member.fd);
+		keep_alive(member.fd);
+	}
+	return false;
+}
+
+static bool set_linger(struct member member, void *linger)
+{
 	if (is_still_open(member))
-		seal(member.fd);
+		setsockopt(member.fd, SOL_SOCKET, SO_LINGER, linger, sizeof(struct linger));
 	return false;
 }
 
@@ -84,10 +104,10 @@ static void find_poller(struct sockets *sockets, int listener)
 	sockets->found = sockets->poller >= 0;
 	if (!sockets->found)
 		return;
-	seal(sockets->poller);
-	pthread_mutex_lock(&lanes_lock);
-	list_append(&lanes, &sockets->link);
-	pthread_mutex_unlock(&lanes_lock);
+	close_on_exec(sockets->poller);
+	pthread_mutex_lock(&ifaces_lock);
+	list_append(&ifaces, &sockets->link);
+	pthread_mutex_unlock(&ifaces_lock);
 }
 
 void sockets_guard(struct sockets *sockets, const struct address *local, int guess)
@@ -100,7 +120,8 @@ void sockets_guard(struct sockets *sockets, const struct address *local, int gue
 
 	if (listener < 0)
 		return;
-	seal(listener);
+	close_on_exec(listener);
+	keep_alive(listener);
 	setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof(moment));
 	setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &longest, sizeof(longest));
 	if (!sockets->sought)
@@ -162,10 +183,17 @@ void sockets_release(const struct sockets *sockets, const struct address *local,
 		descriptors_search_hung_up(close_if_forgotten, &shutting);
 }
 
-void sockets_seal(const struct sockets *sockets)
+void sockets_set_options(const struct sockets *sockets)
 {
 	if (sockets->found)
-		descriptors_search_members(sockets->poller, seal_member, NULL);
+		descriptors_search_members(sockets->poller, set_options_if_new, NULL);
+}
+
+void sockets_reset_on_close(const struct sockets *sockets, bool on)
+{
+	if (sockets->found)
+		descriptors_search_members(sockets->poller, set_linger,
+					   &(struct linger){.l_onoff = on});
 }
 
 void sockets_forget(struct sockets *sockets)
@@ -173,9 +201,9 @@ void sockets_forget(struct sockets *sockets)
 	if (!sockets->found)
 		return;
 	sockets->found = false;
-	pthread_mutex_lock(&lanes_lock);
+	pthread_mutex_lock(&ifaces_lock);
 	list_remove(&sockets->link);
-	pthread_mutex_unlock(&lanes_lock);
+	pthread_mutex_unlock(&ifaces_lock);
 }
 
 /* Noted by the parent, because the child shares its pollers, and would see what it does next. */
@@ -201,8 +229,8 @@ static bool take_note(struct member member, void *unused)
 
 void sockets_before_fork(void)
 {
-	pthread_mutex_lock(&lanes_lock);
-	list_for_each (sockets, &lanes, struct sockets, link)
+	pthread_mutex_lock(&ifaces_lock);
+	list_for_each (sockets, &ifaces, struct sockets, link)
 		descriptors_search_members(sockets->poller, take_note, NULL);
 }
 
@@ -212,9 +240,9 @@ static void close_inherited(void)
 		if (is_still_open(inherited.all[i]))
 			close(inherited.all[i].fd);
 	}
-	list_for_each (sockets, &lanes, struct sockets, link)
+	list_for_each (sockets, &ifaces, struct sockets, link)
 		close(sockets->poller);
-	list_init(&lanes);
+	list_init(&ifaces);
 }
 
 void sockets_after_fork(bool in_child)
@@ -224,5 +252,5 @@ void sockets_after_fork(bool in_child)
 	else
 		free(inherited.all);
 	inherited = (struct members){0};
-	pthread_mutex_unlock(&lanes_lock);
+	pthread_mutex_unlock(&ifaces_lock);
 }

@@ -1,5 +1,5 @@
 /*
- * The sockets that libfabric's `tcp` and `net` (1.17 to 2.6) hold for one lane. The provider does
+ * The sockets that libfabric's `tcp` and `net` (1.17 to 2.6) hold for one iface. The provider does
  * not show them, but they need care that it does not take:
  *
  * - None is close-on-exec, and a child that holds them keeps a dead rank's connections open.
@@ -8,7 +8,7 @@
  *   first bytes then make the provider use freed memory.
  *
  * They are found in /proc, as the members of the domain's epoll descriptor. Calls need whatever
- * lock covers the lane, and do nothing on zeroed memory.
+ * lock covers the iface, and do nothing on zeroed memory.
  */
 #pragma once
 
@@ -30,11 +30,13 @@ void sockets_guard(struct sockets *sockets, const struct address *local, int gue
  */
 void sockets_release(const struct sockets *sockets, const struct address *local,
 		     void (*drive)(void *argument), void *argument);
-/* Makes those that it has by now close-on-exec. */
-void sockets_seal(const struct sockets *sockets);
+/* Gives those that it has by now close-on-exec and a keepalive. */
+void sockets_set_options(const struct sockets *sockets);
+/* While this is on, closing one resets its connection and drops what it has yet to send. */
+void sockets_reset_on_close(const struct sockets *sockets, bool on);
 /* Before the domain closes. */
 void sockets_forget(struct sockets *sockets);
 
-/* Around a fork, for all lanes. The child closes its copies. */
+/* Around a fork, for all ifaces. The child closes its copies. */
 void sockets_before_fork(void);
 void sockets_after_fork(bool in_child);

@@ -1,12 +1,13 @@
-#include "plugin/transport/ofi/startup.h"
+/* Starts libfabric with the settings that only its environment variables can make. */
+#include "plugin/transport/ofi/provider.h"
 
 #include <pthread.h>
 #include <rdma/fabric.h>
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/environment.h"
-#include "plugin/transport/ofi/ports.h"
-#include "plugin/transport/ofi/verbs.h"
+#include "plugin/transport/ofi/provider.h"
+#include "plugin/transport/ports.h"
+#include "plugin/util/environment.h"
 #include "plugin/util/log.h"
 #include "plugin/util/numbers.h"
 
@@ -65,7 +66,7 @@ static struct variable {
 	{"FI_UNIVERSE_SIZE", fitting_universe,
 	 .reason = "the completion queues of this host's RDMA NICs have room for no more peers"},
 	{"FI_TCP_MAX_RX_SIZE", smallest_tcp_buffer,
-	 .reason = "that saves 16 MiB on each TCP rail of each communicator"},
+	 .reason = "that saves 16 MiB on each TCP rail of each worker"},
 	{"FI_TCP_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
 	{"FI_NET_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
 	{"FI_PROVIDER", tcp_with_net, .reason = "`net` is what later releases call `tcp`"},

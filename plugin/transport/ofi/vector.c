@@ -1,22 +1,22 @@
 /*
- * A lane's addresses. A destination is a place in the lane's address vector. Where an endpoint
- * must have a vector of its own, that is filled from the lane's as the endpoint needs it.
+ * An iface's addresses. A destination is a place in the iface's address vector. Where an endpoint
+ * must have a vector of its own, that is filled from the iface's as the endpoint needs it.
  */
 #include <stdlib.h>
 
-#include "plugin/transport/ofi/lane_parts.h"
+#include "plugin/transport/ofi/iface.h"
 
 struct own_vector {
 	struct fid_av *addresses;
-	destination *places; /* its own for each of the lane's, or 0 */
+	destination *places; /* its own for each of the iface's, or 0 */
 	size_t room;
 };
 
-int vector_open(struct lane *lane, struct fid_av **addresses)
+int vector_open(struct ofi_iface *iface, struct fid_av **addresses)
 {
 	struct fi_av_attr attributes = {.type = FI_AV_TABLE};
 
-	return fi_av_open(lane->domain, &attributes, addresses, NULL);
+	return fi_av_open(iface->domain, &attributes, addresses, NULL);
 }
 
 static destination insert(struct fid_av *addresses, const void *address)
@@ -26,26 +26,28 @@ static destination insert(struct fid_av *addresses, const void *address)
 	return fi_av_insert(addresses, address, 1, &resolved, 0, NULL) == 1 ? resolved + 1 : 0;
 }
 
-destination lane_resolve(struct lane *lane, const struct address *address)
+destination ofi_resolve(struct iface *base, const struct address *address)
 {
-	if (!nic_can_address(lane->nic, address))
+	struct ofi_iface *iface = ofi_iface(base);
+
+	if (!nic_can_address(iface->base.nic, address))
 		return 0;
 
-	destination resolved = insert(lane->addresses, address->bytes);
+	destination resolved = insert(iface->addresses, address->bytes);
 
-	if (resolved && dialler_add(lane->dialler, resolved, address))
+	if (resolved && resolver_add(iface->resolver, resolved, address))
 		return resolved;
-	lane->counters->errors++;
+	iface->base.counters->errors++;
 	return 0;
 }
 
-int vector_bind(struct lane *lane, struct endpoint_parts *endpoint)
+int vector_bind(struct ofi_iface *iface, struct endpoint_parts *endpoint)
 {
-	if (!lane->nic->quirks.vector_per_endpoint)
-		return fi_ep_bind(endpoint->ep, &lane->addresses->fid, 0);
+	if (!iface->quirks->vector_per_endpoint)
+		return fi_ep_bind(endpoint->ep, &iface->addresses->fid, 0);
 
 	struct own_vector *own = endpoint->own_vector = calloc(1, sizeof(*own));
-	int error = own ? vector_open(lane, &own->addresses) : -FI_ENOMEM;
+	int error = own ? vector_open(iface, &own->addresses) : -FI_ENOMEM;
 
 	return error ? error : fi_ep_bind(endpoint->ep, &own->addresses->fid, 0);
 }
@@ -73,15 +75,15 @@ static bool make_room(struct own_vector *own, destination to)
 	return true;
 }
 
-destination vector_translate(struct lane *lane, struct own_vector *own, destination to)
+destination vector_translate(struct ofi_iface *iface, struct own_vector *own, destination to)
 {
 	struct address address;
 	size_t size = sizeof(address.bytes);
 
 	if (to >= own->room && !make_room(own, to))
 		return 0;
-	if (!own->places[to] && !fi_av_lookup(lane->addresses, to - 1, address.bytes, &size))
+	if (!own->places[to] && !fi_av_lookup(iface->addresses, to - 1, address.bytes, &size))
 		own->places[to] = insert(own->addresses, address.bytes);
-	lane->counters->errors += !own->places[to];
+	iface->base.counters->errors += !own->places[to];
 	return own->places[to];
 }

@@ -1,4 +1,8 @@
-#include "plugin/transport/ofi/verbs.h"
+/*
+ * What `verbs;ofi_rxm` needs that libfabric's interface cannot ask for; docs/verbs.md has the
+ * reasons. rdma-core is found at run time, so that a host without it can still load the plugin.
+ */
+#include "plugin/transport/ofi/provider.h"
 
 #include <infiniband/verbs.h>
 #include <limits.h>

@@ -3,6 +3,7 @@
 #include <rdma/fabric.h>
 
 #include "plugin/runtime/context.h"
+#include "plugin/runtime/progress.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/caller/link.h"
 #include "tests/sim/faults.h"
@@ -17,6 +18,13 @@
 enum { STARVATION_ODDS = 12 };
 
 struct host hosts[HOSTS_MAX];
+
+struct worker *worker_of(void *context, unsigned device)
+{
+	const struct binding *binding = context_use(context)->bindings[device];
+
+	return binding ? binding->worker : NULL;
+}
 
 static void finalize(struct host *host)
 {
@@ -138,7 +146,10 @@ void hosts_hide_paused(void)
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
 		if (host->finalized || world.now >= host->paused_until)
 			continue;
-		for_each_hub (hub, context_use(host->context))
-			hub->attended = true;
+
+		struct worker *worker = worker_of(host->context, (unsigned)host->index);
+
+		if (worker)
+			worker_note_caller(worker);
 	}
 }

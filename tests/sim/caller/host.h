@@ -33,6 +33,9 @@ struct host {
 
 extern struct host hosts[HOSTS_MAX];
 
+/* The worker that serves this context on that device, or NULL. */
+struct worker *worker_of(void *context, unsigned device);
+
 void hosts_draw(void);
 /* Calls init for each, asks about its device, and has it take its turns from then on. */
 void hosts_init(void);

@@ -4,8 +4,6 @@
 
 #include "tests/sim/gpu.h"
 
-enum { SHORT_BYTES = 8 };
-
 void plain_add_buffer(struct plain_end *end, struct buffer wanted)
 {
 	wanted.host = end->host;
@@ -41,8 +39,7 @@ static bool post_next(struct plain_end *end)
 	unsigned place = end->posted % end->buffer_count;
 	struct buffer *buffer = end->buffers[place];
 	void *data = gpu_address(buffer), **request = &end->requests[place];
-	size_t size =
-		end->posted < end->short_until ? MIN(buffer->size, SHORT_BYTES) : buffer->size;
+	size_t size = buffer->size;
 	int tag = 0;
 
 	buffer_lend(buffer);

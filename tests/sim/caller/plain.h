@@ -19,8 +19,6 @@ struct plain_end {
 	unsigned buffer_count;
 	/* Message n is in buffer n % buffer_count, and none is posted from `limit` on. */
 	unsigned limit, posted, done;
-	unsigned short_until; /* messages before this one are sent cut to a few bytes */
-
 	char handle[NCCL_HANDLE_BYTES];
 	void *listener, *conn, *memory;
 	void *requests[PLAIN_BUFFERS_MAX];

@@ -80,15 +80,12 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 {
 	static const int tags[] = {0, 1, INT_MAX, -1, 7};
 	unsigned tag_count = one_in(2) ? 1 : 1 + draw_below(COUNT_OF(tags));
-	/* After a long run of one tag, a receiver stops advertising. */
-	unsigned run_length = mix->most_messages == MESSAGES_MAX && one_in(2) ? 50 : 1;
 
 	for (unsigned i = 0; i < link->message_count; i++) {
 		size_t size =
 			scenario.form == FORM_SHORT_LIFE ? short_life_sizes[i] : draw_size(mix);
 
-		link->tags[i] =
-			i && !one_in(run_length) ? link->tags[i - 1] : tags[draw_below(tag_count)];
+		link->tags[i] = tags[draw_below(tag_count)];
 		link->sender.buffers[i] = add_buffer(&link->sender, first_message + i, size, 0);
 	}
 	for (unsigned i = 0; i < link->message_count; i++) {

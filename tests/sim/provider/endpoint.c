@@ -24,6 +24,11 @@ struct endpoint *endpoint_at(struct place place)
 	return place.adapter->dead ? NULL : *port_at(place);
 }
 
+bool provider_listens_at(struct adapter *adapter, uint16_t port)
+{
+	return endpoint_at((struct place){adapter, port});
+}
+
 static void announce_write(struct endpoint *endpoint, const struct transfer *write, void *context)
 {
 	ledger_find(write->to)->written_at[endpoint->place.adapter->rail] = world.now;

@@ -7,6 +7,8 @@
 /* While this is set, libfabric fails at its first call. */
 extern bool provider_is_broken;
 
+bool provider_listens_at(struct adapter *adapter, uint16_t port);
+
 /* Resets this NIC's connections, which loses what they have buffered. */
 void flows_reset(const struct adapter *adapter);
 /* Has some stalled connections try again now, and leaves the others to sit out their back-off. */

@@ -1,0 +1,55 @@
+#include "plugin/core/peer.h"
+
+struct path_note path_describe(const struct path *path)
+{
+	const struct peer_rail *remote = &path->peer->rails[path->remote];
+	struct path_note note = {.state = (uint8_t)path->state,
+				 .result = (uint8_t)path->probe.result};
+
+	memcpy(note.rail, path->rail->spec->label, sizeof(note.rail));
+	if (*remote->name)
+		memcpy(note.peer_rail, remote->name, sizeof(note.peer_rail));
+	else
+		address_describe(&remote->address, note.peer_rail, sizeof(note.peer_rail));
+	return note;
+}
+
+void path_find_route(struct path *path)
+{
+	const struct rail *rail = path->rail;
+
+	if (rail->iface)
+		path->probe.route = route_lookup(rail->spec->nic,
+						 &rail->worker->self.rails[rail->index].address,
+						 &path->peer->rails[path->remote].address);
+	else
+		path->probe.route = (struct route){.kind = ROUTE_NONE};
+}
+
+destination path_destination(struct path *path)
+{
+	if (!path->destination)
+		path->destination = path->peer->worker->transport->resolve(
+			path->rail->iface, &path->peer->rails[path->remote].address);
+	return path->destination;
+}
+
+bool path_send(struct path *path, enum endpoint role, struct header *message, size_t size)
+{
+	const struct channel *channel = &path->peer->channel;
+
+	message->ack = channel->expected;
+	if (message->kind != MESSAGE_PACKET)
+		message->sequence = channel->next;
+	return path_destination(path) &&
+	       rail_send(path->rail, role, path->destination, message, size);
+}
+
+bool path_send_ack(struct path *path, enum endpoint role, uint8_t flags)
+{
+	const struct peer *peer = path->peer;
+	struct header ack = wire_header(MESSAGE_ACK, peer->worker->self.worker, peer->id);
+
+	ack.flags = flags;
+	return path_send(path, role, &ack, sizeof(ack));
+}

@@ -1,0 +1,174 @@
+#include "plugin/core/registration.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "order.h"
+#include "plugin/transport/memlock.h"
+
+static int compare_regions(const void *left, const void *right)
+{
+	const struct memory_range *a = &((const struct region *)left)->range;
+	const struct memory_range *b = &((const struct region *)right)->range;
+	const struct comm *a_comm = ((const struct region *)left)->comm;
+	const struct comm *b_comm = ((const struct region *)right)->comm;
+
+	if (a_comm != b_comm)
+		return ORDER((uintptr_t)a_comm, (uintptr_t)b_comm);
+	if (a->base != b->base)
+		return ORDER((uintptr_t)a->base, (uintptr_t)b->base);
+	if (a->size != b->size)
+		return ORDER(a->size, b->size);
+	return a->use != b->use ? ORDER(a->use, b->use) : ORDER(a->on_gpu, b->on_gpu);
+}
+
+static void free_region(struct worker *worker, struct region *region)
+{
+	for_each_rail (rail, worker)
+		worker->transport->deregister_memory(&region->rails[rail->index]);
+	if (region->range.by_dmabuf && region->range.dmabuf >= 0)
+		close(region->range.dmabuf);
+	free(region);
+}
+
+static void warn_of_refusal(const struct memory_range *range, const struct rail *rail, int error)
+{
+	struct line account = {0};
+
+	if (!range->on_gpu)
+		memlock_explain(&account);
+	log_warn("cannot register %zu bytes of %s memory on rail %s: %s.%s", range->size,
+		 range->on_gpu ? "GPU" : "host", rail->spec->label,
+		 rail->worker->transport->error_text(error), account.s);
+}
+
+static bool register_on_rails(struct worker *worker, struct region *region)
+{
+	for_each_rail (rail, worker) {
+		int error =
+			rail->iface && region->range.size
+				? worker->transport->register_memory(rail->iface, &region->range,
+								     &region->rails[rail->index])
+				: 0;
+
+		if (error) {
+			warn_of_refusal(&region->range, rail, error);
+			return false;
+		}
+	}
+	return true;
+}
+
+static struct region *lack_memory(void)
+{
+	log_warn("cannot register memory: out of memory");
+	return NULL;
+}
+
+/* NCCL closes its own at once, and a renewal may have to register the memory again. */
+static bool keep_dmabuf(struct memory_range *range)
+{
+	if (!range->by_dmabuf || (range->dmabuf = fcntl(range->dmabuf, F_DUPFD_CLOEXEC, 0)) >= 0)
+		return true;
+	log_warn("cannot register a dmabuf: its descriptor cannot be duplicated: %s. Check the "
+		 "limit on open files (ulimit -n).",
+		 strerror(errno));
+	return false;
+}
+
+static struct region *find_or_add_region(struct worker *worker, const struct region *wanted)
+{
+	struct region **found = tfind(wanted, &worker->regions, compare_regions);
+
+	if (found)
+		return *found;
+
+	struct region *region =
+		calloc(1, sizeof(*region) + worker->rail_count * sizeof(region->rails[0]));
+
+	if (!region)
+		return lack_memory();
+	*region = *wanted;
+	region->number = ++worker->region_count;
+	if (!keep_dmabuf(&region->range) || !register_on_rails(worker, region)) {
+		free_region(worker, region);
+		return NULL;
+	}
+	if (!tsearch(region, &worker->regions, compare_regions)) {
+		free_region(worker, region);
+		return lack_memory();
+	}
+	comm_count(region->comm, registered_bytes, region->range.size);
+	return region;
+}
+
+static bool find_gpu(const struct worker *worker, struct memory_range *range)
+{
+	const char *obstacle = range->by_dmabuf ? worker->gpu.no_dmabuf : worker->gpu.no_direct;
+
+	if (!obstacle && (range->gpu = gpu_of(range->base)) < 0)
+		obstacle = "CUDA does not know that address as a GPU's";
+	if (obstacle)
+		log_warn("cannot register %s on device %s, only host memory: %s",
+			 range->by_dmabuf ? "a dmabuf" : "GPU memory", worker->device->name,
+			 obstacle);
+	return !obstacle;
+}
+
+enum nccl_result registration_create(struct conn *conn, struct memory_range range,
+				     struct registration **created)
+{
+	range.use = conn->direction == DIRECTION_RECV ? MEMORY_TARGET : MEMORY_SOURCE;
+	if (range.on_gpu && !find_gpu(conn->worker, &range))
+		return NCCL_INVALID_ARGUMENT;
+
+	struct region wanted = {conn->comm, .range = range};
+	struct registration *registration = malloc(sizeof(*registration));
+	struct region *region =
+		registration ? find_or_add_region(conn->worker, &wanted) : lack_memory();
+
+	if (!region) {
+		free(registration);
+		return NCCL_SYSTEM_ERROR;
+	}
+	region->references++;
+	*registration = (struct registration){.conn = conn, .region = region};
+	list_append(&conn->registrations, &registration->link);
+	*created = registration;
+	return NCCL_OK;
+}
+
+void registration_free(struct registration *registration)
+{
+	struct worker *worker = registration->conn->worker;
+	struct region *region = registration->region;
+
+	assert(!registration->uses);
+	list_remove(&registration->link);
+	free(registration);
+	if (--region->references)
+		return;
+	comm_count(region->comm, registered_bytes, -region->range.size);
+	tdelete(region, &worker->regions, compare_regions);
+	free_region(worker, region);
+}
+
+bool registration_covers(const struct registration *registration, const struct conn *conn,
+			 const void *data, size_t size)
+{
+	if (registration && registration->conn == conn) {
+		const struct region *region = registration->region;
+		size_t offset = (uintptr_t)data - (uintptr_t)region->range.base;
+
+		if (offset <= region->range.size && size <= region->range.size - offset)
+			return true;
+	}
+	log_warn("a buffer of %zu bytes does not lie in the registered memory that came with it. "
+		 "Register it on this connection with regMr first.",
+		 size);
+	return false;
+}

@@ -1,0 +1,173 @@
+#include "plugin/core/worker.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "plugin/core/conn.h"
+#include "plugin/core/request.h"
+#include "plugin/telemetry/slots.h"
+#include "plugin/telemetry/state.h"
+#include "plugin/util/random.h"
+
+/* The timer polls an idle worker more often than this. */
+#define LAG_USUAL   (25 * NS_PER_MS)
+#define LAG_LONGEST (64 * LAG_USUAL)
+
+static void open_iface(struct rail *rail, const struct iface_handlers *handlers)
+{
+	struct worker *worker = rail->worker;
+	struct peer_rail *told = &worker->self.rails[rail->index];
+	struct iface wanted = {rail->spec->nic, handlers, rail, rail->counters,
+			       .traffic_class = worker->traffic_class};
+	struct line why = {0};
+	int error = worker->transport->open(&wanted, &rail->iface);
+
+	memcpy(told->name, rail->spec->label, sizeof(told->name));
+	if (!error)
+		error = worker->transport->address(rail->iface, ENDPOINT_PRIMARY, &told->address);
+	if (!error)
+		return;
+	if (rail->iface)
+		worker->transport->close(rail->iface);
+	rail->iface = NULL;
+	worker->transport->explain_error(&why, rail->spec->nic, error);
+	log_warn("cannot open rail %s: %s", rail->spec->label, why.s);
+}
+
+static bool open_rails(struct worker *worker, const struct iface_handlers *handlers)
+{
+	const struct device *device = worker->device;
+	bool any = false;
+
+	for (uint8_t i = 0; i < device->rail_count; i++) {
+		const struct rail_spec *spec = &device->rails[i];
+		struct state_rail_slot *slot =
+			slots_claim_rail(device->index, spec->label, spec->nic->speed_mbps);
+
+		if (!slot) {
+			log_warn("cannot open rail %s: out of memory", spec->label);
+			return false;
+		}
+		worker->rails[worker->rail_count++] = (struct rail){
+			.worker = worker,
+			.counters = &slot->counters,
+			.index = i,
+			.link_losses = spec->nic->link_losses,
+			.spec = spec,
+			.slot = slot,
+		};
+		open_iface(&worker->rails[i], handlers);
+		any |= worker->rails[i].iface != NULL;
+	}
+	return any;
+}
+
+static void init_containers(struct worker *worker)
+{
+	struct list *lists[] = {&worker->failed,  &worker->changed,  &worker->writing,
+				&worker->refused, &worker->flushing, &worker->sending,
+				&worker->owing,	  &worker->probing,  &worker->awake,
+				&worker->alert,	  &worker->peers,    &worker->bindings};
+
+	for (size_t i = 0; i < COUNT_OF(lists); i++)
+		list_init(lists[i]);
+	pool_init(&worker->conns, sizeof(struct conn), WORKER_CONNS_MAX);
+	pool_init(&worker->requests, sizeof(struct request), UINT32_MAX);
+	pool_init(&worker->recv_buffers, sizeof(struct recv_buffer), RECV_IDS_MAX);
+	pool_init(&worker->unexpected, sizeof(struct unexpected), UINT32_MAX);
+	pool_init(&worker->cts, sizeof(struct cts), UINT32_MAX);
+	pool_init(&worker->stripes, sizeof(struct stripe), UINT32_MAX);
+	pool_init(&worker->packets, sizeof(struct packet), UINT32_MAX);
+	pool_init(&worker->readbacks, sizeof(struct readback), UINT32_MAX);
+}
+
+struct worker *worker_open(const struct device *device, int traffic_class,
+			   const struct iface_handlers *handlers)
+{
+	const struct nic *nic = device->rails[0].nic;
+	struct worker *worker = calloc(1, sizeof(*worker));
+
+	if (!worker) {
+		log_warn("cannot open device %s: out of memory", device->name);
+		return NULL;
+	}
+	lock_init(&worker->lock);
+	init_containers(worker);
+	worker->transport = transport_of(nic);
+	worker->caps = &nic->caps;
+	worker->deadlines_at = worker_clock_precise(worker);
+	worker->device = device;
+	worker->traffic_class = traffic_class;
+	worker->gpu = device_gpu_abilities(device);
+	worker->self = (struct introduction){random_id(), random_id(), state->header.self,
+					     .rail_count = device->rail_count};
+	if (open_rails(worker, handlers))
+		return worker;
+	worker_close(worker);
+	return NULL;
+}
+
+void worker_close(struct worker *worker)
+{
+	struct pool *pools[] = {&worker->conns,	     &worker->requests, &worker->recv_buffers,
+				&worker->unexpected, &worker->cts,	&worker->stripes,
+				&worker->packets,    &worker->readbacks};
+
+	assert(!worker->binding_count && !worker->regions);
+	for_each_rail (rail, worker) {
+		if (rail->iface)
+			worker->transport->close(rail->iface);
+		rail->counters->in_flight_bytes = rail->counters->rate = 0;
+		slots_release_rail(rail->slot);
+	}
+	tdestroy(worker->peers_by_id, free);
+	for (size_t i = 0; i < COUNT_OF(pools); i++)
+		pool_destroy(pools[i]);
+	free(worker);
+}
+
+int64_t worker_stretch(const struct worker *worker)
+{
+	return MAX(worker->lag / LAG_USUAL, 1);
+}
+
+void worker_note_keepalive(struct worker *worker)
+{
+	int64_t gap = worker->kept_alive_at ? worker->now - worker->kept_alive_at : 0;
+
+	worker->lag = MAX(MIN(gap, LAG_LONGEST), worker->lag - worker->lag / 32);
+	worker->kept_alive_at = worker->now;
+}
+
+uint64_t worker_comm_id(const struct worker *worker)
+{
+	const struct binding *oldest = list_first(&worker->bindings, struct binding, link);
+
+	return oldest ? oldest->comm->id : 0;
+}
+
+void rail_renew(struct rail *rail, enum endpoint role)
+{
+	assert(role != ENDPOINT_PRIMARY);
+	rail->renewals |= (uint8_t)(1U << role);
+	rail->worker->renewals_due = true;
+}
+
+void rail_renew_if_older(struct rail *rail, enum endpoint role, int64_t age)
+{
+	int64_t first = rail->used[role].first;
+
+	if (first && rail->worker->now - first > age * worker_stretch(rail->worker))
+		rail_renew(rail, role);
+}
+
+bool rail_send(struct rail *rail, enum endpoint role, destination to, struct header *message,
+	       size_t size)
+{
+	assert_locked(rail->worker);
+	rail->used[role].last = rail->worker->now;
+	if (!rail->used[role].first)
+		rail->used[role].first = rail->worker->now;
+	message->rail = rail->index;
+	return rail->worker->transport->send(rail->iface, role, to, message, size);
+}

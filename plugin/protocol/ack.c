@@ -1,0 +1,101 @@
+/*
+ * Over TCP a packet costs both ends a system call, a tenth of the time of a 128 KiB message. So an
+ * ack is delayed where another message to the same peer is likely to follow soon. Each time that a
+ * delay expires, the next N acks are sent at once; N doubles, up to 256.
+ */
+#include "plugin/protocol/protocol.h"
+
+/* An ack waits for no stripe that is expected later than this after its own. */
+#define BATCH_LONGEST (400 * NS_PER_US)
+#define GAP_LONGEST   (500 * NS_PER_US)
+/* For the caller to answer an eager message. */
+#define ANSWER_WITHIN (50 * NS_PER_US)
+/* The sender has no use for the ack of a size before those of its stripes. */
+#define SIZE_DELAY (2 * NS_PER_MS)
+
+/* The next stripe is given this many of the usual gaps. */
+enum { GAPS_AWAITED = 3, GAP_MEMORY = 8, PENALTY_MOST = 256, RECEIVES_AHEAD_LEAST = 4 };
+
+/* The expired delay may be what held the sender up. Returns whether this ack must go at once. */
+static bool serves_penalty(struct ack_batch *batch, bool expired)
+{
+	if (batch->waiting && expired) {
+		batch->prompt = batch->penalty = MIN(2 * batch->penalty + 1, PENALTY_MOST);
+		batch->waiting = 0;
+	}
+	if (!batch->prompt)
+		return false;
+	batch->prompt--;
+	return true;
+}
+
+/* While stripes come in quick succession, and half the receives are still posted. */
+static bool stripe_ack_may_wait(struct conn *conn)
+{
+	struct ack_batch *batch = &conn->peer->acks;
+	int64_t now = worker_clock_precise(conn->worker);
+	bool prompt = serves_penalty(batch, now > batch->next_by);
+
+	if (!batch->waiting)
+		batch->first_at = now;
+	batch->gap += (MIN(now - batch->arrived_at, GAP_LONGEST) - batch->gap) / GAP_MEMORY;
+	batch->arrived_at = now;
+	batch->next_by = now + GAPS_AWAITED * batch->gap;
+	if (prompt)
+		return false;
+	if (batch->waiting + 1 < conn->unfinished / 2 &&
+	    now + batch->gap <= batch->first_at + BATCH_LONGEST)
+		return channel_can_wait(&conn->peer->channel);
+	if (batch->waiting)
+		batch->penalty = 0;
+	return false;
+}
+
+void ack_stripe(struct conn *conn, uint32_t immediate)
+{
+	struct peer *peer = conn->peer;
+	bool waits = conn->worker->caps->byte_stream && stripe_ack_may_wait(conn);
+
+	peer->acks.waiting = waits ? peer->acks.waiting + 1 : 0;
+	channel_tell(peer, CONTROL_ACK_STRIPE, immediate, 0);
+	peer->channel.delay_until = waits ? peer->acks.next_by : 0;
+}
+
+/* A caller that has sent since the last message came is likely to send again in answer to this. */
+static bool eager_ack_may_wait(struct peer *peer)
+{
+	bool answers = peer->worker->sent_eager, expired = peer->channel.delay_expired;
+
+	if (peer->acks.waiting && !expired)
+		peer->acks.penalty = 0;
+	peer->worker->sent_eager = peer->channel.delay_expired = false;
+	return !serves_penalty(&peer->acks, expired) && answers && channel_can_wait(&peer->channel);
+}
+
+void ack_eager(struct conn *conn)
+{
+	struct peer *peer = conn->peer;
+	bool waits = conn->worker->caps->byte_stream && eager_ack_may_wait(peer);
+
+	peer->acks.waiting = waits;
+	channel_tell(peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
+	if (waits)
+		peer->channel.delay_until = peer->acks.next_by = clock_precise() + ANSWER_WITHIN;
+}
+
+void ack_size(struct conn *conn, bool stripes_follow)
+{
+	struct channel *channel = &conn->peer->channel;
+	int64_t delay_until = channel->unsent ? channel->delay_until : clock_precise() + SIZE_DELAY;
+
+	channel_tell(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
+	channel->delay_until = stripes_follow ? delay_until : 0;
+}
+
+int64_t ack_expected_by(const struct conn *conn)
+{
+	bool may_wait =
+		conn->unfinished >= RECEIVES_AHEAD_LEAST && channel_can_wait(&conn->peer->channel);
+
+	return may_wait ? conn->peer->acks.next_by : 0;
+}

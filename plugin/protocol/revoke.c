@@ -1,0 +1,260 @@
+#include "plugin/protocol/protocol.h"
+
+static void *tell_address(struct peer *peer, enum control_type type, uint32_t subject,
+			  size_t layout_size, const struct address *address)
+{
+	char *control = channel_add(peer, type, subject, layout_size + address->size);
+
+	memcpy(control + layout_size, address->bytes, address->size);
+	return control;
+}
+
+static bool read_address(const struct control *control, size_t layout_size, struct address *address)
+{
+	size_t size = control->size - layout_size;
+
+	if (size > ADDRESS_BYTES_MAX)
+		return false;
+	*address = (struct address){.size = (uint8_t)size};
+	memcpy(address->bytes, (const char *)control + layout_size, size);
+	return true;
+}
+
+static bool open_target(struct rail *rail, struct address *address)
+{
+	return !rail->worker->transport->address(rail->iface, ENDPOINT_TARGET, address);
+}
+
+/*
+ * Where the target will not open, the address is empty, and senders pass that rail by. All hear the
+ * same for a whole epoch, so such an epoch can end without anything being closed.
+ */
+static void announce(struct peer *peer, struct rail *rail)
+{
+	if (rail->iface && !rail->target.address.size && !rail->target.missing)
+		rail->target.missing = !open_target(rail, &rail->target.address);
+
+	struct control_epoch *epoch = tell_address(peer, CONTROL_EPOCH, rail->target.epoch,
+						   sizeof(*epoch), &rail->target.address);
+
+	epoch->control.detail = rail->index;
+	epoch->requested = peer->revokes_granted >> rail->index & 1;
+	epoch->reserved = 0;
+	peer->revokes_granted &= ~(1U << rail->index);
+}
+
+static void tell_new_keys(struct conn *conn, const struct rail *rail)
+{
+	conn->receiver.keys_known = 0;
+	list_for_each (buffer, &conn->receiver.buffers, struct recv_buffer, link) {
+		if (!buffer->registration)
+			continue;
+
+		struct control_rekey *rekey = channel_add(conn->peer, CONTROL_REKEY,
+							  conn->peer_reference, sizeof(*rekey));
+
+		rekey->control.detail = rail->index;
+		rekey->key = buffer->registration->region->rails[rail->index].key;
+		rekey->recv_id = pool_tag(buffer)->index;
+	}
+}
+
+static void announce_epoch(struct peer *peer, struct rail *rail)
+{
+	list_for_each (conn, &peer->conns, struct conn, peer_link) {
+		if (!peer->worker->caps->keys_end_with_target)
+			break;
+		if (conn->direction == DIRECTION_RECV)
+			tell_new_keys(conn, rail);
+	}
+	announce(peer, rail);
+}
+
+void revoke_announce_epochs(struct worker *worker)
+{
+	if (!worker->epochs_untold)
+		return;
+	list_for_each (peer, &worker->peers, struct peer, link) {
+		/* One with no connections is told when it next has one. */
+		peer->knows_targets = peer->knows_targets && peer_has_conns(peer);
+		for_each_rail (rail, worker) {
+			if (peer->knows_targets && rail->target.untold)
+				announce_epoch(peer, rail);
+		}
+		peer->epoch_mark = peer->channel.next;
+	}
+	for_each_rail (rail, worker)
+		rail->target.untold = false;
+	worker->epochs_untold = false;
+	worker->old_targets_known = true;
+}
+
+void revoke_announce_targets(struct peer *peer)
+{
+	revoke_announce_epochs(peer->worker);
+	if (peer->knows_targets)
+		return;
+	peer->knows_targets = true;
+	for_each_rail (rail, peer->worker)
+		announce(peer, rail);
+}
+
+void revoke_all_rails(struct worker *worker)
+{
+	for_each_rail (rail, worker) {
+		if (!rail->target.untold)
+			rail_renew(rail, ENDPOINT_TARGET);
+	}
+}
+
+bool revoke_take_request(struct peer *peer, const struct control *control)
+{
+	if (control->detail >= peer->worker->rail_count)
+		return false;
+
+	struct rail *rail = &peer->worker->rails[control->detail];
+
+	/* Otherwise that epoch is over already, and word of it is on its way. */
+	if (control->subject == rail->target.epoch) {
+		rail_renew(rail, ENDPOINT_TARGET);
+		peer->revokes_granted |= 1U << rail->index;
+	}
+	return true;
+}
+
+static void begin_epoch(struct rail *rail)
+{
+	rail->target.epoch++;
+	rail->target.address.size = 0;
+	rail->target.untold = rail->worker->epochs_untold = true;
+	rail->counters->fences++;
+}
+
+static void renew(struct rail *rail, enum endpoint role)
+{
+	rail->worker->transport->renew(rail->iface, role);
+	rail->used[role].first = rail->used[role].last = 0;
+	if (role == ENDPOINT_TARGET)
+		begin_epoch(rail);
+	if (role != ENDPOINT_WRITER)
+		return;
+	list_for_each (peer, &rail->worker->peers, struct peer, link)
+		peer->writers_told &= ~(1U << rail->index);
+}
+
+static void settle_rail(struct rail *rail)
+{
+	while (rail->renewals) {
+		enum endpoint role = (enum endpoint)__builtin_ctz(rail->renewals);
+
+		if (rail->iface)
+			renew(rail, role);
+		/* What asked for it again meanwhile has been served too: the new one is unused. */
+		rail->renewals &= (uint8_t) ~(1U << role);
+	}
+}
+
+void revoke_settle(struct worker *worker)
+{
+	assert_locked(worker);
+	while (worker->renewals_due) {
+		worker->renewals_due = false;
+		for_each_rail (rail, worker)
+			settle_rail(rail);
+	}
+}
+
+/* A peer that has been given up for silent is asleep, and is not waited for. */
+static bool all_know_epochs(const struct worker *worker)
+{
+	list_for_each (peer, &worker->awake, struct peer, awake) {
+		if (channel_holds(&peer->channel, peer->epoch_mark))
+			return false;
+	}
+	return !worker->epochs_untold;
+}
+
+void revoke_tidy_targets(struct worker *worker)
+{
+	bool forgets = worker->old_targets_known && all_know_epochs(worker);
+	struct address address;
+
+	worker->old_targets_known &= !forgets;
+	for_each_rail (rail, worker) {
+		if (forgets && rail->iface)
+			worker->transport->forget_targets(rail->iface);
+		if (rail->target.missing && open_target(rail, &address)) {
+			rail->target.missing = false;
+			begin_epoch(rail);
+		}
+	}
+}
+
+bool revoke_writer_is_known(struct peer *peer, struct rail *rail)
+{
+	struct address address;
+
+	if (!peer->worker->caps->must_know_writer)
+		return true;
+	if (peer->writers_told >> rail->index & 1)
+		return !channel_holds(&peer->channel, peer->writer_marks[rail->index]);
+	if (peer->worker->transport->address(rail->iface, ENDPOINT_WRITER, &address))
+		return false;
+	tell_address(peer, CONTROL_WRITER, 0, sizeof(struct control), &address);
+	peer->writers_told |= 1U << rail->index;
+	peer->writer_marks[rail->index] = channel_hurry(peer);
+	return false;
+}
+
+/* An iface that cannot resolve it refuses the writes, and is told again in the next epoch. */
+bool revoke_take_writer(struct peer *peer, const struct control *control)
+{
+	struct address address;
+
+	if (!read_address(control, sizeof(*control), &address))
+		return false;
+	for_each_rail (rail, peer->worker) {
+		if (rail->iface)
+			peer->worker->transport->resolve(rail->iface, &address);
+	}
+	return true;
+}
+
+bool revoke_request(struct peer *peer, uint8_t remote)
+{
+	struct target *target = &peer->targets[remote];
+
+	if (!target->address.size)
+		return false;
+	target->address.size = 0;
+	channel_tell(peer, CONTROL_REVOKE, target->epoch, remote);
+	return true;
+}
+
+/* Writes also fail when the peer ends an epoch for reasons of its own, which is not their fault. */
+static void start_afresh(struct path *path, bool requested)
+{
+	if (path->writes_failed && requested)
+		health_epoch_refused(&path->health);
+	path->writes_failed = false;
+	path->target = 0;
+	/* Writes that keep failing must not have the peer revoke as fast as it can. */
+	path->write_backoff = (struct backoff){
+		.until = path->health.refused_epochs > 1 ? path->peer->worker->now + BACKOFF_LONGEST
+							 : 0};
+}
+
+bool revoke_take_epoch(struct peer *peer, const struct control *control)
+{
+	const struct control_epoch *epoch = (const void *)control;
+	struct address address;
+
+	if (control->detail >= peer->rail_count || !read_address(control, sizeof(*epoch), &address))
+		return false;
+	peer->targets[control->detail] = (struct target){address, control->subject};
+	for_each_rail (rail, peer->worker)
+		start_afresh(peer_path(peer, rail->index, control->detail), epoch->requested);
+	/* Writes may have failed because it could not resolve our writers. */
+	peer->writers_told = 0;
+	return true;
+}

@@ -1,0 +1,369 @@
+#include "plugin/health/health.h"
+#include "plugin/protocol/protocol.h"
+#include "plugin/telemetry/slots.h"
+
+/* A target that takes no connection for this long is replaced, which starts the dialling over. */
+#define DIAL_PATIENCE (2 * NS_PER_S)
+/* Other peers' stripes get this long to be acked, before the writer is renewed under them. */
+#define DRAIN_LONGEST (25 * NS_PER_MS)
+
+/* A revocation costs the target's other peers their connections, so each try is given longer. */
+enum { DIAL_DOUBLINGS_MAX = 3, RETRIES_PER_CALL = 16 };
+
+static void trace_stripe(const struct stripe *stripe, enum request_stage step)
+{
+	const struct request *request = stripe->request;
+
+	CONN_TRACE(request->conn, (uint8_t)step, .bytes = stripe->bytes,
+		   .rail = stripe->path->rail->spec->label, .request = request->number,
+		   .buffer = request->buffer, .stripe = stripe_id_unpack(stripe->immediate).index,
+		   .tag = request->tag);
+}
+
+static bool has_work(const struct peer *peer)
+{
+	return !list_empty(&peer->writes) || !list_empty(&peer->ready);
+}
+
+void writes_want_post(struct peer *peer)
+{
+	if (has_work(peer))
+		list_join(&peer->worker->writing, &peer->writing);
+}
+
+void write_start(struct request *request)
+{
+	struct peer *peer = request->conn->peer;
+	uint32_t size = request->sizes[0];
+
+	request->shift = schedule_shift(peer, size);
+	request->cut_bytes = 0;
+	request->parts += stripe_count(size, request->shift);
+	request->conn->sender.unacked_parts += stripe_count(size, request->shift);
+	if (!peer->backlog)
+		peer->progress_at = peer->worker->now;
+	peer->backlog += size;
+	list_append(&peer->writes, &request->queue);
+	writes_want_post(peer);
+}
+
+/* Cuts the next stripe off the oldest write, and puts it in line. */
+static struct stripe *cut_stripe(struct peer *peer)
+{
+	struct request *request = list_first(&peer->writes, struct request, queue);
+	struct stripe *stripe = request ? pool_get(&peer->worker->stripes) : NULL;
+
+	if (request && !stripe)
+		conn_fail(request->conn, FAILURE_RESOURCES, "out of memory for a stripe");
+	if (!stripe)
+		return NULL;
+
+	struct stripe_id id = {
+		.recv_id = request->cts->recv_id,
+		.whole = request->sizes[0] == request->cts->capacity,
+		.shift = request->shift,
+		.index = (uint16_t)(request->cut_bytes / stripe_unit(request->shift)),
+	};
+
+	stripe->request = request;
+	stripe->path = NULL;
+	stripe->immediate = stripe_id_pack(id);
+	stripe->bytes = stripe_length(request->sizes[0], id.shift, id.index);
+	stripe->posted = stripe->acked = stripe->abandoned = false;
+	list_append(&peer->ready, &stripe->link);
+	request->cut_bytes += stripe->bytes;
+	if (request->cut_bytes == request->sizes[0])
+		list_remove(&request->queue);
+	return stripe;
+}
+
+static bool write_stripe(struct stripe *stripe, struct path *path)
+{
+	const struct request *request = stripe->request;
+	const struct transport *transport = path->peer->worker->transport;
+	struct stripe_id id = stripe_id_unpack(stripe->immediate);
+	size_t offset = (size_t)id.index * stripe_unit(id.shift);
+	struct rail *rail = path->rail;
+
+	assert(!stripe->posted && !stripe->acked && request->registration->uses);
+	if (!path->target)
+		path->target =
+			transport->resolve(rail->iface, &path->peer->targets[path->remote].address);
+
+	struct iface_write write = {
+		.to = path->target,
+		.from = request->data + offset,
+		.size = stripe->bytes,
+		.memory = &request->registration->region->rails[rail->index],
+		.address = request->cts->address + offset,
+		.key = request->cts->keys[path->remote],
+		.immediate = stripe->immediate,
+	};
+
+	rail_keep_hot(rail);
+	return path->target && revoke_writer_is_known(path->peer, rail) &&
+	       transport->write(rail->iface, &write, &stripe->op);
+}
+
+static void enter_flight(struct stripe *stripe, struct path *path, int64_t now)
+{
+	struct rail *rail = path->rail;
+
+	stripe->path = path;
+	stripe->posted_at = now;
+	stripe->epoch = path->peer->targets[path->remote].epoch;
+	stripe->posted = true;
+	list_remove(&stripe->link);
+	list_append(&path->peer->flight, &stripe->link);
+	if (!path->load.stripes)
+		health_became_busy(&path->health, now);
+	path->stripe_bytes = stripe->bytes;
+	load_add(&path->load, stripe->bytes, now);
+	load_add(&rail->load, stripe->bytes, now);
+	rail->counters->in_flight_bytes = rail->load.bytes;
+	trace_stripe(stripe, REQUEST_STRIPE_SENT);
+}
+
+static void leave_flight(struct stripe *stripe, bool delivered)
+{
+	struct rail *rail = stripe->path->rail;
+	struct rail_counters *counters = rail->counters;
+	int64_t now = worker_clock_precise(rail->worker);
+
+	load_remove(&stripe->path->load, stripe->bytes, delivered, now);
+	counters->busy_ns += (uint64_t)load_remove(&rail->load, stripe->bytes, delivered, now);
+	counters->in_flight_bytes = rail->load.bytes;
+	if (delivered) {
+		counters->sent_bytes += stripe->bytes;
+		counters->sent_messages++;
+		counters->rate = load_bytes_per_second(&rail->load);
+		histogram_add(&counters->stripe_latency, STRIPE_LATENCY_FIRST_NS,
+			      (uint64_t)(now - stripe->posted_at));
+	}
+	rail->abandoned_stripes -= stripe->abandoned;
+	stripe->abandoned = false;
+	stripe->path = NULL;
+	list_remove(&stripe->link);
+}
+
+static bool post_stripe(struct stripe *stripe, struct path *path)
+{
+	struct worker *worker = path->peer->worker;
+	int64_t now = worker_clock_precise(worker);
+	bool posted = write_stripe(stripe, path);
+
+	worker->lively = true;
+	backoff_note(&path->write_backoff, posted);
+	if (posted) {
+		enter_flight(stripe, path, now);
+		return true;
+	}
+
+	int64_t patience = DIAL_PATIENCE * worker_stretch(worker)
+			   << MIN(path->health.refused_epochs, DIAL_DOUBLINGS_MAX);
+
+	if (!path->load.stripes && now - path->write_backoff.since > patience)
+		path->writes_failed |= revoke_request(path->peer, path->remote);
+	return false;
+}
+
+void writes_post(struct peer *peer)
+{
+	unsigned refusals = 0;
+	bool retry = false;
+
+	/* Once for each path is enough to find the ones that will take a post now. */
+	while (refusals < peer->path_count) {
+		struct stripe *stripe = list_first(&peer->ready, struct stripe, link);
+
+		if (!stripe)
+			stripe = cut_stripe(peer);
+
+		struct path *path = stripe ? schedule_path(peer, stripe->bytes, &retry) : NULL;
+
+		if (!path)
+			break;
+		refusals += !post_stripe(stripe, path);
+	}
+	list_remove(&peer->writing);
+	if (has_work(peer) && (retry || refusals || list_empty(&peer->ready)))
+		list_join(&peer->worker->refused, &peer->refused);
+}
+
+/* A thousand peers may be dialled at once, and no call may take long because of them. */
+void writes_retry(struct worker *worker)
+{
+	for (unsigned i = 0; i < RETRIES_PER_CALL && !list_empty(&worker->refused); i++) {
+		struct peer *peer = owner_of(worker->refused.next, struct peer, refused);
+
+		list_remove(&peer->refused);
+		writes_want_post(peer);
+	}
+}
+
+static void finish(struct peer *peer, struct stripe *stripe)
+{
+	struct request *request = stripe->request;
+
+	trace_stripe(stripe, REQUEST_STRIPE_LANDED);
+	leave_flight(stripe, true);
+	peer->backlog -= stripe->bytes;
+	peer->progress_at = peer->worker->now;
+	pool_put(&peer->worker->stripes, stripe);
+	send_finish_part(request);
+}
+
+static void queue_again(struct peer *peer, struct stripe *stripe)
+{
+	trace_stripe(stripe, REQUEST_RESENT);
+	stripe->path->rail->counters->resent_bytes += stripe->bytes;
+	leave_flight(stripe, false);
+	list_append(&peer->ready, &stripe->link);
+}
+
+static bool epoch_has_ended(const struct stripe *stripe)
+{
+	return stripe->epoch != stripe->path->peer->targets[stripe->path->remote].epoch;
+}
+
+/* Nothing is decided while the transport may yet read the caller's buffer. */
+static void settle(struct stripe *stripe)
+{
+	struct peer *peer = stripe->path->peer;
+
+	if (stripe->posted)
+		return;
+	if (stripe->acked)
+		finish(peer, stripe);
+	else if (epoch_has_ended(stripe))
+		queue_again(peer, stripe);
+	else
+		return;
+	writes_want_post(peer);
+}
+
+/* Returns whether that is news, which ends the epoch. */
+static bool doubt_arrival(const struct stripe *stripe)
+{
+	return !stripe->acked && !epoch_has_ended(stripe) &&
+	       revoke_request(stripe->path->peer, stripe->path->remote);
+}
+
+void write_done(struct rail *rail, struct iface_op *op, bool ok)
+{
+	struct stripe *stripe = owner_of(op, struct stripe, op);
+	bool cancelled_by_us = rail->renewals >> ENDPOINT_WRITER & 1;
+
+	assert(stripe->posted);
+	stripe->posted = false;
+	if (!stripe->request) {
+		pool_put(&rail->worker->stripes, stripe);
+		return;
+	}
+	if (!ok && doubt_arrival(stripe) && !cancelled_by_us)
+		stripe->path->writes_failed = true;
+	settle(stripe);
+}
+
+void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
+{
+	list_for_each (stripe, &peer->flight, struct stripe, link) {
+		if (stripe->immediate != immediate || stripe->acked)
+			continue;
+
+		struct path *path = stripe->path;
+
+		stripe->acked = true;
+		stripe->request->conn->sender.unacked_parts--;
+		settle(stripe);
+		if (fresh)
+			monitor_stripe_acked(path);
+		return;
+	}
+}
+
+void writes_recover(struct peer *peer)
+{
+	list_for_each (stripe, &peer->flight, struct stripe, link)
+		settle(stripe);
+	writes_want_post(peer);
+}
+
+/*
+ * Renewing the writer cancels the rail's writes to every peer, and each of those would then have
+ * to revoke its own rail. So the rail takes no new stripes, and the others get time to finish.
+ */
+static void drain_writer(struct rail *rail)
+{
+	if (!rail->drain_until)
+		rail->drain_until = rail->worker->now + DRAIN_LONGEST;
+	rail->worker->draining = true;
+}
+
+void writers_check_drained(struct worker *worker)
+{
+	worker->draining = false;
+	for_each_rail (rail, worker) {
+		if (rail->drain_until && (rail->load.stripes == rail->abandoned_stripes ||
+					  worker->now >= rail->drain_until)) {
+			rail->drain_until = 0;
+			rail_renew(rail, ENDPOINT_WRITER);
+		}
+		worker->draining |= rail->drain_until != 0;
+	}
+}
+
+void writes_abandon(struct path *path)
+{
+	list_for_each (stripe, &path->peer->flight, struct stripe, link) {
+		if (stripe->path != path)
+			continue;
+		path->rail->abandoned_stripes += !stripe->abandoned;
+		stripe->abandoned = true;
+		if (stripe->posted)
+			drain_writer(path->rail);
+		doubt_arrival(stripe);
+	}
+}
+
+void writes_reclaim_acked(struct peer *peer)
+{
+	list_for_each (stripe, &peer->flight, struct stripe, link) {
+		if (stripe->acked)
+			drain_writer(stripe->path->rail);
+	}
+}
+
+static void cancel_in(struct list *stripes, const struct conn *conn)
+{
+	list_for_each (stripe, stripes, struct stripe, link) {
+		if (stripe->request->conn != conn)
+			continue;
+		if (stripe->posted)
+			rail_renew(stripe->path->rail, ENDPOINT_WRITER);
+		if (stripe->path)
+			leave_flight(stripe, false);
+		list_remove(&stripe->link);
+		conn->peer->backlog -= stripe->bytes;
+		stripe->request = NULL;
+		if (!stripe->posted)
+			pool_put(&conn->worker->stripes, stripe);
+	}
+}
+
+void writes_cancel(struct conn *conn)
+{
+	struct peer *peer = conn->peer;
+
+	if (!conn->unfinished)
+		return;
+	cancel_in(&peer->flight, conn);
+	cancel_in(&peer->ready, conn);
+	list_for_each (request, &peer->writes, struct request, queue) {
+		if (request->conn == conn) {
+			peer->backlog -= request->sizes[0] - request->cut_bytes;
+			list_remove(&request->queue);
+		}
+	}
+	writes_want_post(peer);
+}

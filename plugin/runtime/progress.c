@@ -1,0 +1,184 @@
+#include "plugin/runtime/progress.h"
+
+#include "plugin/connect/connect.h"
+#include "plugin/health/health.h"
+#include "plugin/util/inlining.h"
+
+#define KEEPALIVE_INTERVAL (2 * NS_PER_MS)
+#define DEADLINE_INTERVAL  (50 * NS_PER_MS)
+/* A peer that has said farewell is remembered until none of its messages can be on their way. */
+#define DEPARTED_KEPT (120 * NS_PER_S)
+
+/* An idle read costs a system call on TCP, so of the cold rails one is read every so many polls. */
+enum { POLLS_PER_COLD_RAIL = 8 };
+
+static void follow_change(struct peer *peer)
+{
+	list_remove(&peer->changed);
+	channel_choose_path(peer);
+	for_each_path (path, peer) {
+		if (path->revoke_due)
+			writes_abandon(path);
+		path->revoke_due = false;
+	}
+	handshakes_advance(peer);
+	writes_want_post(peer);
+}
+
+static bool has_marks(const struct worker *worker)
+{
+	return worker->renewals_due || !list_empty(&worker->failed) ||
+	       !list_empty(&worker->changed);
+}
+
+void worker_post(struct worker *worker)
+{
+	assert_locked(worker);
+	if (!list_empty(&worker->refused))
+		writes_retry(worker);
+	if (worker->draining)
+		writers_check_drained(worker);
+	do {
+		while (has_marks(worker)) {
+			conns_cancel_failed(worker);
+			list_for_each (peer, &worker->changed, struct peer, changed)
+				follow_change(peer);
+			writers_check_drained(worker);
+			revoke_settle(worker);
+		}
+		list_for_each (peer, &worker->writing, struct peer, writing)
+			writes_post(peer);
+		if (!list_empty(&worker->flushing))
+			flushes_progress(worker);
+	} while (has_marks(worker));
+}
+
+void worker_transmit(struct worker *worker)
+{
+	list_for_each (peer, &worker->sending, struct peer, channel.sending)
+		channel_transmit(peer);
+	if (!list_empty(&worker->probing) || worker->rejects_due)
+		keepalive_transmit(worker);
+}
+
+/* The peers' kernels may know nothing of it, with a switch in between. */
+static void follow_link_loss(struct rail *rail)
+{
+	rail->link_losses = rail->spec->nic->link_losses;
+	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
+		monitor_link_lost(peer, rail->index, true);
+		if (peer->knows_targets && rail->worker->rail_count > 1)
+			channel_tell(peer, CONTROL_LINK_DOWN, 0, rail->index);
+	}
+}
+
+static void check_deadlines(struct worker *worker)
+{
+	if (worker->now - worker->deadlines_at > SUSPENDED_AFTER)
+		worker->resumed_at = worker->now;
+	worker->deadlines_at = worker->now + DEADLINE_INTERVAL;
+	list_for_each (peer, &worker->peers, struct peer, link) {
+		if (peer_has_conns(peer))
+			deadlines_check(peer);
+		else if (peer->fate == FAILURE_PEER_CLOSED &&
+			 worker->now - peer->wanted_until > DEPARTED_KEPT)
+			peer_free(peer);
+	}
+	revoke_tidy_targets(worker);
+}
+
+static void keep_alive(struct worker *worker)
+{
+	worker->keepalive_at = worker->now + KEEPALIVE_INTERVAL;
+	worker_note_keepalive(worker);
+	channels_release_acks(worker);
+	for_each_rail (rail, worker) {
+		if (rail->iface)
+			worker->transport->poll_events(rail->iface);
+		if (rail->link_losses != rail->spec->nic->link_losses)
+			follow_link_loss(rail);
+	}
+	keepalive_run(worker);
+	if (worker->now >= worker->deadlines_at)
+		check_deadlines(worker);
+}
+
+/* Returns a bit for the one cold rail that is to be read now, if any is. */
+static uint32_t cold_rails_turn(struct worker *worker)
+{
+	uint32_t turn = worker->polls++;
+
+	return turn % POLLS_PER_COLD_RAIL ? 0
+					  : 1U << turn / POLLS_PER_COLD_RAIL % worker->rail_count;
+}
+
+ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
+{
+	/* What the caller has queued must not wait for a read, which can be a system call. */
+	if (!list_empty(&worker->sending))
+		worker_transmit(worker);
+
+	int64_t now = worker_clock(worker);
+	unsigned handled = 0;
+
+	/* No path may be judged before its rail has been read. */
+	all_rails |= now >= worker->keepalive_at || worker->rail_count == 1;
+
+	uint32_t chosen = all_rails ? UINT32_MAX : cold_rails_turn(worker);
+
+	for_each_rail (rail, worker) {
+		if (rail->iface && (chosen >> rail->index & 1 || now < rail->hot_until))
+			handled += worker->transport->poll(rail->iface);
+	}
+	if (all_rails && now >= worker->keepalive_at)
+		keep_alive(worker);
+	worker_post(worker);
+	if (worker->epochs_untold)
+		revoke_announce_epochs(worker);
+	return handled;
+}
+
+ON_POLL_PATH enum nccl_result request_test(struct request *request, int *done, int *sizes)
+{
+	struct conn *conn = request->conn;
+
+	if (request->parts) {
+		worker_note_caller(conn->worker);
+		worker_poll(conn->worker, false);
+		/*
+		 * A caller that has more pending will poll again at once, and post a receive first.
+		 * The ack of what has just arrived can then share a packet with that one's CTS.
+		 */
+		if (request->parts || !conn->unfinished)
+			worker_transmit(conn->worker);
+	}
+	conn->called_at = conn_now(conn);
+	*done = !request->parts;
+	if (!*done)
+		return conn_error(conn);
+	for (unsigned i = 0; sizes && i < request->count; i++)
+		sizes[i] = (int)request->sizes[i];
+	request_free(request);
+	return NCCL_OK;
+}
+
+void worker_take_leave(struct worker *worker)
+{
+	/* A write to a peer that has left resets the socket, and its farewell would go unread. */
+	worker_poll(worker, true);
+	list_for_each (peer, &worker->awake, struct peer, awake) {
+		channel_tell(peer, CONTROL_FAREWELL, 0, 0);
+		channel_hurry(peer);
+	}
+	channels_release_acks(worker);
+	worker_flush(worker);
+}
+
+bool worker_owes_acks(const struct worker *worker)
+{
+	list_for_each (peer, &worker->awake, struct peer, awake) {
+		if (peer->channel.holds_acks && !peer->fate)
+			return true;
+	}
+	return false;
+}

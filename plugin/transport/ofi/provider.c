@@ -1,0 +1,95 @@
+#include "plugin/transport/ofi/provider.h"
+
+#include <sys/socket.h>
+
+/*
+ * A flag for registering that libfabric uses itself, at this value from 1.17 to 2.6, and does not
+ * publish. The cache would keep memory pinned, and its key good, after it has been deregistered.
+ */
+#define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
+
+/*
+ * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
+ * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
+ */
+const struct provider providers[] = {
+	{"efa-direct", ",efa-direct,efa,", .kind = PROVIDER_RDMA},
+	{"efa", ",efa,", .kind = PROVIDER_RDMA},
+	{"cxi", ",cxi,", .kind = PROVIDER_RDMA},
+	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", .kind = PROVIDER_RDMA,
+	 .filter_variable = "NCCL_IB_HCA"},
+	{"tcp", ",tcp,net,", .kind = PROVIDER_IP, .filter_variable = "NCCL_SOCKET_IFNAME"},
+	{"net", ",net,tcp,", .kind = PROVIDER_IP, .filter_variable = "NCCL_SOCKET_IFNAME"},
+	{"shm", ",shm,", .kind = PROVIDER_LOCAL},
+	{0},
+};
+
+const struct provider *provider_of(const struct fi_info *info)
+{
+	const struct fi_fabric_attr *fabric = info->fabric_attr;
+	bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
+	const char *name = direct ? fabric->name : fabric->prov_name;
+
+	for (const struct provider *provider = providers; provider->name; provider++) {
+		if (strcmp(provider->name, name) == 0)
+			return provider;
+	}
+	return NULL;
+}
+
+bool info_is_ip(const struct fi_info *info)
+{
+	return info->src_addr &&
+	       (info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
+		info->addr_format == FI_SOCKADDR_IN6);
+}
+
+bool nic_can_address(const struct nic *nic, const struct address *address)
+{
+	const struct fi_info *info = ofi_nic(nic)->info;
+
+	if (!address->size)
+		return false;
+	if (info->addr_format == FI_ADDR_STR)
+		return address->bytes[address->size - 1] == '\0';
+	if (info->src_addrlen && address->size != info->src_addrlen)
+		return false;
+	return !info_is_ip(info) ||
+	       memcmp(address->bytes, info->src_addr, sizeof(sa_family_t)) == 0;
+}
+
+bool nic_is_efa(const struct nic *nic)
+{
+	return strncmp(nic->provider->name, "efa", 3) == 0;
+}
+
+static uint64_t access_for(const struct memory_range *range)
+{
+	if (range->use == MEMORY_MESSAGES)
+		return FI_SEND | FI_RECV | FI_READ;
+	if (range->use == MEMORY_SOURCE)
+		return FI_WRITE;
+	return FI_REMOTE_WRITE | (range->on_gpu ? FI_REMOTE_READ : 0);
+}
+
+/* A NIC that takes GPU memory without FI_HMEM hands it to the kernel as it would any other. */
+int registration_open(const struct nic *nic, struct fid_domain *domain,
+		      const struct memory_range *range, uint64_t key, struct fid_mr **registration)
+{
+	bool declared = range->on_gpu && ofi_nic(nic)->info->caps & FI_HMEM;
+	struct iovec vector = {range->base, range->size};
+	struct dmabuf_range dmabuf = {range->dmabuf, range->dmabuf_offset, range->size,
+				      range->base - range->dmabuf_offset};
+	struct roomy_mr_attr roomy = {
+		.attr = {.mr_iov = range->by_dmabuf ? (const void *)&dmabuf : &vector,
+			 .iov_count = 1,
+			 .access = access_for(range),
+			 .requested_key = key,
+			 .iface = declared ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
+			 .device.cuda = declared ? range->gpu : 0},
+	};
+	uint64_t flags = (range->by_dmabuf ? REGISTER_DMABUF : 0) |
+			 (ofi_nic(nic)->quirks.over_verbs ? VERBS_BYPASS_CACHE : 0);
+
+	return fi_mr_regattr(domain, &roomy.attr, flags, registration);
+}

@@ -1,0 +1,26 @@
+#include "plugin/util/sysfs.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+struct sysfs_value sysfs_read(const char *path_format, ...)
+{
+	struct sysfs_value value = {""};
+	char path[PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	va_end(arguments);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return value;
+	if (fgets(value.text, sizeof(value.text), file))
+		value.text[strcspn(value.text, "\n")] = '\0';
+	fclose(file);
+	return value;
+}
