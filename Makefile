@@ -34,7 +34,7 @@ Q := $(if $(V),,@)
 # Each part adds what it builds to PRODUCTS, and what it needs from pkg-config to PACKAGES.
 PRODUCTS :=
 PACKAGES :=
-include $(wildcard plugin/build.mk tracepoints/build.mk exporter/build.mk tools/build.mk)
+include $(wildcard plugin/build.mk tracepoints/build.mk common/build.mk exporter/build.mk tools/build.mk)
 include $(wildcard tools/packaging/build.mk tests/build.mk)
 
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
@@ -60,7 +60,7 @@ $(BUILD)/packages-found:
 	@pkg-config --exists $(PACKAGES) || { tools/packages.sh explain build; exit 1; }
 	@mkdir -p $(@D) && touch $@
 
-sources = $(shell find $(wildcard include plugin tracepoints exporter dashboards tools tests) -name '$(1)')
+sources = $(shell find $(wildcard include plugin tracepoints common exporter dashboards tools tests) -name '$(1)')
 
 format:
 	clang-format -i $(call sources,*.[ch])

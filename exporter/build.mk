@@ -1,14 +1,11 @@
 EXPORTER := $(BUILD)/bin/railscope-exporter
 EXPORTER_PACKAGES := libmicrohttpd jansson zlib
-
-STATE_READER_OBJECTS := $(call objects,exporter/reader.c)
-STATUS_OBJECTS := $(call objects,$(addprefix exporter/,counters.c model.c process.c status.c utf8.c))
+EXPORTER_OBJECTS := $(call objects,$(wildcard exporter/*.c)) $(COMMON_OBJECTS)
 
 PACKAGES += $(EXPORTER_PACKAGES)
 PRODUCTS += $(EXPORTER)
-TOOL_OBJECTS += $(STATE_READER_OBJECTS) $(STATUS_OBJECTS)
 
-$(EXPORTER): $(call objects,$(wildcard exporter/*.c) tools/options.c tools/text.c plugin/util/parse.c)
+$(EXPORTER): $(EXPORTER_OBJECTS)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(call libraries,$(EXPORTER_PACKAGES))
 

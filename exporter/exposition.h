@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "exporter/model.h"
+#include "common/model.h"
 
 #define EXPOSITION_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_EXPORTER_JANITOR_H
 #define RAILSCOPE_EXPORTER_JANITOR_H
 
-#include "exporter/model.h"
+#include "common/model.h"
 
 /*
  * A state directory is memory, and a job that restarts in a loop would fill it within the hour. The

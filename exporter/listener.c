@@ -5,7 +5,7 @@
 #include <netdb.h>
 #include <string.h>
 
-#include "exporter/listen_at.h"
+#include "common/listen_at.h"
 #include "plugin/util/parse.h"
 
 static bool split_address(char *address, const char **host, const char **port)

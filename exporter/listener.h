@@ -1,7 +1,7 @@
 #ifndef RAILSCOPE_EXPORTER_LISTENER_H
 #define RAILSCOPE_EXPORTER_LISTENER_H
 
-#include "tools/text.h"
+#include "common/text.h"
 
 /*
  * Listens on HOST:PORT, [IPV6]:PORT, or :PORT for every address of both families. Returns the

@@ -1,5 +1,5 @@
+#include "common/options.h"
 #include "exporter/server.h"
-#include "tools/options.h"
 #include "version.h"
 
 static const char about[] =

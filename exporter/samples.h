@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "exporter/counters.h"
+#include "common/counters.h"
 
 struct page {
 	FILE *out;

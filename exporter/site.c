@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/status.h"
 #include "exporter/gzip.h"
-#include "exporter/status.h"
 #include "nanoseconds.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"

@@ -5,13 +5,12 @@ set -eu
 cd "${1:-$(dirname "$0")/..}"
 
 # A file may include from its own layer and from those after it. The longest match names its layer.
-# The exporter shares the command's options and text, so those two lie beneath it.
 layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
-	tools/info.c tools/run/ tools/ exporter/ tools/options. tools/text. tracepoints/
+	tools/info.c tools/run/ tools/ exporter/ common/ tracepoints/
 	plugin/alias/ plugin/nccl/ plugin/runtime/ plugin/core/ plugin/connect/ plugin/transfer/ plugin/rail/
 	plugin/protocol/ plugin/topology/ plugin/transport/ plugin/gpu/ plugin/telemetry/ plugin/util/ include/'
 
-grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints exporter tools |
+grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints common exporter tools |
 	LAYERS=$layers awk -F '[:"<>]' '
 	function layer(path,    i, best) {
 		for (i = 1; i <= count; i++)

@@ -2,7 +2,7 @@
 TOOL := $(BUILD)/bin/railscope
 CLIENT_OBJECTS := $(call objects,tools/client.c)
 
-TOOL_OBJECTS += $(call objects,$(wildcard tools/*.c tools/*/*.c)) $(CATALOG_OBJECTS)
+TOOL_OBJECTS += $(call objects,$(wildcard tools/*.c tools/*/*.c)) $(COMMON_OBJECTS) $(CATALOG_OBJECTS)
 TOOL_LIBS += $(call libraries,jansson libfabric hwloc) -ldl -lm
 
 PACKAGES += jansson

@@ -3,8 +3,8 @@
 
 #include <time.h>
 
+#include "common/text.h"
 #include "nanoseconds.h"
-#include "tools/text.h"
 
 /* Nanoseconds on a clock that never jumps, and that all processes of a host share. */
 static inline int64_t monotonic_now(void)

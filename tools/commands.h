@@ -6,7 +6,7 @@
 #ifndef RAILSCOPE_TOOLS_COMMANDS_H
 #define RAILSCOPE_TOOLS_COMMANDS_H
 
-#include "tools/options.h"
+#include "common/options.h"
 
 int demo_main(int argc, char **argv);
 int bench_main(int argc, char **argv);

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "plugin/topology/catalog.h"
 #include "plugin/util/settings.h"
 #include "tools/commands.h"
-#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/run/rank.h"
 #include "version.h"

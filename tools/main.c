@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "plugin/util/numbers.h"
 #include "tools/commands.h"
-#include "tools/text.h"
 #include "version.h"
 
 static const struct command {

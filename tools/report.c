@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/text.h"
 #include "order.h"
-#include "tools/text.h"
 
 void report_json(json_t *document)
 {

@@ -11,8 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/text.h"
 #include "plugin/util/parse.h"
-#include "tools/text.h"
 #include "tracer.h"
 
 #define QUOTE(name)   #name

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.no_sanitizer
     ("file", "include", "refusal"),
     [
         ("plugin/rail/a.c", '"plugin/util/b.h"', None),
-        ("exporter/a.c", '"tools/text.h"', None),
+        ("exporter/a.c", '"common/text.h"', None),
         ("plugin/transport/a.c", "<rdma/fabric.h>", None),
         ("plugin/util/a.h", '"plugin/rail/b.h"', "lies above plugin/util/"),
         ("exporter/a.c", '"tools/report.h"', "lies above exporter/"),

@@ -20,7 +20,7 @@ fuzz-build: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz-%) $(BUILD)/tests/fuzz-seeds
 INSTRUMENT += -fno-sanitize=pointer-overflow
 
 # Only the product's code guides the search.
-$(foreach part,plugin exporter tools,$(BUILD)/obj/$(part)/%.o): INSTRUMENT += -fsanitize=fuzzer-no-link
+$(foreach part,plugin common exporter tools,$(BUILD)/obj/$(part)/%.o): INSTRUMENT += -fsanitize=fuzzer-no-link
 
 # Linked by itself first, so that the wraps catch no call of libFuzzer's or of the sanitizers'.
 FUZZ_SCENE := $(BUILD)/obj/tests/fuzz/simulation.o
@@ -40,12 +40,11 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_SCENE)
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(FUZZ_SCENE_LIBS)
 
-$(BUILD)/tests/fuzz-state: $(STATE_READER_OBJECTS) $(STATUS_OBJECTS) \
+$(BUILD)/tests/fuzz-state: $(COMMON_OBJECTS) \
 		$(call objects,tests/fuzz/fuzz_state.c exporter/exposition.c exporter/samples.c \
-			plugin/util/parse.c \
 			$(wildcard tools/why/*.c) $(addprefix tracepoints/,reader.c decode.c path_list.c) \
-			$(addprefix tools/,options.c report.c text.c top/view.c trace/input.c \
-				trace/provider_errors.c trace/words.c))
+			$(addprefix tools/,report.c top/view.c trace/input.c trace/provider_errors.c \
+				trace/words.c))
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(call libraries,jansson babeltrace2 glib-2.0) -lm
 endif

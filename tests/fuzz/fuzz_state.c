@@ -7,8 +7,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "common/status.h"
 #include "exporter/exposition.h"
-#include "exporter/status.h"
 #include "tests/fuzz/excerpt.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/commands.h"

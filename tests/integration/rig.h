@@ -2,11 +2,11 @@
 #ifndef RAILSCOPE_TESTS_RIG_H
 #define RAILSCOPE_TESTS_RIG_H
 
+#include "common/text.h"
 #include "state_file.h"
 #include "tests/support/pattern.h"
 #include "tests/support/suite.h"
 #include "tools/client.h"
-#include "tools/text.h"
 
 enum { KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB };
 enum { COMM_ID = 0xc0ffee };

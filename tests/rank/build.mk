@@ -6,7 +6,7 @@ $(BUILD)/tests/rank: $(call objects,tests/rank/rank.c) $(STREAM_OBJECTS)
 	$(Q)$(LINK) -o $@ $^ $(call libraries,jansson) -ldl
 
 # Tests run this many times a second, so it is built without the sanitizers and their start-up.
-$(BUILD)/tests/state-json: tests/rank/state_json.c tools/text.c $(wildcard include/*.h)
+$(BUILD)/tests/state-json: tests/rank/state_json.c common/text.c $(wildcard include/*.h)
 	$(call say,LINK)
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(PACKAGE_CFLAGS) $(CFLAGS) \
 		-o $@ $(filter %.c,$^) $(call libraries,jansson)

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "state_file.h"
-#include "tools/text.h"
 
 static struct state_file file;
 

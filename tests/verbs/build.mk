@@ -1,6 +1,6 @@
 # Tests over verbs;ofi_rxm, on Soft-RoCE in a QEMU guest. `make test` leaves them out.
 $(BUILD)/tests/verbs: $(call objects,$(wildcard tests/verbs/test_*.c) tests/verbs/hosts.c) \
-		$(call objects,tests/integration/rig.c tests/integration/pair.c tools/install.c tools/text.c) \
+		$(call objects,tests/integration/rig.c tests/integration/pair.c tools/install.c common/text.c) \
 		$(CHECK_MAIN) $(STREAM_OBJECTS) | $(PLUGIN)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(CHECK_LIBS) $(call libraries,libfabric) -ldl

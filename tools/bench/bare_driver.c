@@ -11,11 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "plugin/topology/catalog.h"
 #include "plugin/transport/ofi/provider.h"
 #include "plugin/util/settings.h"
 #include "tools/bench/sweep.h"
-#include "tools/options.h"
 #include "tools/run/flow.h"
 
 enum { BATCH = 16, RECEIVES = 2 };

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "nccl_abi.h"
 #include "plugin/util/parse.h"
 #include "tools/bench/failover.h"
@@ -16,7 +17,6 @@
 #include "tools/bench/turns.h"
 #include "tools/commands.h"
 #include "tools/install.h"
-#include "tools/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "tools/bench/scale.h"
-#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "plugin/util/parse.h"
 #include "tools/bench/sweep.h"
 #include "tools/install.h"
-#include "tools/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"

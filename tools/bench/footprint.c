@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 
 static int64_t count_entries(const char *path)
 {

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "common/options.h"
 #include "tools/bench/ledger.h"
 #include "tools/clock.h"
-#include "tools/options.h"
 #include "tools/run/allocate.h"
 
 /* A run's ranks in one. Footprints are rank 0's, which has as many connections as any. */

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/child.h"
 #include "tools/run/flow.h"

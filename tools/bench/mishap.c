@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"

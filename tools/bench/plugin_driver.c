@@ -1,8 +1,8 @@
 /* Moves the benchmark's messages through an NCCL network plugin, over one connection each way. */
 #include <err.h>
 
+#include "common/options.h"
 #include "tools/bench/sweep.h"
-#include "tools/options.h"
 #include "tools/run/flow.h"
 
 struct pair {

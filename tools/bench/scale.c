@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/options.h"
 #include "plugin/util/numbers.h"
 #include "tools/bench/growth.h"
 #include "tools/bench/ledger.h"
 #include "tools/bench/mishap.h"
 #include "tools/bench/sweep.h"
 #include "tools/install.h"
-#include "tools/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/child.h"
 #include "tools/run/scratch.h"

@@ -5,7 +5,7 @@
 #ifndef RAILSCOPE_TOOLS_BENCH_SWEEP_H
 #define RAILSCOPE_TOOLS_BENCH_SWEEP_H
 
-#include "tools/text.h"
+#include "common/text.h"
 
 enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, TURNS_MAX = 200 };
 enum { SWEEP_BYTES_MAX = 1 << 30 };

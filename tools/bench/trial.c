@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/options.h"
 #include "tools/bench/sweep.h"
 #include "tools/bench/turns.h"
-#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"

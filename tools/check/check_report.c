@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "tools/check/cluster.h"
-#include "tools/options.h"
 #include "tools/report.h"
 
 enum { CELL_WIDTH = 10, RAIL_COLUMNS = 4, RAIL_WIDTH = 18, NODES_NAMED_MAX = 8 };

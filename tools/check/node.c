@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/options.h"
 #include "tools/check/profile.h"
-#include "tools/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"
 

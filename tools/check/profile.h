@@ -4,9 +4,9 @@
 
 #include <string.h>
 
+#include "common/text.h"
 #include "tools/check/protocol.h"
 #include "tools/run/scratch.h"
-#include "tools/text.h"
 
 void profile_read(struct profile *profile, const struct scratch *scratch);
 

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/options.h"
 #include "tools/clock.h"
 #include "tools/commands.h"
 #include "tools/demo/ring.h"
 #include "tools/demo/scrape.h"
 #include "tools/demo/stages.h"
 #include "tools/install.h"
-#include "tools/options.h"
 #include "tools/run/rank.h"
 #include "tools/run/tally.h"
 

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <string.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tools/run/allocate.h"
 #include "tools/run/link.h"
 

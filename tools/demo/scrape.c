@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "tools/clock.h"
-#include "tools/options.h"
 #include "tools/run/channel.h"
 
 #define EXPORTER_PATIENCE (30 * NS_PER_S)

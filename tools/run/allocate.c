@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "tools/options.h"
-#include "tools/text.h"
+#include "common/options.h"
+#include "common/text.h"
 
 void *must_allocate(size_t count, size_t size)
 {

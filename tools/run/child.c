@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "plugin/util/numbers.h"
 #include "tools/clock.h"
-#include "tools/options.h"
 
 /* Seldom enough not to disturb ranks that are being timed. */
 #define REAP_INTERVAL (20 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "tools/text.h"
+#include "common/text.h"
 
 struct child {
 	pid_t pid;  /* 0 unless it is running, or waits to be reaped */

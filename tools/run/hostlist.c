@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "tools/text.h"
+#include "common/text.h"
 
 /* White space too, so that a file of names, or what `scontrol show hostnames` prints, will do. */
 #define SEPARATORS ", \t\r\n"

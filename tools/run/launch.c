@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "plugin/util/parse.h"
-#include "tools/options.h"
 
 struct launcher {
 	const char *rank;

@@ -2,8 +2,8 @@
 #ifndef RAILSCOPE_TOOLS_RUN_LAUNCH_H
 #define RAILSCOPE_TOOLS_RUN_LAUNCH_H
 
+#include "common/options.h"
 #include "events.h"
-#include "tools/options.h"
 #include "tools/run/hostlist.h"
 #include "tools/run/tcp.h"
 

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "exporter/reader.h"
+#include "common/reader.h"
 
 struct scratch {
 	char path[PATH_MAX]; /* empty if there is none */

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "exporter/listen_at.h"
+#include "common/listen_at.h"
 #include "plugin/util/parse.h"
 
 bool tcp_parse(const char *text, struct tcp_address *address)

@@ -2,7 +2,7 @@
 #ifndef RAILSCOPE_TOOLS_RUN_TCP_H
 #define RAILSCOPE_TOOLS_RUN_TCP_H
 
-#include "tools/text.h"
+#include "common/text.h"
 
 struct tcp_address {
 	char host[256];

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/rank.h"

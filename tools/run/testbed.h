@@ -6,7 +6,7 @@
 #ifndef RAILSCOPE_TOOLS_RUN_TESTBED_H
 #define RAILSCOPE_TOOLS_RUN_TESTBED_H
 
-#include "tools/text.h"
+#include "common/text.h"
 #include "vocabulary.h"
 
 enum { TESTBED_HOSTS = 2, TESTBED_RAILS_MAX = 8, TESTBED_MTU = 9000 };

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "exporter/status.h"
+#include "common/options.h"
+#include "common/status.h"
 #include "tools/clock.h"
 #include "tools/commands.h"
-#include "tools/options.h"
 #include "tools/top/screen.h"
 #include "tools/top/view.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "common/text.h"
 #include "plugin/util/numbers.h"
-#include "tools/text.h"
 
 /* A table is an array of rows, and a row an array of strings. The first row holds the headings. */
 static void add_cell(json_t *table, struct text cell)

@@ -1,4 +1,4 @@
-/* The status document of exporter/status.h as plain ASCII text. */
+/* The status document of common/status.h as plain ASCII text. */
 #ifndef RAILSCOPE_TOOLS_TOP_VIEW_H
 #define RAILSCOPE_TOOLS_TOP_VIEW_H
 

@@ -2,7 +2,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/perfetto.h"
 #include "tools/trace/trace.h"

@@ -4,7 +4,7 @@
 
 #include <glib.h>
 
-#include "tools/options.h"
+#include "common/options.h"
 #include "tracepoints/reader.h"
 
 /* The row of the option that sets `always_show_progress`. */

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "tools/clock.h"
-#include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/session.h"
 #include "tools/trace/trace.h"

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "order.h"
-#include "tools/options.h"
 #include "tools/report.h"
 #include "tools/trace/input.h"
 #include "tools/trace/provider_errors.h"

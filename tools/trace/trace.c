@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "tools/commands.h"
-#include "tools/text.h"
 
 static const struct subcommand {
 	const char *name;

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
+#include "common/text.h"
 #include "events.h"
-#include "tools/text.h"
 
 struct text short_name(const struct identity *who); /* rank 3; without a rank, pid 42 on node3 */
 struct text full_name(const struct identity *who);  /* rank 3 (node3, pid 42) */

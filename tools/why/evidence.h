@@ -10,9 +10,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "common/text.h"
 #include "events.h"
 #include "order.h"
-#include "tools/text.h"
 #include "tools/trace/provider_errors.h"
 
 /* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "exporter/reader.h"
+#include "common/reader.h"
 #include "tools/trace/input.h"
 #include "tools/trace/words.h"
 

@@ -2,9 +2,9 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "exporter/reader.h"
+#include "common/options.h"
+#include "common/reader.h"
 #include "tools/commands.h"
-#include "tools/options.h"
 #include "tools/trace/input.h"
 #include "tools/trace/words.h"
 #include "tools/why/gather.h"

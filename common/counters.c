@@ -1,4 +1,4 @@
-#include "exporter/counters.h"
+#include "common/counters.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "exporter/model.h"
+#include "common/model.h"
 
 #include <errno.h>
 #include <stdlib.h>

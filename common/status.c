@@ -1,10 +1,10 @@
-#include "exporter/status.h"
+#include "common/status.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "exporter/utf8.h"
+#include "common/utf8.h"
 #include "order.h"
 #include "version.h"
 

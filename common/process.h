@@ -5,8 +5,8 @@
 #ifndef RAILSCOPE_EXPORTER_PROCESS_H
 #define RAILSCOPE_EXPORTER_PROCESS_H
 
-#include "exporter/reader.h"
-#include "tools/text.h"
+#include "common/reader.h"
+#include "common/text.h"
 
 enum { PROCESS_WAITS_MAX = 16 };
 

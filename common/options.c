@@ -1,4 +1,4 @@
-#include "tools/options.h"
+#include "common/options.h"
 
 #include <assert.h>
 #include <err.h>
@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "plugin/util/parse.h"
-#include "tools/text.h"
 
 enum { ROWS_MAX = 32, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };
 

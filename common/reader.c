@@ -1,4 +1,4 @@
-#include "exporter/reader.h"
+#include "common/reader.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "exporter/layout.h"
+#include "common/layout.h"
 #include "nanoseconds.h"
 #include "order.h"
 #include "plugin/util/parse.h"

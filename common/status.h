@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "exporter/model.h"
+#include "common/model.h"
 
 #define STATUS_JSON_FLAGS JSON_REAL_PRECISION(13)
 

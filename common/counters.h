@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tools/text.h"
+#include "common/text.h"
 
 enum metric_type { METRIC_COUNTER, METRIC_GAUGE, METRIC_PEAK, METRIC_HISTOGRAM };
 enum metric_unit { UNIT_PLAIN, UNIT_NANOSECONDS };

@@ -1,4 +1,4 @@
-#include "exporter/process.h"
+#include "common/process.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "exporter/counters.h"
-#include "exporter/utf8.h"
+#include "common/counters.h"
+#include "common/utf8.h"
 #include "order.h"
 
 /* Over less than this, a burst would pass for the rate. */

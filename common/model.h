@@ -3,7 +3,7 @@
 #ifndef RAILSCOPE_EXPORTER_MODEL_H
 #define RAILSCOPE_EXPORTER_MODEL_H
 
-#include "exporter/process.h"
+#include "common/process.h"
 
 #define GRACE_PERIOD_DEFAULT (300 * NS_PER_S)
 
