@@ -2,8 +2,7 @@
  * Describes the counters of include/metrics.h as data, so that adding them up, keeping them from
  * going backward and exposing them are one loop each.
  */
-#ifndef RAILSCOPE_EXPORTER_COUNTERS_H
-#define RAILSCOPE_EXPORTER_COUNTERS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -45,5 +44,3 @@ void counters_add(const struct metric *table, void *total, const void *slot);
 /* Raises every count in `counters` to at least what it is in `earlier`. */
 void counters_hold(const struct metric *table, void *counters, const void *earlier);
 void counters_clear_gauges(const struct metric *table, void *counters);
-
-#endif

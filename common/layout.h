@@ -1,6 +1,5 @@
 /* Where things lie in a state file of this version or of an earlier one, and how to read them. */
-#ifndef RAILSCOPE_EXPORTER_LAYOUT_H
-#define RAILSCOPE_EXPORTER_LAYOUT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -92,5 +91,3 @@ static inline bool table_read(int fd, struct table table, void *records, size_t 
 }
 
 #define TABLE_READ(fd, table, array, count) table_read(fd, table, array, sizeof((array)[0]), count)
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_EXPORTER_LISTEN_AT_H
-#define RAILSCOPE_EXPORTER_LISTEN_AT_H
+#pragma once
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -28,5 +27,3 @@ static inline int listen_at(const struct sockaddr *address, socklen_t size)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
 	return bind(fd, address, size) || listen(fd, SOMAXCONN) ? close_keeping_errno(fd) : fd;
 }
-
-#endif

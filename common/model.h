@@ -1,7 +1,6 @@
 /* What one look at a state directory shows. The metrics, the status page and `top` all draw on it.
  */
-#ifndef RAILSCOPE_EXPORTER_MODEL_H
-#define RAILSCOPE_EXPORTER_MODEL_H
+#pragma once
 
 #include "common/process.h"
 
@@ -35,5 +34,3 @@ struct model {
 /* Replaces `model`, which starts out zeroed, with a new look. Keeps it if memory runs out. */
 bool model_refresh(struct model *model, const char *state_dir, int64_t grace);
 void model_release(struct model *model);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a command's options, and writes its --help, from one table. */
-#ifndef RAILSCOPE_TOOLS_OPTIONS_H
-#define RAILSCOPE_TOOLS_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -48,5 +47,3 @@ bool options_read_with_operands(int argc, char **argv, const char *about,
 
 /* Reads a list with commas, giving each item to `read_item`, whose refusal it returns. */
 const char *option_list(const struct option_row *row, const char *text, option_reader *read_item);
-
-#endif

@@ -2,8 +2,7 @@
  * One process as operators see it: its slots added up by rail and by communicator, and its worst
  * waits and paths first. All of its text is valid UTF-8 with no control characters.
  */
-#ifndef RAILSCOPE_EXPORTER_PROCESS_H
-#define RAILSCOPE_EXPORTER_PROCESS_H
+#pragma once
 
 #include "common/reader.h"
 #include "common/text.h"
@@ -73,5 +72,3 @@ static inline uint64_t link_bytes_per_second(const struct state_rail *rail)
 
 /* "node7/rank3", "node7/pid4242" where ranks are not known, or "unknown". */
 struct text peer_label(const struct identity *peer);
-
-#endif

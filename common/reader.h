@@ -6,8 +6,7 @@
  * between 0 and 2^62, so that two can be added or subtracted. Text may still hold any other byte,
  * and a word's number may be one that this build does not know.
  */
-#ifndef RAILSCOPE_EXPORTER_READER_H
-#define RAILSCOPE_EXPORTER_READER_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -87,5 +86,3 @@ static inline bool liveness_has_ended(enum liveness liveness)
 {
 	return liveness == LIVENESS_EXITED || liveness == LIVENESS_KILLED;
 }
-
-#endif

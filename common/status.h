@@ -1,6 +1,5 @@
 /* The document behind the status page and `railscope top`; docs/monitoring.md describes it. */
-#ifndef RAILSCOPE_EXPORTER_STATUS_H
-#define RAILSCOPE_EXPORTER_STATUS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -10,5 +9,3 @@
 
 /* Returns NULL if memory runs out. */
 json_t *status_document(const struct model *model);
-
-#endif

@@ -3,8 +3,7 @@
  * fit in one call: printf("%s in %s", text_bytes(n).s, text_duration(ns).s). Such a `.s` lasts
  * until the end of the statement; keep the struct to keep the text.
  */
-#ifndef RAILSCOPE_TOOLS_TEXT_H
-#define RAILSCOPE_TOOLS_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -33,5 +32,3 @@ struct text text_process(uint64_t id);		    /* 16 hex digits, as in its state fi
 
 /* 8, 4K, 1.5 MiB, 1g: powers of 1024. Takes the whole text or nothing. */
 bool parse_bytes(const char *text, uint64_t *bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The metrics that a model yields, with their labels. */
-#ifndef RAILSCOPE_EXPORTER_EXPOSITION_H
-#define RAILSCOPE_EXPORTER_EXPOSITION_H
+#pragma once
 
 #include <stdio.h>
 
@@ -19,5 +18,3 @@ struct exporter_stats {
 };
 
 bool exposition_write(FILE *out, const struct model *model, const struct exporter_stats *stats);
-
-#endif

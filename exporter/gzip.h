@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_EXPORTER_GZIP_H
-#define RAILSCOPE_EXPORTER_GZIP_H
+#pragma once
 
 #include <stdio.h>
 
@@ -8,5 +7,3 @@
  * times larger, is never in memory. Closing it leaves `packed` open. NULL if memory runs out.
  */
 FILE *gzip_open(FILE *packed);
-
-#endif

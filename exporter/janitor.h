@@ -1,6 +1,5 @@
 /* Removes the files of ended processes, after leaving `railscope why` time to read them. */
-#ifndef RAILSCOPE_EXPORTER_JANITOR_H
-#define RAILSCOPE_EXPORTER_JANITOR_H
+#pragma once
 
 #include "common/model.h"
 
@@ -18,5 +17,3 @@ struct janitor {
 
 /* Touches only what the model has read as the whole state file of an expired process. */
 void janitor_sweep(struct janitor *janitor, const struct model *model);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_EXPORTER_LISTENER_H
-#define RAILSCOPE_EXPORTER_LISTENER_H
+#pragma once
 
 #include "common/text.h"
 
@@ -11,5 +10,3 @@ int listener_open(const char *address);
 
 /* The address that it got, as in a URL. */
 struct text listener_address(int fd);
-
-#endif

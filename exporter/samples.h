@@ -1,6 +1,5 @@
 /* Prometheus's text format. Labels are written out by the caller: name="value",other="value". */
-#ifndef RAILSCOPE_EXPORTER_SAMPLES_H
-#define RAILSCOPE_EXPORTER_SAMPLES_H
+#pragma once
 
 #include <stdio.h>
 
@@ -21,5 +20,3 @@ void write_sample(struct page *page, const char *labels, const char *more, uint6
 void write_counters(struct page *page, const char *labels, const void *counters);
 /* A whole metric that has no labels. */
 void write_single(struct page *page, const struct metric *metric, uint64_t value);
-
-#endif

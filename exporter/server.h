@@ -1,6 +1,5 @@
 /* HTTP, on the caller's thread, with limits that no client can stretch. */
-#ifndef RAILSCOPE_EXPORTER_SERVER_H
-#define RAILSCOPE_EXPORTER_SERVER_H
+#pragma once
 
 #include "exporter/site.h"
 
@@ -13,5 +12,3 @@ struct server_options {
 
 /* Serves until SIGINT or SIGTERM. Returns false, after saying why, if it could not start. */
 bool server_run(const struct server_options *options, struct site *site);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the exporter serves at each path, and how much work it will do for it. */
-#ifndef RAILSCOPE_EXPORTER_SITE_H
-#define RAILSCOPE_EXPORTER_SITE_H
+#pragma once
 
 #include <microhttpd.h>
 
@@ -36,5 +35,3 @@ void site_release(struct site *site);
 
 /* A short explanation in plain text, which the caller destroys. */
 struct MHD_Response *plain_response(const char *text);
-
-#endif

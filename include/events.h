@@ -5,8 +5,7 @@
  * Times are nanoseconds; points in time are on CLOCK_REALTIME. Text is NUL-terminated when
  * written, but some of it comes from peers, and a reader must not count on that.
  */
-#ifndef RAILSCOPE_EVENTS_H
-#define RAILSCOPE_EVENTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -117,5 +116,3 @@ struct request_event {
 	uint8_t direction;
 	uint8_t stage; /* enum request_stage */
 };
-
-#endif

@@ -2,8 +2,7 @@
  * The counters that the plugin keeps, listed once for the state file's layout, the exporter's
  * exposition and the reference page. Each is a uint64_t with one writer.
  */
-#ifndef RAILSCOPE_METRICS_H
-#define RAILSCOPE_METRICS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -135,5 +134,3 @@ _Static_assert(
 	offsetof(struct rail_counters, stripe_latency) == 368 &&
 		offsetof(struct comm_counters, message_size) == 576,
 	"a counter has moved, and earlier state files would be misread: use ADDED_*_METRICS");
-
-#endif

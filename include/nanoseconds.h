@@ -1,6 +1,5 @@
 /* Every time, in every program and file, is an int64_t of nanoseconds. */
-#ifndef RAILSCOPE_NANOSECONDS_H
-#define RAILSCOPE_NANOSECONDS_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -29,5 +28,3 @@ static inline int64_t bounded_time(int64_t ns)
 
 	return ns < 0 ? 0 : ns > most ? most : ns;
 }
-
-#endif

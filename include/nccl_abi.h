@@ -3,8 +3,7 @@
  * plugin headers, so they are declared here. Each version is spelled as the parts that it shares
  * with the others, which shows what it changed.
  */
-#ifndef RAILSCOPE_NCCL_ABI_H
-#define RAILSCOPE_NCCL_ABI_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -190,5 +189,3 @@ struct nccl_profiler_v5 {
 };
 
 /* clang-format on */
-
-#endif

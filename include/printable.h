@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_PRINTABLE_H
-#define RAILSCOPE_PRINTABLE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -16,5 +15,3 @@ static inline void copy_printable(char *to, size_t room, const char *from, size_
 	for (; i < room; i++)
 		to[i] = '\0';
 }
-
-#endif

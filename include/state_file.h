@@ -10,8 +10,7 @@
  * length. A new field takes reserved bytes, or goes at the end of a record that STATE_LAYOUTS
  * lists. It reads as zero in older files.
  */
-#ifndef RAILSCOPE_STATE_FILE_H
-#define RAILSCOPE_STATE_FILE_H
+#pragma once
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -200,5 +199,3 @@ static inline enum state_lock state_file_lock(int fd)
 		return STATE_LOCK_UNKNOWN;
 	return lock.l_type == F_UNLCK ? STATE_LOCK_FREE : STATE_LOCK_HELD;
 }
-
-#endif

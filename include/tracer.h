@@ -2,8 +2,7 @@
  * The door between the plugin and its LTTng provider. The provider is a library of its own, which
  * the plugin loads from its own directory and never unloads; so the plugin needs no LTTng.
  */
-#ifndef RAILSCOPE_TRACER_H
-#define RAILSCOPE_TRACER_H
+#pragma once
 
 #include "events.h"
 
@@ -28,5 +27,3 @@ struct tracer {
 	/* Not zero while request_stage is being recorded: the data path's only cost otherwise. */
 	const int *requests_wanted;
 };
-
-#endif

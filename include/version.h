@@ -1,6 +1,3 @@
-#ifndef RAILSCOPE_VERSION_H
-#define RAILSCOPE_VERSION_H
+#pragma once
 
 #define RAILSCOPE_VERSION "0.2.0"
-
-#endif

@@ -2,8 +2,7 @@
  * The words that logs, traces, metrics and state files share, one list each.
  * Their numbers are stored in state files and traces: append, never reorder.
  */
-#ifndef RAILSCOPE_VOCABULARY_H
-#define RAILSCOPE_VOCABULARY_H
+#pragma once
 
 /* clang-format off */
 
@@ -111,5 +110,3 @@ VOCABULARY(init_failure,  INIT_FAILURES,  INIT_FAILURE_COUNT)
 VOCABULARY(request_stage, REQUEST_STAGES, REQUEST_STAGE_COUNT)
 
 /* clang-format on */
-
-#endif

@@ -2,8 +2,7 @@
  * Drives any NCCL network plugin the way NCCL does: by dlopen, through one ABI version's table.
  * Every call has one spelling here, whatever the version. The commands and the tests share it.
  */
-#ifndef RAILSCOPE_TOOLS_CLIENT_H
-#define RAILSCOPE_TOOLS_CLIENT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -53,5 +52,3 @@ enum nccl_result client_close_recv(const struct client *client, void *conn);
 enum nccl_result client_close_listen(const struct client *client, void *listener);
 
 const char *client_result_name(enum nccl_result result);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_TOOLS_CLOCK_H
-#define RAILSCOPE_TOOLS_CLOCK_H
+#pragma once
 
 #include <time.h>
 
@@ -26,5 +25,3 @@ static inline int ms_until(int64_t deadline)
 
 	return ms < 0 ? 0 : ms > INT32_MAX ? INT32_MAX : (int)ms;
 }
-
-#endif

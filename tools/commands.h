@@ -3,8 +3,7 @@
  * which getopt_long(), warn() and warnx() put before their messages, and returns an exit status.
  * Each answers --help on stdout, and --json where it reports.
  */
-#ifndef RAILSCOPE_TOOLS_COMMANDS_H
-#define RAILSCOPE_TOOLS_COMMANDS_H
+#pragma once
 
 #include "common/options.h"
 
@@ -15,5 +14,3 @@ int check_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int why_main(int argc, char **argv);
 int trace_main(int argc, char **argv);
-
-#endif

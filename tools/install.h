@@ -1,6 +1,5 @@
 /* Finds the other parts of this build: bin/ and lib/ lie side by side, wherever they were put. */
-#ifndef RAILSCOPE_TOOLS_INSTALL_H
-#define RAILSCOPE_TOOLS_INSTALL_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -13,5 +12,3 @@ bool install_find(const char *part, char path[PATH_MAX]);
 
 /* Points *plugin at ours, unless it names one already. Fails as install_find() does. */
 bool install_default_plugin(const char **plugin);
-
-#endif

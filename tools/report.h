@@ -1,6 +1,5 @@
 /* What the reports of several commands have in common. */
-#ifndef RAILSCOPE_TOOLS_REPORT_H
-#define RAILSCOPE_TOOLS_REPORT_H
+#pragma once
 
 #include <jansson.h>
 
@@ -15,5 +14,3 @@ json_t *report_text(const char *text);
 
 /* Sorts `values`, and returns the one at `fraction` of the way up: 0.5 for the median. */
 double quantile(double *values, size_t count, double fraction);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns libbabeltrace2's events into records. Fields are found by name, once for each class. */
-#ifndef RAILSCOPE_TRACEPOINTS_DECODE_H
-#define RAILSCOPE_TRACEPOINTS_DECODE_H
+#pragma once
 
 #include <babeltrace2/babeltrace.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ bool decode(struct decoder *decoder, const bt_event *event, struct trace_record 
 
 /* Whether such a stream can hold any event of ours but request_stage. */
 bool carries_control_events(const bt_stream_class *stream_class);
-
-#endif

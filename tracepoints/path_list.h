@@ -2,8 +2,7 @@
  * The `paths` field of conn_waiting: "eth0 -> eth0 up ok, eth1 -> eth1 down timeout". LTTng-UST has
  * no lists of structures, and text reads well in any viewer.
  */
-#ifndef RAILSCOPE_TRACEPOINTS_PATH_LIST_H
-#define RAILSCOPE_TRACEPOINTS_PATH_LIST_H
+#pragma once
 
 #include "events.h"
 
@@ -13,5 +12,3 @@ void path_list_format(const struct wait *wait, char text[PATH_LIST_BYTES]);
 
 /* Fills the wait's paths from as much of the text as is well formed. */
 void path_list_parse(const char *text, struct wait *wait);
-
-#endif

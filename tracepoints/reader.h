@@ -1,6 +1,5 @@
 /* Reads the provider's events from a CTF trace, through libbabeltrace2, in constant memory. */
-#ifndef RAILSCOPE_TRACEPOINTS_READER_H
-#define RAILSCOPE_TRACEPOINTS_READER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -34,5 +33,3 @@ enum trace_outcome {
 /* `directory` holds one trace: a file named `metadata`, and its streams. */
 enum trace_outcome trace_read(const char *directory, const struct trace_visitor *visitor,
 			      struct trace_summary *summary);
-
-#endif

@@ -1,6 +1,5 @@
 /* An event of the provider, read back from a trace as the records that the plugin gave it. */
-#ifndef RAILSCOPE_TRACEPOINTS_RECORD_H
-#define RAILSCOPE_TRACEPOINTS_RECORD_H
+#pragma once
 
 #include "tracer.h"
 
@@ -23,5 +22,3 @@ struct trace_record {
 		struct provider_report provider_error;
 	};
 };
-
-#endif

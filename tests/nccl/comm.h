@@ -1,6 +1,5 @@
 /* A rank's communicator, and the GPU buffers of the work that it has been given. */
-#ifndef RAILSCOPE_TESTS_NCCL_COMM_H
-#define RAILSCOPE_TESTS_NCCL_COMM_H
+#pragma once
 
 #include <cuda_runtime.h>
 #include <err.h>
@@ -45,5 +44,3 @@ void *add_input(struct comm *comm, size_t size, uint64_t message);
 size_t count_wrong_bytes(const struct comm *comm, const struct buffer *buffer, size_t *first);
 
 void free_buffers(struct comm *comm);
-
-#endif

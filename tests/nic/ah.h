@@ -1,6 +1,5 @@
 /* Address handles. EFA keeps one on the NIC for each GID in a protection domain. */
-#ifndef RAILSCOPE_TESTS_NIC_AH_H
-#define RAILSCOPE_TESTS_NIC_AH_H
+#pragma once
 
 #include "tests/nic/nic.h"
 
@@ -11,5 +10,3 @@ struct ah {
 
 /* Returns its number, or AH_UNKNOWN. The NIC is locked. */
 uint16_t ah_find(const struct nic *nic, uint32_t pd, const union ibv_gid *gid);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef RAILSCOPE_TESTS_NIC_CQ_H
-#define RAILSCOPE_TESTS_NIC_CQ_H
+#pragma once
 
 #include "tests/nic/nic.h"
 
@@ -7,5 +6,3 @@
 void cq_add(const struct nic *nic, uint32_t number, const struct completion *completion);
 /* rdma-core holds a spin lock from the start of a poll to its end, which `call` would take too. */
 void cq_expect_no_poll(struct ibv_cq *cq, const char *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* The devices that sysfs shows, as libibverbs finds them. */
-#ifndef RAILSCOPE_TESTS_NIC_DEVICE_H
-#define RAILSCOPE_TESTS_NIC_DEVICE_H
+#pragma once
 
 #include <errno.h>
 
@@ -35,5 +34,3 @@ static inline void *refuse(int error)
 	errno = error;
 	return NULL;
 }
-
-#endif

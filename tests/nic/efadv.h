@@ -1,6 +1,5 @@
 /* EFA's own part of the interface, with what rdma-core has added since Debian 12's release 44. */
-#ifndef RAILSCOPE_TESTS_NIC_EFADV_H
-#define RAILSCOPE_TESTS_NIC_EFADV_H
+#pragma once
 
 #include <infiniband/efadv.h>
 #include <stdbool.h>
@@ -34,5 +33,3 @@ enum efa_status {
 	EFA_UNKNOWN_PEER = 14,
 	EFA_UNREACHABLE_REMOTE = 15,
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Registered memory, and the NIC's access to it. */
-#ifndef RAILSCOPE_TESTS_NIC_MEMORY_H
-#define RAILSCOPE_TESTS_NIC_MEMORY_H
+#pragma once
 
 #include "tests/nic/nic.h"
 
@@ -13,5 +12,3 @@ void *dma_address(const struct shared_mr *mr, uint64_t iova);
 /* These reach any process's registration. They return false if that process has ended. */
 bool dma_write(const struct shared_mr *to, uint64_t iova, const void *from, size_t size);
 bool dma_read(const struct shared_mr *from, uint64_t iova, void *to, size_t size);
-
-#endif

@@ -6,8 +6,7 @@
  * file, and is a POSIX record lock, so that a killed process lets go of it and a test can hold it.
  * It is taken under `process_lock`, and never together with another NIC's.
  */
-#ifndef RAILSCOPE_TESTS_NIC_NIC_H
-#define RAILSCOPE_TESTS_NIC_NIC_H
+#pragma once
 
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
@@ -150,5 +149,3 @@ int table_claim(void *table, size_t entry_size, size_t count, uint32_t pd);
 
 /* For what would hang or corrupt a real device, or lies beyond this model. */
 __attribute__((noreturn, format(printf, 1, 2))) void fatal(const char *format, ...);
-
-#endif

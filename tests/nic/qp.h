@@ -1,6 +1,5 @@
 /* EFA's reliable datagram (SRD) queue pairs. */
-#ifndef RAILSCOPE_TESTS_NIC_QP_H
-#define RAILSCOPE_TESTS_NIC_QP_H
+#pragma once
 
 #include "tests/nic/nic.h"
 
@@ -20,5 +19,3 @@ int qp_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_w
 void qp_note_polled(struct qp *qp, const struct completion *completion);
 /* Fills in the ibv_wr_ functions. */
 void qp_add_send_operations(struct ibv_qp_ex *verbs);
-
-#endif

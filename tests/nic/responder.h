@@ -1,6 +1,5 @@
 /* What a NIC does with a request that reaches it. The requester's process does that work. */
-#ifndef RAILSCOPE_TESTS_NIC_RESPONDER_H
-#define RAILSCOPE_TESTS_NIC_RESPONDER_H
+#pragma once
 
 #include "tests/nic/wire.h"
 
@@ -9,5 +8,3 @@
  * payload. The target NIC is locked.
  */
 enum efa_status respond(const struct work *work, void *local, bool completes);
-
-#endif

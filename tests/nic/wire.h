@@ -3,8 +3,7 @@
  * it is posted, and again whenever its process polls any completion queue. All calls need the
  * process's lock.
  */
-#ifndef RAILSCOPE_TESTS_NIC_WIRE_H
-#define RAILSCOPE_TESTS_NIC_WIRE_H
+#pragma once
 
 #include "tests/nic/device.h"
 #include "tests/nic/efadv.h"
@@ -44,5 +43,3 @@ void wire_progress(void);
 void wire_cancel(const struct qp *qp);
 /* In the child of a fork. */
 void wire_disown(void);
-
-#endif

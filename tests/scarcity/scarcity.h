@@ -2,8 +2,7 @@
  * The linker routes the plugin's requests for memory, threads and descriptors here, to refuse one.
  * Its timer runs on real time, so a request is named by its place in the code, not by a number.
  */
-#ifndef RAILSCOPE_TESTS_SCARCITY_H
-#define RAILSCOPE_TESTS_SCARCITY_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ bool scarcity_has_struck(void);
 
 /* Of memory that the plugin holds. */
 unsigned scarcity_blocks(void);
-
-#endif

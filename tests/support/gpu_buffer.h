@@ -1,11 +1,8 @@
 /* Memory of the stand-in GPU, with a second address at which a test can look at it. */
-#ifndef RAILSCOPE_TESTS_GPU_BUFFER_H
-#define RAILSCOPE_TESTS_GPU_BUFFER_H
+#pragma once
 
 #include <stddef.h>
 
 /* Returns the device address, which the CPU cannot touch. Ends the process if it fails. */
 char *gpu_buffer_allocate(size_t size, char **view);
 void gpu_buffer_free(char *address, char *view, size_t size);
-
-#endif

@@ -1,11 +1,8 @@
 /* The commands' payloads, and poison to put around them. */
-#ifndef RAILSCOPE_TESTS_PATTERN_H
-#define RAILSCOPE_TESTS_PATTERN_H
+#pragma once
 
 #include "tools/run/pattern.h"
 
 /* Poison marks memory that nobody may write or send. No payload contains its byte. */
 void poison_fill(void *buffer, size_t size);
 bool poison_intact(const void *buffer, size_t size);
-
-#endif

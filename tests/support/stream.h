@@ -2,8 +2,7 @@
  * A run of verified messages over one connection. A buffer is poisoned as soon as its request
  * completes: a late read then sends poison, and a late write spoils it.
  */
-#ifndef RAILSCOPE_TESTS_STREAM_H
-#define RAILSCOPE_TESTS_STREAM_H
+#pragma once
 
 #include "tools/client.h"
 
@@ -54,5 +53,3 @@ void stream_audit(struct stream *stream);
 /* Deregisters, as NCCL does on abort, but keeps the buffers for stream_audit(). */
 enum nccl_result stream_abandon(struct stream *stream);
 void stream_free_buffers(struct stream *stream);
-
-#endif

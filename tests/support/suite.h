@@ -7,8 +7,7 @@
  *		ck_assert_ptr_null(pool_take(&pool));
  *	}
  */
-#ifndef RAILSCOPE_TESTS_SUITE_H
-#define RAILSCOPE_TESTS_SUITE_H
+#pragma once
 
 #include <check.h>
 
@@ -25,5 +24,3 @@
 #define TEST(name)	       TEST_RANGE(name, 0, 1)
 
 void suite_enlist(const TTest *test, int first, int end);
-
-#endif

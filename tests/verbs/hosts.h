@@ -1,6 +1,5 @@
 /* The two hosts that guest.sh wires up, as the two devices of one process. */
-#ifndef RAILSCOPE_TESTS_HOSTS_H
-#define RAILSCOPE_TESTS_HOSTS_H
+#pragma once
 
 #include "tests/integration/pair.h"
 
@@ -19,5 +18,3 @@ void hosts_mend(void);
 struct rail_counters counters_of(const char *rail);
 /* The number that follows `key` in a file of /proc or /sys. */
 uint64_t number_in(const char *path, const char *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* `railscope bench failover`: one stream over shaped rails, through a fault and its end. */
-#ifndef RAILSCOPE_TOOLS_BENCH_FAILOVER_H
-#define RAILSCOPE_TOOLS_BENCH_FAILOVER_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -57,5 +56,3 @@ static inline enum phase last_phase(const struct scenario *scenario)
 {
 	return scenario->disturbance == DISTURB_NOTHING ? PHASE_BEFORE : PHASE_AFTER;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What this process holds of the host's resources. */
-#ifndef RAILSCOPE_TOOLS_BENCH_FOOTPRINT_H
-#define RAILSCOPE_TOOLS_BENCH_FOOTPRINT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,5 +13,3 @@ struct footprint {
 
 /* Exits if there is no /proc. */
 struct footprint footprint_take(void);
-
-#endif

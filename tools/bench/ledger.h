@@ -1,6 +1,5 @@
 /* The figures of `railscope bench scale`, gathered over its runs and then reported. */
-#ifndef RAILSCOPE_TOOLS_BENCH_LEDGER_H
-#define RAILSCOPE_TOOLS_BENCH_LEDGER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -16,5 +15,3 @@ void ledger_note(const char *key, const char *title, double value);
 void ledger_note_pair(const char *key, const char *title, double full, double tenth);
 
 void ledger_report(bool json);
-
-#endif

@@ -1,6 +1,5 @@
 /* A job's whole life on loopback, from init to finalize, with every call of the plugin timed. */
-#ifndef RAILSCOPE_TOOLS_BENCH_MESH_H
-#define RAILSCOPE_TOOLS_BENCH_MESH_H
+#pragma once
 
 #include "tools/bench/footprint.h"
 #include "vocabulary.h"
@@ -53,5 +52,3 @@ struct mesh_figures {
 
 /* Runs fresh processes, and returns their exit status. `figures` is shared, with one for each. */
 int mesh_run(const struct mesh *mesh, struct mesh_figures *figures);
-
-#endif

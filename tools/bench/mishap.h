@@ -1,6 +1,5 @@
 /* How soon the plugin gets past a dead rail at connect, and how soon it reports a dead peer. */
-#ifndef RAILSCOPE_TOOLS_BENCH_MISHAP_H
-#define RAILSCOPE_TOOLS_BENCH_MISHAP_H
+#pragma once
 
 #include "vocabulary.h"
 
@@ -12,5 +11,3 @@ int mishap_dead_rail(const char *plugin, double *seconds);
 /* From SIGKILL in the middle of a stream until the end that is left gets a remote error. */
 int mishap_killed_peer(const char *plugin, const char *rails, enum direction survivor,
 		       double *seconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* `railscope bench scale`: what many connections and many peers cost. */
-#ifndef RAILSCOPE_TOOLS_BENCH_SCALE_H
-#define RAILSCOPE_TOOLS_BENCH_SCALE_H
+#pragma once
 
 #include "tools/run/link.h"
 
@@ -35,5 +34,3 @@ int crowd_run(const struct crowd *crowd, enum crowd_work work, struct crowd_figu
 uint64_t pattern_run(struct link *links, size_t count, uint64_t steps);
 
 int scale_main(int argc, char **argv);
-
-#endif

@@ -2,8 +2,7 @@
  * Latency, message rate and bandwidth by size. A trial is one fresh pair of processes that takes
  * one subject through every size. The leader times, and receives the streams; the follower obeys.
  */
-#ifndef RAILSCOPE_TOOLS_BENCH_SWEEP_H
-#define RAILSCOPE_TOOLS_BENCH_SWEEP_H
+#pragma once
 
 #include "common/text.h"
 
@@ -94,5 +93,3 @@ static inline size_t outcome_index(const struct sweep *sweep, int run, unsigned 
 
 /* Returns how many messages arrived wrong. */
 uint64_t sweep_report(const struct sweep *sweep, const struct outcome *outcomes, bool as_json);
-
-#endif

@@ -2,8 +2,7 @@
  * Trials that run side by side, and take turns of a few milliseconds. A machine's speed drifts by
  * more than the differences that are to be measured, but seldom from one turn to the next.
  */
-#ifndef RAILSCOPE_TOOLS_BENCH_TURNS_H
-#define RAILSCOPE_TOOLS_BENCH_TURNS_H
+#pragma once
 
 #include "tools/run/child.h"
 
@@ -17,5 +16,3 @@ void turns_conduct(struct child *ranks, const int *channels, unsigned trials);
 void turn_await(int channel);
 /* Returns once it is no longer in the way of any other trial. */
 void turns_leave(int channel);
-
-#endif

@@ -1,6 +1,5 @@
 /* All that a check learns. The coordinator fills it in; the findings and the report read it. */
-#ifndef RAILSCOPE_TOOLS_CHECK_CLUSTER_H
-#define RAILSCOPE_TOOLS_CHECK_CLUSTER_H
+#pragma once
 
 #include <jansson.h>
 
@@ -129,5 +128,3 @@ int live_rails(const struct cluster *cluster, const struct member *member); /* t
 /* Sets every member's usual_rates from what has been measured so far. */
 void cluster_find_usual_rates(struct cluster *cluster);
 bool route_is_slow(const struct cluster *cluster, int place, int hop, unsigned rail);
-
-#endif

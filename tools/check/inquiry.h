@@ -1,6 +1,5 @@
 /* The findings so far, and the parts of the inquiry that add to them. */
-#ifndef RAILSCOPE_TOOLS_CHECK_INQUIRY_H
-#define RAILSCOPE_TOOLS_CHECK_INQUIRY_H
+#pragma once
 
 #include "tools/check/cluster.h"
 
@@ -27,5 +26,3 @@ static inline json_t *find(const struct inquiry *inquiry, const struct member *m
 
 void find_odd_nodes(const struct inquiry *inquiry);			 /* oddities.c */
 void find_slow(const struct inquiry *inquiry, int place, unsigned rail); /* slowness.c */
-
-#endif

@@ -1,6 +1,5 @@
 /* One node's part in a check: it runs the real plugin, and does as the coordinator says. */
-#ifndef RAILSCOPE_TOOLS_CHECK_NODE_H
-#define RAILSCOPE_TOOLS_CHECK_NODE_H
+#pragma once
 
 #include "tools/run/scratch.h"
 
@@ -14,5 +13,3 @@ struct node_setup {
 
 /* The body of the node's process. `context` is its struct node_setup. */
 int node_run(void *context);
-
-#endif

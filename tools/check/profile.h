@@ -1,6 +1,5 @@
 /* What a node reads from its own plugin's state file, and from the kernel. */
-#ifndef RAILSCOPE_TOOLS_CHECK_PROFILE_H
-#define RAILSCOPE_TOOLS_CHECK_PROFILE_H
+#pragma once
 
 #include <string.h>
 
@@ -22,5 +21,3 @@ static inline struct text rail_setting_name(const char *label)
 {
 	return text_safe(label, strcspn(label, "#"));
 }
-
-#endif

@@ -3,8 +3,7 @@
  * then answers each order with one reply. Rank 0 runs a node too. Change CHECK_PROTOCOL with any
  * layout here; nodes with different releases of the plugin must otherwise be able to talk.
  */
-#ifndef RAILSCOPE_TOOLS_CHECK_PROTOCOL_H
-#define RAILSCOPE_TOOLS_CHECK_PROTOCOL_H
+#pragma once
 
 #include "events.h"
 #include "nccl_abi.h"
@@ -82,5 +81,3 @@ static inline size_t reply_bytes(enum order_kind kind)
 {
 	return kind == ORDER_PROBE ? sizeof(struct reply) : offsetof(struct reply, paths);
 }
-
-#endif

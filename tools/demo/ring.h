@@ -1,6 +1,5 @@
 /* The demo's ranks: a ring that sums a vector of floats, round after round, and checks the sums. */
-#ifndef RAILSCOPE_TOOLS_DEMO_RING_H
-#define RAILSCOPE_TOOLS_DEMO_RING_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -42,5 +41,3 @@ int ring_rounds_done(const struct ring *ring);
 
 /* Lets the ranks finish and close, and returns their worst exit status. */
 int ring_stop(struct ring *ring);
-
-#endif

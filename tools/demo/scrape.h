@@ -1,6 +1,5 @@
 /* The demo's exporter: the real program, started and scraped as Prometheus would. */
-#ifndef RAILSCOPE_TOOLS_DEMO_SCRAPE_H
-#define RAILSCOPE_TOOLS_DEMO_SCRAPE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -21,5 +20,3 @@ bool scrape_target_start(struct scrape_target *target);
 /* Returns the body of /metrics, to be read and closed, or NULL. */
 FILE *scrape(const struct scrape_target *target);
 void scrape_target_stop(struct scrape_target *target);
-
-#endif

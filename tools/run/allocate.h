@@ -1,6 +1,5 @@
 /* Memory that a command cannot go on without. */
-#ifndef RAILSCOPE_TOOLS_RUN_ALLOCATE_H
-#define RAILSCOPE_TOOLS_RUN_ALLOCATE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -10,5 +9,3 @@ void *must_allocate(size_t count, size_t size);
 /* Zeroed memory that children started later share. Exits if there is none. */
 void *shared_alloc(size_t bytes);
 void shared_free(void *memory, size_t bytes);
-
-#endif

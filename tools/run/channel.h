@@ -1,6 +1,5 @@
 /* A stream socket between two ranks, for what NCCL would send over its bootstrap network. */
-#ifndef RAILSCOPE_TOOLS_RUN_CHANNEL_H
-#define RAILSCOPE_TOOLS_RUN_CHANNEL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ bool channel_gather(int channel, void *data, size_t size, size_t *filled);
 
 /* Both ends call it, so it is a barrier too. */
 bool channel_swap(int channel, const void *mine, void *theirs, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The processes that a command starts. None outlives the command, however that ends. */
-#ifndef RAILSCOPE_TOOLS_RUN_CHILD_H
-#define RAILSCOPE_TOOLS_RUN_CHILD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -40,5 +39,3 @@ void forget_interruption(void);
 
 /* Raises the limit on open files as far as it goes, for children too. */
 void allow_many_descriptors(void);
-
-#endif

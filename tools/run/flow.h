@@ -1,6 +1,5 @@
 /* One end of a stream of equal messages over a link, with a window of them in flight. */
-#ifndef RAILSCOPE_TOOLS_RUN_FLOW_H
-#define RAILSCOPE_TOOLS_RUN_FLOW_H
+#pragma once
 
 #include "tools/run/link.h"
 #include "tools/run/pattern.h"
@@ -45,5 +44,3 @@ bool flow_run(struct flow *flow);
 
 /* Ends an endless flow at the sender, which then steps on until it is done. */
 void flow_end(struct flow *flow);
-
-#endif

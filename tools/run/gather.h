@@ -1,6 +1,5 @@
 /* How the processes of a launch find each other: each opens one TCP connection to rank 0. */
-#ifndef RAILSCOPE_TOOLS_RUN_GATHER_H
-#define RAILSCOPE_TOOLS_RUN_GATHER_H
+#pragma once
 
 #include "tools/run/launch.h"
 
@@ -22,5 +21,3 @@ int gather_join(const struct launch *launch, const char *protocol);
 
 /* "node3 (rank 3)", or "rank 3" if the host is not known. */
 struct text rank_title(int rank, const char *host);
-
-#endif

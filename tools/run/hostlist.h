@@ -1,6 +1,5 @@
 /* Lists of hosts as Slurm and pdsh write them: login,node[01-04,07],rack[1-2]n[1-4]. */
-#ifndef RAILSCOPE_TOOLS_RUN_HOSTLIST_H
-#define RAILSCOPE_TOOLS_RUN_HOSTLIST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ void hostlist_free(struct hostlist *list);
 
 /* The index of that host, with or without its domain, or -1. */
 int hostlist_find(const struct hostlist *list, const char *host);
-
-#endif

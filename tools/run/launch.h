@@ -1,6 +1,5 @@
 /* Where this process stands among those that srun, mpirun, torchrun or a person has started. */
-#ifndef RAILSCOPE_TOOLS_RUN_LAUNCH_H
-#define RAILSCOPE_TOOLS_RUN_LAUNCH_H
+#pragma once
 
 #include "common/options.h"
 #include "events.h"
@@ -50,5 +49,3 @@ bool launch_has_company(const struct launch *launch);
 /* Options come before variables. Returns false after a usage error. */
 bool launch_resolve(struct launch *launch);
 void launch_release(struct launch *launch);
-
-#endif

@@ -1,6 +1,5 @@
 /* A rank's connections, each with a buffer. */
-#ifndef RAILSCOPE_TOOLS_RUN_LINK_H
-#define RAILSCOPE_TOOLS_RUN_LINK_H
+#pragma once
 
 #include "tools/run/rank.h"
 #include "vocabulary.h"
@@ -41,5 +40,3 @@ bool link_test(struct link *link, void **request, size_t *size);
 /* The same two, waiting. */
 bool link_post_now(struct link *link, size_t offset, size_t size, void **request);
 bool link_await(struct link *link, void *request, size_t *size);
-
-#endif

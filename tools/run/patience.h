@@ -1,6 +1,5 @@
 /* How a rank spends the time between two polls that found nothing, and when it gives up. */
-#ifndef RAILSCOPE_TOOLS_RUN_PATIENCE_H
-#define RAILSCOPE_TOOLS_RUN_PATIENCE_H
+#pragma once
 
 #include <sched.h>
 
@@ -38,5 +37,3 @@ static inline bool patience_lasts(struct patience *patience)
 		patience->idle_since = now;
 	return now - patience->idle_since < patience->limit;
 }
-
-#endif

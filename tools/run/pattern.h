@@ -1,6 +1,5 @@
 /* Payloads that tell one message, and one place in it, from another. The tests use them too. */
-#ifndef RAILSCOPE_TOOLS_RUN_PATTERN_H
-#define RAILSCOPE_TOOLS_RUN_PATTERN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ static inline bool pattern_holds(const void *buffer, size_t size, uint64_t messa
 {
 	return pattern_matching(buffer, size, message) == size;
 }
-
-#endif

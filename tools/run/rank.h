@@ -1,6 +1,5 @@
 /* What a process needs to play an NCCL rank: a started plugin, its labels and its log. */
-#ifndef RAILSCOPE_TOOLS_RUN_RANK_H
-#define RAILSCOPE_TOOLS_RUN_RANK_H
+#pragma once
 
 #include "tools/client.h"
 #include "tools/run/patience.h"
@@ -39,5 +38,3 @@ static inline bool rank_check(struct rank *rank, const char *call, enum nccl_res
 	return result == NCCL_OK ||
 	       rank_fail(rank, "%s failed: %s", call, client_result_name(result));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A private state directory, which keeps a command's own ranks apart from the jobs on the host. */
-#ifndef RAILSCOPE_TOOLS_RUN_SCRATCH_H
-#define RAILSCOPE_TOOLS_RUN_SCRATCH_H
+#pragma once
 
 #include <limits.h>
 
@@ -19,5 +18,3 @@ void scratch_read(const struct scratch *scratch, bool wants_events,
 		  void (*found)(void *context, const char *file,
 				const struct state_snapshot *state),
 		  void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each rail has done so far, summed by the rail's name over the processes of a directory. */
-#ifndef RAILSCOPE_TOOLS_RUN_TALLY_H
-#define RAILSCOPE_TOOLS_RUN_TALLY_H
+#pragma once
 
 #include "tools/run/scratch.h"
 
@@ -19,5 +18,3 @@ void tally_take(struct tally *tally, const struct scratch *scratch);
 
 /* A rail that nobody has reads as zeroes. */
 const struct rail_tally *tally_rail(const struct tally *tally, const char *name);
-
-#endif

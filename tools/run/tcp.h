@@ -1,6 +1,5 @@
 /* Ordinary TCP, for what does not go through the plugin. */
-#ifndef RAILSCOPE_TOOLS_RUN_TCP_H
-#define RAILSCOPE_TOOLS_RUN_TCP_H
+#pragma once
 
 #include "common/text.h"
 
@@ -22,5 +21,3 @@ int tcp_accept(int listener);
 
 /* Makes a send or a receive fail when it has waited for so long; 0 waits for ever. */
 void tcp_set_timeout(int socket, int64_t timeout);
-
-#endif

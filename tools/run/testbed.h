@@ -3,8 +3,7 @@
  * have no names, and so vanish with the command, however it ends. A user who is not root gets them
  * inside a user namespace, where the system allows that.
  */
-#ifndef RAILSCOPE_TOOLS_RUN_TESTBED_H
-#define RAILSCOPE_TOOLS_RUN_TESTBED_H
+#pragma once
 
 #include "common/text.h"
 #include "vocabulary.h"
@@ -41,5 +40,3 @@ void testbed_destroy(struct testbed *testbed);
 
 /* Moves the calling process, a child, to that host, and drops settings that pick other rails. */
 bool testbed_enter(const struct testbed *testbed, int host);
-
-#endif

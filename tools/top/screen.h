@@ -1,6 +1,5 @@
 /* Shows text that is replaced now and then on a full terminal screen, and scrolls it. */
-#ifndef RAILSCOPE_TOOLS_TOP_SCREEN_H
-#define RAILSCOPE_TOOLS_TOP_SCREEN_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -20,5 +19,3 @@ bool screen_open(struct screen *screen);
 /* Shows ASCII `text` for `duration`. Returns false as soon as the user wants to leave. */
 bool screen_show(struct screen *screen, const char *text, int64_t duration);
 void screen_close(struct screen *screen);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the traces under the paths that a user gave, reads them, and explains what goes wrong. */
-#ifndef RAILSCOPE_TOOLS_TRACE_INPUT_H
-#define RAILSCOPE_TOOLS_TRACE_INPUT_H
+#pragma once
 
 #include <glib.h>
 
@@ -46,5 +45,3 @@ bool input_read_options(int argc, char **argv, const char *about, const struct o
 int input_read_traces(struct input *input, char *const *paths, int count);
 
 void input_release(struct input *input);
-
-#endif

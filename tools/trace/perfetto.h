@@ -2,8 +2,7 @@
  * Writes records as Trace Event JSON while they are read: a process for each of ours, and in it a
  * track for each connection's end and for each rail.
  */
-#ifndef RAILSCOPE_TOOLS_TRACE_PERFETTO_H
-#define RAILSCOPE_TOOLS_TRACE_PERFETTO_H
+#pragma once
 
 #include <stdio.h>
 
@@ -17,5 +16,3 @@ void perfetto_add(void *perfetto, const struct trace_record *record);
 
 /* Completes the JSON, and frees the writer. */
 void perfetto_finish(struct perfetto *perfetto);
-
-#endif

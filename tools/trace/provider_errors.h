@@ -1,6 +1,5 @@
 /* The errors that providers reported, from traces and state files, with the repeats merged. */
-#ifndef RAILSCOPE_TOOLS_TRACE_PROVIDER_ERRORS_H
-#define RAILSCOPE_TOOLS_TRACE_PROVIDER_ERRORS_H
+#pragma once
 
 #include <glib.h>
 #include <jansson.h>
@@ -25,5 +24,3 @@ GPtrArray *rail_errors_in_order(GHashTable *errors);
 char *rail_error_sentence(const struct rail_error *error);
 json_t *rail_error_json(const struct rail_error *error);
 json_t *provider_report_json(const struct provider_report *report);
-
-#endif

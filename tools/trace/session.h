@@ -1,6 +1,5 @@
 /* One LTTng recording session of Railscope's events. Each step says on stderr why it failed. */
-#ifndef RAILSCOPE_TOOLS_TRACE_SESSION_H
-#define RAILSCOPE_TOOLS_TRACE_SESSION_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -25,5 +24,3 @@ bool session_snapshot(const struct session *session);
 
 /* Completes the trace and removes the session, and our daemon unless others now use it. */
 bool session_finish(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* What traces say of each connection, kept in a bounded space for each. */
-#ifndef RAILSCOPE_TOOLS_TRACE_TIMELINE_H
-#define RAILSCOPE_TOOLS_TRACE_TIMELINE_H
+#pragma once
 
 #include <glib.h>
 #include <stdbool.h>
@@ -65,5 +64,3 @@ struct timeline timeline_of(const struct timelines *timelines, const struct conn
 const struct identity *party_of(const struct connection *connection, unsigned direction);
 
 bool is_listener(const struct connection *connection);
-
-#endif

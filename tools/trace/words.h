@@ -1,6 +1,5 @@
 /* How `why` and `trace` write processes, ids and times. All of it is safe to print. */
-#ifndef RAILSCOPE_TOOLS_TRACE_WORDS_H
-#define RAILSCOPE_TOOLS_TRACE_WORDS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -25,5 +24,3 @@ int compare_identities(const struct identity *a, const struct identity *b);
 json_t *identity_json(const struct identity *who);
 json_t *path_json(const struct path_note *path);
 json_t *seconds_json(int64_t ns);
-
-#endif

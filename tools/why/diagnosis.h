@@ -3,8 +3,7 @@
  * off, or waits for nothing) or leads to a peer that is stuck in turn. The first kind makes the
  * findings, the second lines up behind them, and what lines up behind nothing goes in a circle.
  */
-#ifndef RAILSCOPE_TOOLS_WHY_DIAGNOSIS_H
-#define RAILSCOPE_TOOLS_WHY_DIAGNOSIS_H
+#pragma once
 
 #include "tools/why/leads.h"
 
@@ -43,5 +42,3 @@ static inline const struct lead *main_lead(const struct finding *finding)
 {
 	return finding->leads->pdata[0];
 }
-
-#endif

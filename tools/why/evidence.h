@@ -4,8 +4,7 @@
  * A point in time is on the clock of the process that it belongs to. Hosts' clocks may be far
  * apart, so the diagnosis rests on ages, and on the order of things within one process.
  */
-#ifndef RAILSCOPE_TOOLS_WHY_EVIDENCE_H
-#define RAILSCOPE_TOOLS_WHY_EVIDENCE_H
+#pragma once
 
 #include <glib.h>
 #include <stdbool.h>
@@ -146,5 +145,3 @@ static inline int older_first(const struct stall *a, const struct stall *b)
 {
 	return ORDER(b->wait.age, a->wait.age);
 }
-
-#endif

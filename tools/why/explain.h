@@ -1,6 +1,5 @@
 /* A diagnosis in words, which are safe to print. The text and the JSON report both use these. */
-#ifndef RAILSCOPE_TOOLS_WHY_EXPLAIN_H
-#define RAILSCOPE_TOOLS_WHY_EXPLAIN_H
+#pragma once
 
 #include "tools/why/diagnosis.h"
 
@@ -24,5 +23,3 @@ struct text group_name(const GPtrArray *processes);	 /* ranks 0-2, 5 */
 struct text group_full_name(const GPtrArray *processes); /* ranks 0-2, 5 (node1, node2) */
 struct text hosts_text(const GPtrArray *processes);
 struct text ranks_text(const GArray *ranks);
-
-#endif

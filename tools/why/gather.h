@@ -1,6 +1,5 @@
 /* Fills the evidence from traces and state directories. */
-#ifndef RAILSCOPE_TOOLS_WHY_GATHER_H
-#define RAILSCOPE_TOOLS_WHY_GATHER_H
+#pragma once
 
 #include "tools/why/evidence.h"
 
@@ -14,5 +13,3 @@ struct gather_options {
 /* Returns false, having said why on stderr, if there is nothing to go by. */
 bool gather(struct evidence *evidence, char *const *paths, int count,
 	    const struct gather_options *options);
-
-#endif

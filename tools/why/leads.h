@@ -1,6 +1,5 @@
 /* The waits that count as stuck. Each is a lead, which judge.h follows one step. */
-#ifndef RAILSCOPE_TOOLS_WHY_LEADS_H
-#define RAILSCOPE_TOOLS_WHY_LEADS_H
+#pragma once
 
 #include "tools/why/evidence.h"
 
@@ -76,5 +75,3 @@ static inline bool cause_is_idleness(enum cause cause)
 {
 	return cause >= CAUSE_NOT_ACCEPTING && cause <= CAUSE_NOT_SENDING;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A listener cannot know whom it waits for, but the rest of the job may give it away. */
-#ifndef RAILSCOPE_TOOLS_WHY_SUSPECTS_H
-#define RAILSCOPE_TOOLS_WHY_SUSPECTS_H
+#pragma once
 
 #include "tools/why/leads.h"
 
@@ -12,5 +11,3 @@ GArray *ranks_missing(const struct evidence *evidence, const struct process *mem
 
 /* Marks a listener's lead as guessed, and gives it a target if just one process fits. */
 void guess_connector(const struct leads *leads, struct lead *lead);
-
-#endif

@@ -2,8 +2,7 @@
  * A stand-in for the CUDA runtime: one GPU, whose memory the CPU cannot touch and whose streams and
  * kernels are threads. This is the part that nccl.h and the tests' own programs use.
  */
-#ifndef RAILSCOPE_TESTS_CUDA_RUNTIME_H
-#define RAILSCOPE_TESTS_CUDA_RUNTIME_H
+#pragma once
 
 #include <stddef.h>
 
@@ -34,5 +33,3 @@ cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *argument);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
-
-#endif

@@ -2,8 +2,7 @@
  * The GPU's memory. A device address faults when the CPU touches it. The bytes lie in a file, which
  * copies and kernels reach through a mapping of the stand-in's own, and a NIC through pages.h.
  */
-#ifndef RAILSCOPE_TESTS_CUDA_HEAP_H
-#define RAILSCOPE_TESTS_CUDA_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -31,5 +30,3 @@ bool heap_find(const void *address, struct allocation *found);
  * Ends the process if it is GPU memory that is not allocated.
  */
 void *gpu_reach(const void *address, size_t size);
-
-#endif

@@ -2,8 +2,7 @@
  * How the stand-in NIC reaches the stand-in GPU's memory, which the CPU cannot touch by its device
  * address. All of a process's GPU memory lies in one file, which a NIC maps for itself.
  */
-#ifndef RAILSCOPE_TESTS_CUDA_PAGES_H
-#define RAILSCOPE_TESTS_CUDA_PAGES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,5 +25,3 @@ struct gpu_pages {
  * GPU.
  */
 bool gpu_find_pages(const void *address, size_t size, struct gpu_pages *pages);
-
-#endif

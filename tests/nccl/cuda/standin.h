@@ -1,6 +1,5 @@
 /* What the files of the stand-in share. */
-#ifndef RAILSCOPE_TESTS_CUDA_STANDIN_H
-#define RAILSCOPE_TESTS_CUDA_STANDIN_H
+#pragma once
 
 #include <err.h>
 #include <stdbool.h>
@@ -41,5 +40,3 @@ static inline size_t round_up(size_t amount, size_t to)
 {
 	return divide_up(amount, to) * to;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One channel's share of an all-reduce that sums uint32. */
-#ifndef RAILSCOPE_TESTS_KERNELS_ALL_REDUCE_H
-#define RAILSCOPE_TESTS_KERNELS_ALL_REDUCE_H
+#pragma once
 
 #include "tests/nccl/kernels/port.h"
 
@@ -23,5 +22,3 @@ static inline void add_to(uint32_t *sums, const uint32_t *terms, size_t count)
 	for (size_t i = 0; i < count; i++)
 		sums[i] += terms[i];
 }
-
-#endif

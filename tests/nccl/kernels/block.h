@@ -1,6 +1,5 @@
 /* A thread block: what a kernel runs on one channel. */
-#ifndef RAILSCOPE_TESTS_KERNELS_BLOCK_H
-#define RAILSCOPE_TESTS_KERNELS_BLOCK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -45,5 +44,3 @@ static inline void join_threads(const pthread_t *threads, unsigned count)
 	for (unsigned i = 0; i < count; i++)
 		pthread_join(threads[i], NULL);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * What NCCL's host code and its kernels share, as far as every known release lays it out alike.
  * release.h has the rest. A pointer in these may be a device address, which needs gpu_reach().
  */
-#ifndef RAILSCOPE_TESTS_KERNELS_LAYOUT_H
-#define RAILSCOPE_TESTS_KERNELS_LAYOUT_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -135,5 +134,3 @@ union work {
 	struct collective_work collective;
 	char bytes[128];
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* A kernel's end of a FIFO. A call blocks until it is done or the communicator is aborted. */
-#ifndef RAILSCOPE_TESTS_KERNELS_PORT_H
-#define RAILSCOPE_TESTS_KERNELS_PORT_H
+#pragma once
 
 #include "tests/nccl/kernels/block.h"
 
@@ -31,5 +30,3 @@ void port_close(const struct port *port);
 
 /* The room in one step of a FIFO that has its own buffer. */
 size_t step_bytes(const struct block *block, enum protocol protocol);
-
-#endif

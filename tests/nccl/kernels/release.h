@@ -1,6 +1,5 @@
 /* Where NCCL's releases differ in what they share with their kernels. */
-#ifndef RAILSCOPE_TESTS_KERNELS_RELEASE_H
-#define RAILSCOPE_TESTS_KERNELS_RELEASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,5 +26,3 @@ struct release {
 
 /* The newest known release that is not newer than the linked NCCL. */
 const struct release *release_linked(void);
-
-#endif

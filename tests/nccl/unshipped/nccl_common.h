@@ -1,4 +1,5 @@
 /* NCCL 2.19 to 2.23 install nccl_net.h without this header, which it includes. */
+/* declarations.c tests for this guard, to tell this header from the real one. */
 #ifndef RAILSCOPE_TESTS_UNSHIPPED_NCCL_COMMON_H
 #define RAILSCOPE_TESTS_UNSHIPPED_NCCL_COMMON_H
 
