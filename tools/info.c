@@ -5,6 +5,7 @@
 
 #include "common/options.h"
 #include "plugin/topology/catalog.h"
+#include "plugin/topology/grouping.h"
 #include "plugin/util/settings.h"
 #include "tools/commands.h"
 #include "tools/report.h"
@@ -114,7 +115,7 @@ static json_t *unused_json(const struct catalog *catalog)
 	}
 	for (const struct if_nameindex *one = interfaces; one && one->if_name; one++)
 		if (!best_offer(catalog, one->if_name))
-			add_unused(list, one->if_name, catalog_why_missing(one->if_name));
+			add_unused(list, one->if_name, grouping_why_missing(one->if_name));
 	if (interfaces)
 		if_freenameindex(interfaces);
 	return list;

@@ -1,9 +1,8 @@
 #include "plugin/topology/catalog.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
@@ -132,19 +131,4 @@ const char *catalog_why_unused(const struct catalog *catalog, const struct nic *
 	if (catalog->provider && nic->provider != catalog->provider)
 		return "another provider is in use";
 	return grouping_why_unused(catalog, nic);
-}
-
-const char *catalog_why_missing(const char *interface)
-{
-	const char *reason = "it has no usable IP address";
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		return "libfabric does not list it";
-	for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-		if (strcmp(one->ifa_name, interface) == 0 && !(one->ifa_flags & IFF_RUNNING))
-			reason = "its link is down";
-	}
-	freeifaddrs(all);
-	return reason;
 }

@@ -30,5 +30,3 @@ void catalog_free(struct catalog *catalog);
 
 /* For one of `found`: why no device has it, or NULL if one does. */
 const char *catalog_why_unused(const struct catalog *catalog, const struct nic *nic);
-/* For a network interface that is not among `found`: why libfabric does not offer it. */
-const char *catalog_why_missing(const char *interface);

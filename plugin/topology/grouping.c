@@ -1,5 +1,6 @@
 #include "plugin/topology/grouping.h"
 
+#include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,7 +122,7 @@ static bool add_named_device(struct catalog *catalog, const struct provider *pro
 
 		if (!nic && provider->kind == PROVIDER_IP && if_nametoindex(name)) {
 			line_add(left_out, "%s%s (%s)", left_out->length ? ", " : "", name,
-				 catalog_why_missing(name));
+				 grouping_why_missing(name));
 		} else if (!nic && *name) {
 			line_add(&catalog->error, "there is no rail '%.64s'", name);
 			return false;
@@ -205,4 +206,19 @@ const char *grouping_why_unused(const struct catalog *catalog, const struct nic 
 							  : "NCCL_IB_HCA leaves it out";
 	return nic->loopback ? "loopback is used only where there is nothing else"
 			     : "there are too many candidates; name the rails in RAILSCOPE_RAILS";
+}
+
+const char *grouping_why_missing(const char *interface)
+{
+	const char *reason = "it has no usable IP address";
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all))
+		return "libfabric does not list it";
+	for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+		if (strcmp(one->ifa_name, interface) == 0 && !(one->ifa_flags & IFF_RUNNING))
+			reason = "its link is down";
+	}
+	freeifaddrs(all);
+	return reason;
 }

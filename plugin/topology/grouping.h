@@ -7,3 +7,5 @@
 bool grouping_form(struct catalog *catalog, const struct provider *provider);
 /* NULL if a device has the NIC. Otherwise why not, if its provider is the one in use. */
 const char *grouping_why_unused(const struct catalog *catalog, const struct nic *nic);
+/* For a network interface that is not in the catalog: why libfabric does not offer it. */
+const char *grouping_why_missing(const char *interface);
