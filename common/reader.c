@@ -14,7 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/layout.h"
 #include "nanoseconds.h"
 #include "order.h"
 #include "plugin/util/parse.h"
@@ -122,16 +121,33 @@ static bool tame_survey(struct state_survey *survey, uint32_t rail_count)
 	return true;
 }
 
-/* A state file that is open. Its layout is known once its header has been read. */
+/*
+ * Version 1's header ends before the provider errors. All that follows the header is the same as in
+ * version 2, and lies that many bytes earlier.
+ */
+#define VERSION_1_LACKS \
+	(sizeof(struct state_header) - offsetof(struct state_header, provider_errors))
+
+_Static_assert(VERSION_1_LACKS % STATE_SLOT_ALIGNMENT == 0, "the versions' padding would differ");
+
+/* A state file that is open. */
 struct file {
 	int fd;
 	size_t bytes;
-	struct layout layout;
+	size_t header_lacks; /* bytes; known once the header has been read */
 };
+
+/* `offset` is in struct state_file, and past its header. */
+static bool read_part(const struct file *file, size_t offset, void *into, size_t bytes)
+{
+	return pread(file->fd, into, bytes, (off_t)(offset - file->header_lacks)) == (ssize_t)bytes;
+}
+
+#define READ_TABLE(file, table, into, count) \
+	read_part(file, offsetof(struct state_file, table), into, (count) * sizeof((into)[0]))
 
 static enum skip_reason read_header(struct file *file, struct state_header *header)
 {
-	const struct layout *layout = &file->layout;
 	/* Another version may have a shorter header, so its first fields are judged first. */
 	ssize_t got = pread(file->fd, header, sizeof(*header), 0);
 
@@ -141,31 +157,35 @@ static enum skip_reason read_header(struct file *file, struct state_header *head
 		return SKIP_TRUNCATED;
 	if (header->magic != STATE_MAGIC)
 		return SKIP_CORRUPT;
-	if (!layout_find(header->version, &file->layout))
+	if (header->version != 1 && header->version != STATE_VERSION)
 		return SKIP_OTHER_VERSION;
-	if ((size_t)got < sizeof(*header) || file->bytes < layout->file_bytes)
+	file->header_lacks = header->version == 1 ? VERSION_1_LACKS : 0;
+
+	size_t file_bytes = sizeof(struct state_file) - file->header_lacks;
+
+	if ((size_t)got < sizeof(*header) || file->bytes < file_bytes)
 		return SKIP_TRUNCATED;
-	if (file->bytes > layout->file_bytes)
+	if (file->bytes > file_bytes)
 		return SKIP_OVERSIZED;
-	if (header->file_bytes != layout->file_bytes || header->rail_count > STATE_RAILS ||
+	if (header->file_bytes != file_bytes || header->rail_count > STATE_RAILS ||
 	    header->rail_slot_count > STATE_RAIL_SLOTS ||
 	    header->comm_slot_count > STATE_COMM_SLOTS)
 		return SKIP_CORRUPT;
-	memset((char *)header + layout->header_bytes, 0, sizeof(*header) - layout->header_bytes);
+	if (header->version == 1)
+		memset(header->provider_errors, 0, sizeof(header->provider_errors));
 	return SKIP_NONE;
 }
 
 static bool read_tables(const struct file *file, struct state_snapshot *into)
 {
 	const struct state_header *header = &into->header;
-	const struct layout *layout = &file->layout;
 	uint32_t named = MIN(header->comm_slot_count, STATE_NAMED_COMMS);
 	struct state_comm_slot again[STATE_NAMED_COMMS];
 
-	if (!TABLE_READ(file->fd, layout->rails, into->rails, header->rail_count) ||
-	    !TABLE_READ(file->fd, layout->rail_slots, into->rail_slots, header->rail_slot_count) ||
-	    !TABLE_READ(file->fd, layout->comm_slots, into->comm_slots, header->comm_slot_count) ||
-	    !TABLE_READ(file->fd, layout->comm_slots, again, named))
+	if (!READ_TABLE(file, rails, into->rails, header->rail_count) ||
+	    !READ_TABLE(file, rail_slots, into->rail_slots, header->rail_slot_count) ||
+	    !READ_TABLE(file, comm_slots, into->comm_slots, header->comm_slot_count) ||
+	    !READ_TABLE(file, comm_slots, again, named))
 		return false;
 	for (uint32_t i = 0; i < named; i++) {
 		uint64_t *generation = &into->comm_slots[i].generation;
@@ -179,14 +199,18 @@ static bool read_tables(const struct file *file, struct state_snapshot *into)
 static enum skip_reason read_survey(const struct file *file, uint64_t number,
 				    struct state_survey *survey)
 {
-	const struct survey_layout *layout = &file->layout.surveys[number % 2];
+	size_t start = offsetof(struct state_file, surveys) + number % 2 * sizeof(*survey);
+	size_t waits = offsetof(struct state_survey, waits);
+	size_t paths = offsetof(struct state_survey, paths);
 
-	if (!table_read(file->fd, layout->head, survey, offsetof(struct state_survey, waits), 1))
+	if (!read_part(file, start, survey, waits))
 		return SKIP_TRUNCATED;
 	if (survey->wait_count > STATE_WAITS || survey->path_count > STATE_PATHS)
 		return SKIP_CORRUPT;
-	if (!TABLE_READ(file->fd, layout->waits, survey->waits, survey->wait_count) ||
-	    !TABLE_READ(file->fd, layout->paths, survey->paths, survey->path_count))
+	if (!read_part(file, start + waits, survey->waits,
+		       survey->wait_count * sizeof(struct wait)) ||
+	    !read_part(file, start + paths, survey->paths,
+		       survey->path_count * sizeof(struct state_path)))
 		return SKIP_TRUNCATED;
 	return SKIP_NONE;
 }
@@ -222,25 +246,13 @@ static int by_number(const void *a, const void *b)
 	return ORDER(x->number, y->number);
 }
 
-/* The second number closes the entry, however long the file's entries are. */
-static uint64_t take_second_number(struct state_event *entry, size_t record_bytes)
-{
-	uint64_t number;
-	char *place = (char *)entry + record_bytes - sizeof(number);
-
-	memcpy(&number, place, sizeof(number));
-	memset(place, 0, sizeof(number));
-	return number;
-}
-
 static bool read_events(const struct file *file, struct state_snapshot *snapshot)
 {
-	if (!TABLE_READ(file->fd, file->layout.events, snapshot->events, STATE_EVENTS))
+	if (!READ_TABLE(file, events, snapshot->events, STATE_EVENTS))
 		return false;
 	for (uint32_t place = 0; place < STATE_EVENTS; place++) {
 		struct state_event entry = snapshot->events[place];
 
-		entry.number_again = take_second_number(&entry, file->layout.events.record_bytes);
 		if (!entry.number || entry.number != entry.number_again ||
 		    (entry.number - 1) % STATE_EVENTS != place)
 			continue;

@@ -18,14 +18,7 @@
  *       largest counts.
  * unit: PLAIN, or NANOSECONDS for what is exposed in seconds.
  */
-#define RAIL_METRICS(X) FIRST_RAIL_METRICS(X) ADDED_RAIL_METRICS(X)
-#define COMM_METRICS(X) FIRST_COMM_METRICS(X) ADDED_COMM_METRICS(X)
-
-/* A new metric goes at the end of one of these two, where it moves nothing in the state file. */
-#define ADDED_RAIL_METRICS(X)
-#define ADDED_COMM_METRICS(X)
-
-#define FIRST_RAIL_METRICS(X) \
+#define RAIL_METRICS(X) \
 	X(sent_bytes, "railscope_rail_sent_bytes_total", COUNTER, PLAIN, \
 	  "Payload bytes sent over this rail, each counted once.") \
 	X(received_bytes, "railscope_rail_received_bytes_total", COUNTER, PLAIN, \
@@ -53,7 +46,7 @@
 	X(rate, "railscope_rail_measured_bytes_per_second", PEAK, PLAIN, \
 	  "The rate at which this rail lately delivered stripes while it had any to deliver.")
 
-#define FIRST_COMM_METRICS(X) \
+#define COMM_METRICS(X) \
 	X(sent_bytes, "railscope_comm_sent_bytes_total", COUNTER, PLAIN, \
 	  "Payload bytes of completed sends.") \
 	X(received_bytes, "railscope_comm_received_bytes_total", COUNTER, PLAIN, \
@@ -112,25 +105,22 @@ _Static_assert((int)STAGE_COUNT <= WORDS_MAX && (int)PROBE_RESULT_COUNT <= WORDS
 #define METRIC_FIELD(field, metric, type, unit, help) uint64_t field;
 
 struct rail_counters {
-	FIRST_RAIL_METRICS(METRIC_FIELD)
+	RAIL_METRICS(METRIC_FIELD)
 	uint64_t paths[PATH_STATE_COUNT]; /* gauge: toward peers with connections; not `unused` */
 	uint64_t probes[WORDS_MAX];	  /* by enum probe_result */
 	struct histogram probe_rtt;
 	struct histogram stripe_latency;
-	ADDED_RAIL_METRICS(METRIC_FIELD)
 };
 
 struct comm_counters {
-	FIRST_COMM_METRICS(METRIC_FIELD)
+	COMM_METRICS(METRIC_FIELD)
 	uint64_t registered_bytes;			  /* gauge, exposed by process */
 	uint64_t connections[DIRECTION_COUNT][WORDS_MAX]; /* gauge, by stage; none are `closed` */
 	uint64_t stage_ns[WORDS_MAX];			  /* added as a stage is left */
 	uint64_t failures[WORDS_MAX];			  /* by enum failure */
 	struct histogram message_size;			  /* of sends */
-	ADDED_COMM_METRICS(METRIC_FIELD)
 };
 
-_Static_assert(
-	offsetof(struct rail_counters, stripe_latency) == 368 &&
-		offsetof(struct comm_counters, message_size) == 576,
-	"a counter has moved, and earlier state files would be misread: use ADDED_*_METRICS");
+_Static_assert(offsetof(struct rail_counters, stripe_latency) == 368 &&
+		       offsetof(struct comm_counters, message_size) == 576,
+	       "a counter has moved, and earlier state files would be misread: add at the end");

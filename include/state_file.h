@@ -6,9 +6,8 @@
  * description write lock on the whole file, and it never removes the file.
  * Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
  *
- * Readers take every earlier version's files, so no field ever moves and no table changes its
- * length. A new field takes reserved bytes, or goes at the end of a record that STATE_LAYOUTS
- * lists. It reads as zero in older files.
+ * Readers also take the files of version 1, which release 0.2.0 writes. A new field that takes
+ * reserved bytes reads as zero in older files; any other change needs a new version.
  */
 #pragma once
 
@@ -156,7 +155,7 @@ struct state_survey {
 struct state_event {
 	uint64_t number;
 	int64_t time;
-	struct event event; /* this is what grows; number_again stays last */
+	struct event event;
 	uint64_t number_again;
 };
 
@@ -169,24 +168,9 @@ struct state_file {
 	struct state_event events[STATE_EVENTS];
 };
 
-/* clang-format off */
-
-/* Records' sizes: X(version, header, rail, rail slot, communicator slot, wait, path, event). */
-#define STATE_LAYOUTS(X) \
-	X(1, 688, 32, 512, 832, 1048, 176, 200) \
-	X(2, 6000, 32, 512, 832, 1048, 176, 200)
-
-#define STATE_IS_LAID_OUT(version, header, rail, rail_slot, comm_slot, waiting, path, event) \
-	((version) == STATE_VERSION && \
-	 sizeof(struct state_header) == (header) && sizeof(struct state_rail) == (rail) && \
-	 sizeof(struct state_rail_slot) == (rail_slot) && \
-	 sizeof(struct state_comm_slot) == (comm_slot) && sizeof(struct wait) == (waiting) && \
-	 sizeof(struct state_path) == (path) && sizeof(struct state_event) == (event)) ||
-
-_Static_assert(STATE_LAYOUTS(STATE_IS_LAID_OUT) 0,
-	       "a record has grown: raise STATE_VERSION, and add its row to STATE_LAYOUTS");
-
-/* clang-format on */
+_Static_assert(
+	sizeof(struct state_header) == 6000 && sizeof(struct state_file) == 1400768,
+	"the layout has changed: raise STATE_VERSION, and keep common/reader.c reading the former");
 
 enum state_lock { STATE_LOCK_FREE, STATE_LOCK_HELD, STATE_LOCK_UNKNOWN };
 

@@ -33,7 +33,7 @@ void path_list_format(const struct wait *wait, char text[PATH_LIST_BYTES])
 	}
 }
 
-/* A word from a later version gets the number that reads back as "unknown". */
+/* A word that is not in the list gets the number that reads back as "unknown". */
 static uint8_t number_of(const char *word, const char *(*name)(unsigned), uint8_t count)
 {
 	uint8_t number = 0;
