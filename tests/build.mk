@@ -41,9 +41,21 @@ test-build: $(PRODUCTS) $(TEST_PROGRAMS) $(TEST_HELPERS)
 test-run: test-build
 	@BUILD='$(BUILD)' SANITIZE='$(SANITIZE)' tests/run.sh $(TEST_PROGRAMS)
 
-.PHONY: lint-layers
+# Calls are checked in each program by itself, since two may define the same symbol.
+LINT_CALLS := $(addprefix lint-calls-,PLUGIN PROVIDER EXPORTER TOOL)
 
-lint: lint-layers
+.PHONY: lint-layers lint-cycles lint-includes $(LINT_CALLS)
+
+lint: lint-layers lint-cycles
 
 lint-layers:
 	@tests/layers.sh
+
+lint-cycles: lint-includes $(LINT_CALLS)
+
+lint-includes:
+	@tests/cycles.sh includes $(filter-out tests/%,$(call sources,*.[ch]))
+
+.SECONDEXPANSION:
+$(LINT_CALLS): lint-calls-%: $$($$*_OBJECTS)
+	@tests/cycles.sh calls $^

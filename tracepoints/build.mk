@@ -1,10 +1,11 @@
 # The LTTng-UST provider, which the plugin loads. LTTng's threads outlive any dlclose, so it stays.
 PROVIDER := $(BUILD)/lib/librailscope-tracepoints.so
+PROVIDER_OBJECTS := $(call objects,tracepoints/provider.c tracepoints/path_list.c)
 
 PACKAGES += lttng-ust
 PRODUCTS += $(PROVIDER)
 
-$(PROVIDER): $(call objects,tracepoints/provider.c tracepoints/path_list.c)
+$(PROVIDER): $(PROVIDER_OBJECTS)
 	$(call say,LINK)
 	$(Q)$(LINK) -shared -Wl,-z,nodelete -o $@ $^ $(call libraries,lttng-ust)
 
