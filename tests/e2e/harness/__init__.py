@@ -2,7 +2,18 @@
 
 from .basics import BUILD, EXPORTER, PLUGIN, RAILSCOPE, ROOT, KiB, MiB, environment, need, until
 from .network import Host, Network, Nic
-from .rank import End, Job, Link, PluginError, Rank, Result, link, ring
+from .rank import (
+    End,
+    Job,
+    Link,
+    PluginError,
+    Rank,
+    Result,
+    communicators,
+    link,
+    ring,
+    transfer_on_each,
+)
 from .state import State
 
 __all__ = [
@@ -23,9 +34,11 @@ __all__ = [
     "Rank",
     "Result",
     "State",
+    "communicators",
     "environment",
     "link",
     "need",
     "ring",
+    "transfer_on_each",
     "until",
 ]

@@ -7,6 +7,7 @@ gets all of this inside a user namespace.
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ _SWITCH_RULES = """
 table bridge faults {
     set mute { type ifname; }
     set deaf { type ifname; }
-    set narrow { type ifname; }
+    set narrow_out { type ifname; }
+    set narrow_in { type ifname; }
     set isolated { type ifname; }
     chain forward {
         type filter hook forward priority filter;
@@ -27,10 +29,25 @@ table bridge faults {
         oifname @deaf drop
         iifname @isolated drop
         oifname @isolated drop
-        iifname @narrow meta length > 1000 drop
-        oifname @narrow meta length > 1000 drop
+        iifname @narrow_out meta length > 1000 drop
+        oifname @narrow_in meta length > 1000 drop
     }
 }
+"""
+
+# The kernel ends each phase when its set's element expires, however late the test itself runs.
+_RESET_RULES = """
+table ip resets
+delete table ip resets
+table ip resets {{
+    set refusing {{ type inet_proto; flags timeout; elements = {{ tcp timeout {refuse_ms}ms }}; }}
+    set silent {{ type inet_proto; flags timeout; elements = {{ tcp timeout {end_ms}ms }}; }}
+    chain input {{
+        type filter hook input priority filter;
+        meta l4proto @refusing tcp flags & rst == 0 counter reject with tcp reset
+        meta l4proto @silent tcp flags & rst == 0 drop
+    }}
+}}
 """
 
 # A new namespace may inherit these from the machine. Its own /sys shows its own interfaces.
@@ -106,9 +123,10 @@ class Nic:
         """Silently loses what this interface sends ("out"), receives ("in"), or both."""
         self._set_faults({"out": {"mute"}, "in": {"deaf"}, "both": {"mute", "deaf"}}[direction])
 
-    def black_hole(self):
+    def black_hole(self, direction="both"):
         """Silently loses frames of more than 1,000 bytes, as a switch with a lower MTU does."""
-        self._set_faults({"narrow"})
+        directions = ["in", "out"] if direction == "both" else [direction]
+        self._set_faults({f"narrow_{each}" for each in directions})
 
     def down(self):
         self.host.ip(f"link set {self.name} down")
@@ -128,6 +146,10 @@ class Nic:
         tbf = ["tbf", "rate", f"{mbit}mbit", "burst", "128kb", "latency", queue]
         verb, qdisc = ("replace", tbf) if mbit else ("delete", [])
         self.host.run("tc", "qdisc", verb, "dev", self.name, "root", *qdisc)
+
+    def set_mtu(self, mtu):
+        self.host.ip(f"link set {self.name} mtu {mtu}")
+        self._switch.ip(f"link set {self.port} mtu {mtu}")
 
     def sent_bytes(self):
         """What really left by this interface, whatever the plugin believes."""
@@ -181,10 +203,35 @@ class Host(Namespace):
     def rejoin(self):
         self._set_isolated(["add", "delete"])  # deleting what is not there is an error
 
+    def refuse_tcp(self, seconds, then_silent=0):
+        """Answers every TCP segment with a reset, and then drops them. Both end by themselves."""
+        refuse_ms, end_ms = round(1000 * seconds), round(1000 * (seconds + then_silent))
+        self.run("nft", "-f", "-", stdin=_RESET_RULES.format(refuse_ms=refuse_ms, end_ms=end_ms))
+
+    def refused_segments(self):
+        """How many the latest refuse_tcp() has answered with a reset."""
+        rules = self.run("nft", "list chain ip resets input")
+        return int(re.search(r"counter packets (\d+)", rules)[1])
+
+    def reset_connections(self):
+        """Resets this host's established TCP connections, and returns how many there were."""
+        return len(
+            self.run("ss", "--kill", "--no-header", "-tn", "state", "established").splitlines()
+        )
+
+    def limit_socket_buffers(self, size):
+        """For the TCP sockets that are opened from now on."""
+        for name in ("tcp_rmem", "tcp_wmem"):
+            self.run("sh", "-c", f"echo 4096 {size} {size} >/proc/sys/net/ipv4/{name}")
+
     def longest_send_queue(self):
         """The most bytes that a TCP socket here, even a closed one, still wants to deliver."""
         lines = self.run("ss", "--no-header", "--tcp", "--numeric").splitlines()
         return max((int(line.split()[2]) for line in lines), default=0)
+
+    def queue_drops(self):
+        """The packets that have found a queue of this host full."""
+        return sum(qdisc["drops"] for qdisc in json.loads(self.run("tc", "-json", "-s", "qdisc")))
 
     def route_by_source(self):
         """The cure for several IPv4 interfaces in one subnet."""
@@ -224,6 +271,29 @@ class Network:
         for nic in (nic for host in hosts for nic in host.nics if mbit):
             nic.shape(mbit)
         return hosts
+
+    def routed_hosts(self, rails, *, mbit, queue_bytes, mtu):
+        """A host, a router and a host. The router's links toward the second are the bottleneck.
+
+        A queue in the switch would hold back the sender's socket, and never overflow. Their TCP
+        is cubic whatever the machine's default, so it fills the queues until they drop.
+        """
+        near, router, far = self.host(rails=rails), self.host("router"), self.host()
+        router.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+        tbf = ["tbf", "rate", f"{mbit}mbit", "burst", "32kb", "limit", str(queue_bytes)]
+        for rail in range(rails):
+            name, beyond = f"rail{rail}", 100 + rail
+            far.add_nic(name, beyond)
+            inward, outward = (
+                router.add_nic(f"in{rail}", rail),
+                router.add_nic(f"out{rail}", beyond),
+            )
+            router.run("tc", "qdisc", "add", "dev", outward.name, "root", *tbf)
+            for host, subnet, gateway in ((near, beyond, inward), (far, rail, outward)):
+                host.ip(f"route add 10.77.{subnet}.0/24 via {gateway.address} congctl cubic")
+        for nic in near.nics + router.nics + far.nics:
+            nic.set_mtu(mtu)
+        return near, router, far
 
     def add_port(self, host, name, segment):
         """Returns the port's name, and a number that no other port has."""

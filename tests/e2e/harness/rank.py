@@ -16,6 +16,7 @@ from .basics import BUILD, PATIENCE, PLUGIN, MiB, environment, until
 from .state import State
 
 DEFAULT_COMM = 0xC0FFEE
+_TCP_LISTEN = "0A"  # in /proc/net/tcp
 
 
 class Result(enum.IntEnum):
@@ -187,6 +188,25 @@ class Rank:
     def heap_bytes(self):
         """What malloc has handed out, to anybody. It knows nothing under a sanitizer."""
         return self.ask("heap").bytes
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def listening_ports(self):
+        """Its listening TCP sockets: over TCP, one for each endpoint."""
+        proc = Path(f"/proc/{self.pid}")
+        held = set()
+        for descriptor in (proc / "fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                held.add(os.readlink(descriptor))
+        tables = "".join(table.read_text() for table in (proc / "net").glob("tcp*"))
+        rows = map(str.split, tables.splitlines())
+        return len({f"socket:[{row[9]}]" for row in rows if row[3] == _TCP_LISTEN} & held)
+
+    def cpu_seconds(self):
+        """The time for which its live threads have run."""
+        tasks = Path(f"/proc/{self.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
     def run_child(self):
         """Forks a child that calls exit() at once, and waits for it."""
@@ -381,6 +401,26 @@ def link(sender, receiver, *, devices=(0, 0), comm=None):
     made.wait_connected()
     listener.close()
     return made
+
+
+def communicators(sender, receiver, ids):
+    """Makes these communicators at both ranks, in order, and returns a link in each."""
+    started = []
+    for comm in ids:
+        sender.init(comm)
+        listener = receiver.init(comm).listen()
+        started.append((listener, Link(sender.connect(listener.handle), listener.accept())))
+    for listener, made in started:
+        made.wait_connected()
+        listener.close()
+    return [made for _, made in started]
+
+
+def transfer_on_each(links, count, size=MiB, **options):
+    """Like Link.transfer, on all the links at once."""
+    for each in links:
+        each.stream(count, size, **options)
+    return [each.finish() for each in links]
 
 
 def ring(ranks, count=None, size=MiB, *, comm=None, **options):

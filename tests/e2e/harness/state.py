@@ -33,6 +33,10 @@ class State(SimpleNamespace):
         """A rail counter, summed over the rails."""
         return sum(getattr(rail, counter) for rail in self.rails.values())
 
+    def probes(self):
+        """The probes that have ended, with any result."""
+        return sum(sum(vars(rail.probes).values()) for rail in self.rails.values())
+
     def rails_in_use(self):
         return {name for name, rail in self.rails.items() if rail.paths.up + rail.paths.degraded}
 
