@@ -8,7 +8,7 @@ cd "${1:-$(dirname "$0")/..}"
 layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
 	tools/info.c tools/run/ tools/ exporter/ common/ tracepoints/
 	plugin/alias/ plugin/nccl/ plugin/runtime/ plugin/connect/ plugin/protocol/ plugin/health/
-	plugin/core/ plugin/protocol/wire. plugin/health/state. plugin/topology/ plugin/transport/
+	plugin/core/ plugin/protocol/wire. plugin/protocol/immediate. plugin/health/state. plugin/topology/ plugin/transport/
 	plugin/gpu/ plugin/telemetry/ plugin/util/ include/'
 
 grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints common exporter tools |
