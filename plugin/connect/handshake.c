@@ -129,6 +129,8 @@ void handshake_take_close(struct peer *peer, const struct control *control)
 
 	if (!conn)
 		return;
+	if (control->detail == FAILURE_PEER_TIMEOUT)
+		deadline_follow_peer(conn);
 	/* A caller that never had it need not hear that the connector has given up. */
 	if (conn->direction == DIRECTION_RECV && conn->stage < STAGE_CONNECTED)
 		conn_close(conn, FAILURE_NONE);

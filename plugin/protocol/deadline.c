@@ -59,20 +59,35 @@ static void time_out(struct conn *conn, bool connecting, int64_t waited)
 		  to_seconds(waited), connecting ? "CONNECT" : "PEER", evidence.s, advice.s);
 }
 
-/* `stall` is how long nothing has passed between the two workers, `write_stall` no write. */
-static void check_conn(struct conn *conn, int64_t stall, int64_t write_stall)
+/* How long nothing has passed between the two workers. */
+static int64_t message_stall(const struct peer *peer)
 {
-	/* Once the peer has our half of the handshake, it has the time that a connected one gets.
-	 */
+	return MAX(peer_silence(peer), peer_channel_stall(peer));
+}
+
+static int64_t write_stall(const struct peer *peer)
+{
+	return peer->backlog ? peer->worker->now - peer->progress_at : 0;
+}
+
+/* Fails it if it has waited in vain for one `share`th of its time. */
+static void check_conn(struct conn *conn, int64_t stall, int share)
+{
+	/* Once the peer has our half of the handshake, it has the time that a connected one gets. */
 	bool connecting = conn->stage < STAGE_CONN_RESP_PENDING || conn->stage == STAGE_SEND_RESP;
-	bool writes = conn->direction == DIRECTION_SEND && conn->unfinished;
+	int64_t timeout = connecting ? settings.connect_timeout : settings.peer_timeout;
 	/* A whole job can be suspended, and the rank that resumes first must not blame the rest. */
 	int64_t waited = conn_now(conn) - MAX(conn->progress_at, conn->worker->resumed_at);
 
-	waited = MIN(waited, MAX(stall, writes ? write_stall : 0));
-	if (needs_peer(conn) &&
-	    waited >= (connecting ? settings.connect_timeout : settings.peer_timeout))
-		time_out(conn, connecting, waited);
+	if (conn->direction == DIRECTION_SEND && conn->unfinished)
+		stall = MAX(stall, write_stall(conn->peer));
+	if (needs_peer(conn) && MIN(waited, stall) >= timeout / share)
+		time_out(conn, connecting, MIN(waited, stall));
+}
+
+void deadline_follow_peer(struct conn *conn)
+{
+	check_conn(conn, message_stall(conn->peer), 2);
 }
 
 /* A peer that seemed lost has answered. Connections that had no work meanwhile carry on. */
@@ -90,21 +105,20 @@ void deadlines_check(struct peer *peer)
 	if (!peer_has_conns(peer) || !(peer->waits || peer->fate || peer->seemed_lost))
 		return;
 
-	int64_t stall = MAX(peer_silence(peer), peer_channel_stall(peer));
-	int64_t write_stall = peer->backlog ? peer->worker->now - peer->progress_at : 0;
+	int64_t stall = message_stall(peer);
 
 	if (peer->seemed_lost && !peer->fate)
 		regain_peer(peer);
 	peer->seemed_lost = peer->fate == FAILURE_PEER_LOST;
-	if (write_stall > NS_PER_S)
+	if (write_stall(peer) > NS_PER_S)
 		writes_reclaim_acked(peer);
 	if (!peer->fate &&
-	    MAX(stall, write_stall) < MIN(settings.connect_timeout, settings.peer_timeout))
+	    MAX(stall, write_stall(peer)) < MIN(settings.connect_timeout, settings.peer_timeout))
 		return;
 	list_for_each (conn, &peer->conns, struct conn, peer_link) {
 		if (peer->fate)
 			conn_lose_peer(conn, peer->fate);
 		else
-			check_conn(conn, stall, write_stall);
+			check_conn(conn, stall, 1);
 	}
 }

@@ -22,6 +22,8 @@ void close_tell(struct peer *peer, uint32_t reference, uint64_t id, enum directi
 /* deadline.c ends the waits that cannot end by themselves. A peer that is late is waited for. */
 
 void deadlines_check(struct peer *peer);
+/* The other end has timed out. If this one was about to, it fails for that cause as well. */
+void deadline_follow_peer(struct conn *conn);
 /* The other end is no more. That fails this one now, or as soon as it has work that needs it. */
 void conn_lose_peer(struct conn *conn, enum failure reason);
 

@@ -142,7 +142,10 @@ static bool start_background(void)
 {
 	if (!background_runs && catalog.provider->kind == PROVIDER_IP)
 		links_watch();
-	return background_runs = timer_start(tick);
+	background_runs = timer_start(tick);
+	if (!background_runs)
+		links_unwatch();
+	return background_runs;
 }
 
 static void log_devices(void)

@@ -67,15 +67,13 @@ static void follow_link_loss(struct rail *rail)
 	rail->link_losses = rail->spec->nic->link_losses;
 	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
 		monitor_link_lost(peer, rail->index, true);
-		if (peer->knows_targets && rail->worker->rail_count > 1)
+		if (peer_has_conns(peer) && rail->worker->rail_count > 1)
 			channel_tell(peer, CONTROL_LINK_DOWN, 0, rail->index);
 	}
 }
 
 static void check_deadlines(struct worker *worker)
 {
-	if (worker->now - worker->deadlines_at > SUSPENDED_AFTER)
-		worker->resumed_at = worker->now;
 	worker->deadlines_at = worker->now + DEADLINE_INTERVAL;
 	list_for_each (peer, &worker->peers, struct peer, link) {
 		if (peer_has_conns(peer))
@@ -121,6 +119,8 @@ ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
 	int64_t now = worker_clock(worker);
 	unsigned handled = 0;
 
+	if (now - worker->deadlines_at > SUSPENDED_AFTER)
+		worker->resumed_at = now;
 	/* No path may be judged before its rail has been read. */
 	all_rails |= now >= worker->keepalive_at || worker->rail_count == 1;
 

@@ -167,8 +167,8 @@ def test_a_hundred_communicators_share_one_thread(shell):
     report = scale(shell, "communicators", "--rails", "lo")
     assert both_sizes(report["communicators_count"]) == (200, 20)
     assert both_sizes(report["communicators_threads"]) == (2, 2)
-    # docs/limits.md has 9 or 12 for one rail and one peer, and up to 6 more after trouble.
-    assert 9 <= 2 * report["communicators_descriptors_each"]["median"] <= 18
+    # Four workers, each with 9 or 12 for one rail and one peer, and up to 6 more after trouble.
+    assert 4 * 9 <= 200 * report["communicators_descriptors_each"]["median"] <= 4 * 18
 
 
 def test_all_to_all_and_many_peers_at_once(shell):

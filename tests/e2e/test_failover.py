@@ -153,10 +153,11 @@ def test_a_write_that_the_network_held_never_reaches_a_deregistered_buffer(pair)
     pair.link.rx.audit()
 
 
-def test_small_sends_that_finished_arrive_whichever_rail_then_proves_dead(pair):
-    """Their buffers are poisoned by then, and the sender makes no further call."""
+def test_small_sends_arrive_whichever_rail_then_proves_dead(pair):
+    """The sender makes no further call until they have."""
     pair.right.isolate()
-    pair.link.tx.stream(16, 1000).wait_done()
+    pair.link.tx.stream(16, 1000, window=16)
+    until(lambda: pair.a.state().comms[0].requests_in_flight == 16, "the sends to be posted")
     pair.a.stop_polling()
     pair.link.rx.stream(16, 1000)
     for nic in pair.right.nics[:3]:
@@ -165,6 +166,7 @@ def test_small_sends_that_finished_arrive_whichever_rail_then_proves_dead(pair):
     pair.link.rx.wait_done()
     for nic in pair.right.nics:
         nic.heal()
+    pair.a.start_polling()
     pair.a.wait_rails(RAILS)
     pair.expect_exactly_once()
 

@@ -165,17 +165,21 @@ def test_an_accept_succeeds_although_the_connectors_last_word_is_lost(job, netwo
 
 
 @pytest.mark.no_sanitizer("thread")
-def test_a_finalized_communicator_goes_although_the_last_acknowledgement_is_lost(job, network):
+def test_a_finalized_receiver_still_delivers_the_ack_that_a_send_waits_for(job, network):
     left, right = network.hosts(rails=1)
     sender, receiver = job.spawn([left, right])
     made = link(sender, receiver)
-    right["rail0"].drop("out")
     made.transfer(1, 100)
+    right["rail0"].drop("out")
+    made.tx.stream(1, 100)
+    made.rx.stream(1, 100).wait_done()
     receiver.finalize()
-    sender.finalize()
-    assert sender.state().live_comms == 1
+    lingering = receiver.descriptors()
+    assert made.tx.status().done == 1
+
     right["rail0"].heal()
-    until(lambda: not sender.state().live_comms, "the communicator to go")
+    made.tx.wait_done()
+    until(lambda: receiver.descriptors() < lingering - 3, "the worker to close")
     assert not sender.warnings()
 
 

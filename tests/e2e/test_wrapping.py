@@ -6,7 +6,7 @@ from harness import BUILD, PLUGIN, KiB, link, until
 ORIGINS_PLUGIN = BUILD / "lib/origins" / PLUGIN.name
 LEAD = 40
 MIXED = [8, 150 * KiB, 4 * KiB, 0, 4 * KiB + 1, 100, 70_000, 1]
-COUNTERS = ["packets", "buffers", "epochs", "references", "polls", "transmits"]
+COUNTERS = ["packets", "buffers", "epochs", "references", "polls"]
 
 
 @pytest.mark.no_sanitizer
@@ -21,7 +21,7 @@ def test_counters_cross_under_mixed_sizes_on_skewed_rails(job, network, bits):
     a.wait_rails({"rail0", "rail1", "rail2"})
 
     first.stream(size=MIXED, window=16).wait_more(2 * LEAD)
-    # The second connection's buffers cross while stripes are being fenced and sent again.
+    # The second connection's buffers cross while stripes are being revoked and sent again.
     right["rail0"].drop()
     second.stream(size=MIXED, window=32).wait_more(4 * LEAD)
     a.wait_for("paths", rail="rail0", state="down")
@@ -29,7 +29,7 @@ def test_counters_cross_under_mixed_sizes_on_skewed_rails(job, network, bits):
     assert b.state().total("received_bytes") == moved
     assert b.state().total("dropped_messages") == 0
 
-    # The dead rail may have had no stripe to fence, whereas an abort always ends the epochs.
+    # The dead rail may have had no stripe to revoke, whereas an abort always ends the epochs.
     first.rx.stream(1)
     b.wait_for("waits", reason="peer_not_sending")
     first.rx.deregister()

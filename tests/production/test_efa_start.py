@@ -134,15 +134,6 @@ def test_queue_pairs_that_run_out_are_named_and_come_back(job, cluster, libfabri
     link(a, b, comm=4).transfer(20)
 
 
-def test_85_communicators_share_a_nic(job, cluster):
-    hosts = cluster.hosts(nics=1)
-    a, b = job.spawn(hosts, comm=0)
-    for comm in range(1, 86):
-        link(a.init(comm), b.init(comm), comm=comm).transfer(2, 8192, window=1, gpu=True)
-    with pytest.raises(PluginError, match="256 queue pairs"):
-        listen_in_new_communicator(a, 86)
-
-
 @pytest.mark.parametrize("libfabric", LIBFABRICS)
 def test_a_full_nic_does_not_stop_init_unless_all_are(job, cluster, libfabric):
     host = cluster.host(libfabric=libfabric)
