@@ -30,7 +30,8 @@ struct rail {
 	struct worker *worker;
 	struct iface *iface; /* NULL if the NIC could not be opened */
 	struct rail_counters *counters;
-	int64_t hot_until; /* polled on every call until then */
+	int64_t hot_until;   /* polled on every call until then */
+	int64_t received_at; /* its latest stripe */
 	struct load load;
 	uint8_t index;
 	uint8_t renewals; /* a bit for each endpoint to renew */

@@ -339,6 +339,8 @@ bool probe_take_reply(struct path *path, const struct probe *reply, size_t size)
 	if (reply->header.flags & FLAG_INTRODUCED && !take_introduction(peer, reply, size))
 		return false;
 	peer->replied_at = peer->worker->now;
+	if (reply->receiving)
+		health_competition_seen(&path->health, reply->stamp);
 	peer->wished_interval = reply->idle_seconds * NS_PER_S;
 	if (answers_attempt(path, reply))
 		take_timely_reply(path, reply);

@@ -14,6 +14,7 @@ const struct health_policy health_policy = {
 	.suspect_doublings = 3,
 	.blame_ns = 500 * NS_PER_MS,
 	.stall_ns = NS_PER_S,
+	.congestion_factor = 4,
 	.stalls_tolerated = 2,
 	.refusals_tolerated = 5,
 	.slow_ns = 2 * NS_PER_S,
@@ -162,6 +163,11 @@ unsigned health_witnessed(struct health *health, int64_t stamp)
 	return ++health->witnesses >= health_policy.witnesses_to_doubt ? step(health, OUTPACED) : 0;
 }
 
+void health_competition_seen(struct health *health, int64_t stamp)
+{
+	health->competition_stamp = MAX(health->competition_stamp, stamp);
+}
+
 void health_presence_seen(struct health *health, bool refused, int64_t now)
 {
 	if (!refused || now - health->last_refusal > health_policy.refusal_gap_ns)
@@ -267,10 +273,23 @@ static bool stripes_unanswered(const struct health *health, const struct health_
 		       patience * view->stretch + 2 * health->rtt + 3 * view->stripe_ns;
 }
 
+/*
+ * Others' stripes reach the peer's rail while ours do not. A full queue can lock one connection out
+ * for seconds, and to revoke would reset all those that do get through.
+ */
+static unsigned congestion_factor(const struct health *health, const struct health_view *view)
+{
+	bool congested = view->now - health->competition_stamp < 2 * settings.probe_timeout &&
+			 health->competition_stamp - health->acked_at > health_policy.stall_ns / 2;
+
+	return congested ? health_policy.congestion_factor : 1;
+}
+
 /* Their connection is backing off, or the MTU has shrunk. */
 static bool stripes_stalled(const struct health *health, const struct health_view *view)
 {
-	int64_t limit = health_policy.stall_ns * view->stretch + 4 * view->stripe_ns;
+	int64_t limit = health_policy.stall_ns * view->stretch * congestion_factor(health, view) +
+			4 * view->stripe_ns;
 
 	return view->stripes && health->answered_stamp - health->progress_at >
 					limit << MIN(health->stalls, STALL_DOUBLINGS);
@@ -298,7 +317,11 @@ static bool suspicion_confirmed(const struct health *health, const struct health
 
 static bool probes_unanswered(const struct health *health, const struct health_view *view)
 {
-	return health_round_lost(health) && view->peer_heard_at > health->round_lost_at &&
+	bool competes = health->competition_stamp > health->unanswered_since;
+	unsigned rounds = competes ? congestion_factor(health, view) : 1;
+
+	return health->lost_probes >= rounds * (unsigned)settings.probe_attempts &&
+	       view->peer_heard_at > health->round_lost_at &&
 	       view->now - health->acked_at > settings.probe_timeout;
 }
 

@@ -42,6 +42,8 @@ extern const struct health_policy {
 	unsigned suspect_doublings;    /* of those, one for each recent false alarm */
 	int64_t blame_ns;	       /* for a suspect path to answer a probe */
 	int64_t stall_ns;	       /* with probes answered and no stripe acked; it doubles */
+	unsigned
+		congestion_factor; /* on that, and on a round of probes, while others get through */
 	unsigned stalls_tolerated;
 	unsigned refusals_tolerated; /* epochs in a row that ended for its failed writes */
 	int64_t slow_ns;	     /* far below the peer's best path, before it is degraded */
@@ -65,6 +67,7 @@ struct health {
 	int64_t round_lost_at;	  /* when those made up a round */
 	unsigned witnesses;
 	int64_t witness_stamp;
+	int64_t competition_stamp; /* of the latest that found the peer's rail receiving stripes */
 	int64_t first_refusal, last_refusal; /* 0 unless its address refuses connections */
 
 	/* Stripes. */
@@ -100,6 +103,7 @@ void health_rtt_measured(struct health *health, int64_t rtt);
 unsigned health_probe_passed(struct health *health, int64_t stamp);
 unsigned health_probe_lost(struct health *health, int64_t now);
 unsigned health_witnessed(struct health *health, int64_t stamp);
+void health_competition_seen(struct health *health, int64_t stamp);
 void health_presence_seen(struct health *health, bool refused, int64_t now);
 
 /* Events of traffic. */

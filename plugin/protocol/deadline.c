@@ -73,7 +73,8 @@ static int64_t write_stall(const struct peer *peer)
 /* Fails it if it has waited in vain for one `share`th of its time. */
 static void check_conn(struct conn *conn, int64_t stall, int share)
 {
-	/* Once the peer has our half of the handshake, it has the time that a connected one gets. */
+	/* Once the peer has our half of the handshake, it has the time that a connected one gets.
+	 */
 	bool connecting = conn->stage < STAGE_CONN_RESP_PENDING || conn->stage == STAGE_SEND_RESP;
 	int64_t timeout = connecting ? settings.connect_timeout : settings.peer_timeout;
 	/* A whole job can be suspended, and the rank that resumes first must not blame the rest. */

@@ -171,6 +171,7 @@ static void on_write_received(void *owner, uint32_t immediate)
 	struct rail *rail = owner;
 
 	rail_keep_hot(rail);
+	rail->received_at = rail->worker->now;
 	rail->worker->lively = true;
 	if (!receive_take_stripe(rail, immediate) && !(rail->renewals >> ENDPOINT_TARGET & 1))
 		rail->counters->dropped_messages++;
