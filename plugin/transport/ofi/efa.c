@@ -20,6 +20,8 @@ enum { LATENCY_US = 75, LATENCY_FROM_P5EN_US = 35 };
 
 /* `efa` pins 9 KiB for each entry of an endpoint's queues, 106 MiB with the device's own sizes. */
 enum { DIRECT_SENDS = 1024, DIRECT_RECEIVES = 512, SENDS = 128, RECEIVES = 64 };
+/* As on `efa-direct`: enough for a header alone. */
+enum { INJECT_BYTES = 32 };
 
 /* An overflow is fatal, and before libfabric 2.4 peers' writes complete with no receive posted. */
 enum { COMPLETIONS = 16384 };
@@ -101,6 +103,8 @@ static void describe(struct nic *nic, uint32_t library)
 		.refusal_code = BAD_DESTINATION_QUEUE_PAIR,
 	};
 	info->tx_attr->size = MIN(info->tx_attr->size, is_direct(nic) ? DIRECT_SENDS : SENDS);
+	/* An injection fails with no context, and a probe's failure must tell whom it was for. */
+	info->tx_attr->inject_size = MIN(info->tx_attr->inject_size, INJECT_BYTES);
 	info->rx_attr->size = MIN(info->rx_attr->size, is_direct(nic) ? DIRECT_RECEIVES : RECEIVES);
 }
 
