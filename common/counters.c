@@ -69,7 +69,7 @@ static struct text by_init_failure(unsigned failure)
 const struct metric rail_metrics[] = {
 	RAIL_METRICS(RAIL)
 	RAIL(paths, "railscope_rail_paths", GAUGE, PLAIN,
-	     "Paths from this rail to peers with connections, summed over communicators.",
+	     "Paths from this rail to peers with connections, summed over workers.",
 	     .labels = by_path_state)
 	RAIL(probes, "railscope_probes_total", COUNTER, PLAIN,
 	     "Probe attempts from this rail, by how they ended.",

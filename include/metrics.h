@@ -40,7 +40,7 @@
 	X(dropped_messages, "railscope_rail_dropped_messages_total", COUNTER, PLAIN, \
 	  "Malformed or stray messages dropped.") \
 	X(busy_ns, "railscope_rail_busy_seconds_total", COUNTER, NANOSECONDS, \
-	  "Time with stripes in flight on this rail, summed over communicators.") \
+	  "Time with stripes in flight on this rail, summed over workers.") \
 	X(in_flight_bytes, "railscope_rail_in_flight_bytes", GAUGE, PLAIN, \
 	  "Bytes of stripes sent over this rail and not yet acknowledged.") \
 	X(rate, "railscope_rail_measured_bytes_per_second", PEAK, PLAIN, \

@@ -95,7 +95,7 @@ struct state_rail {
 };
 
 /*
- * One communicator's counters on one rail; a rail's totals are the sums over its slots. A slot
+ * One worker's counters on one rail; a rail's totals are the sums over its slots. A slot
  * stays with its rail for good, and its next user counts on from where the last one stopped.
  */
 struct state_rail_slot {

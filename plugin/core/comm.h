@@ -14,7 +14,8 @@ struct binding {
 	struct worker *worker;
 	struct list conns; /* and listeners */
 	unsigned conn_count;
-	struct list link; /* among the worker's */
+	int64_t paused_at, resume_at; /* protocol/pause.c; the second is 0 while none is paused */
+	struct list link;	      /* among the worker's */
 };
 
 struct comm {

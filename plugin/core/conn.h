@@ -26,6 +26,7 @@ struct sender {
 	uint32_t ahead_count;
 	uint32_t next_buffer; /* the number of the one that the next CTS is for */
 	bool peer_has_gpu;    /* so a message with any bytes must see its CTS first */
+	bool paused_by_peer;
 	/* The last isend, if it had to wait for a CTS. */
 	struct blocked_send {
 		bool waits;
@@ -87,6 +88,7 @@ struct conn {
 	uint64_t id;
 	int64_t stage_since;
 	bool handed_out;
+	bool paused;		    /* by this end; see protocol/pause.c */
 	bool known_to_peer;	    /* so it must be told of a close */
 	enum wait_reason last_wait; /* as it failed */
 	int64_t warned_at;	    /* of being stuck */

@@ -35,7 +35,7 @@ static void init_parts(struct peer *peer)
 	struct channel *channel = &peer->channel;
 	struct list *lists[] = {PEER_LINKS(peer), &channel->packets, &channel->early,
 				&peer->writes,	  &peer->ready,	     &peer->flight,
-				&peer->conns,	  &peer->handshakes};
+				&peer->parked,	  &peer->conns,	     &peer->handshakes};
 
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
@@ -139,6 +139,9 @@ void peer_wake(struct peer *peer)
 	if (peer_is_awake(peer))
 		return;
 	list_append(&worker->awake, &peer->awake);
+	/* Whatever refused our last connections may have been a firewall. */
+	if (peer->fate == FAILURE_PEER_LOST)
+		peer->fate = FAILURE_NONE;
 	peer->woke_at = peer->pathless_since = worker->now;
 	for_each_path (path, peer) {
 		health_peer_woke(&path->health);

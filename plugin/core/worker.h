@@ -100,6 +100,7 @@ struct worker {
 	bool rejects_due;
 	bool epochs_untold;
 	bool draining;
+	bool pauses;
 
 	/* health/keepalive.c */
 	int64_t keepalive_at;
@@ -129,6 +130,9 @@ struct worker {
 	int traffic_class;
 	struct gpu_abilities gpu; /* of all its rails together */
 	struct introduction self;
+
+	atomic_bool spoilt; /* it has lost a control message for good, and takes no more
+			       communicators */
 
 	/* These change under the registry's lock as well. */
 	struct list bindings;

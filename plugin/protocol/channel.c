@@ -46,6 +46,7 @@ static void *add_to_nowhere(struct peer *peer)
 	static _Thread_local _Alignas(CONTROL_ALIGNMENT) uint8_t nowhere[PACKET_BYTES];
 
 	peer->fate = FAILURE_RESOURCES;
+	peer->worker->spoilt = true;
 	return nowhere;
 }
 

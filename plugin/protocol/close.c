@@ -22,10 +22,10 @@ static void cancel(struct conn *conn, enum failure told)
 	if (conn->known_to_peer && (!conn->peer_gone || conn->peer_gone == FAILURE_PEER_LOST))
 		close_tell(conn->peer, conn->peer_reference, conn->id,
 			   sends ? DIRECTION_RECV : DIRECTION_SEND, told);
-	if (sends)
-		sender_cancel(conn);
-	else
-		receiver_cancel(conn);
+	if (sends ? sender_cancel(conn) : receiver_cancel(conn))
+		pause_siblings(conn);
+	else if (conn->binding->resume_at)
+		pause_extend(conn->binding);
 	conn->unfinished = 0;
 	conn_set_phase(conn, PHASE_IDLE);
 }

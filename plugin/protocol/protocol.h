@@ -19,6 +19,14 @@ void conns_cancel_failed(struct worker *worker);
 void close_tell(struct peer *peer, uint32_t reference, uint64_t id, enum direction theirs,
 		enum failure told);
 
+/* pause.c keeps an abort of many connections from renewing endpoints once for each. */
+
+/* This connection's cancellation renews the endpoints of its direction. */
+void pause_siblings(const struct conn *closing);
+void pause_extend(struct binding *binding);
+void pauses_expire(struct worker *worker);
+void pause_take(struct conn *conn, const struct control *control);
+
 /* deadline.c ends the waits that cannot end by themselves. A peer that is late is waited for. */
 
 void deadlines_check(struct peer *peer);
@@ -41,7 +49,8 @@ struct send {
 
 /* NCCL's isend. Leaves *request alone if the send must be tried again. */
 enum nccl_result send_post(struct conn *conn, const struct send *send, struct request **request);
-void sender_cancel(struct conn *conn);
+/* Returns whether that takes a renewal of endpoints. So does receiver_cancel(). */
+bool sender_cancel(struct conn *conn);
 bool send_take_keys(struct conn *conn, const struct control *control);
 bool send_take_cts(struct conn *conn, const struct control *control);
 bool send_take_rekey(struct conn *conn, const struct control *control);
@@ -60,7 +69,7 @@ struct receive {
 /* NCCL's irecv. Leaves *request alone if the receive must be tried again. */
 enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 			      struct request **request);
-void receiver_cancel(struct conn *conn);
+bool receiver_cancel(struct conn *conn);
 bool receive_take_eager(struct conn *conn, const struct control *control, struct rail *rail);
 bool receive_take_size(struct conn *conn, const struct control *control);
 bool receive_take_stripe(struct rail *rail, uint32_t immediate);
@@ -101,7 +110,10 @@ void writes_want_post(struct peer *peer);
 void writes_post(struct peer *peer);
 /* Has it called again for the next few peers whose posts were refused. */
 void writes_retry(struct worker *worker);
-void writes_cancel(struct conn *conn);
+/* Puts back in line the stripes of connections that were paused. */
+void writes_unpark(struct peer *peer);
+/* Returns whether the transport holds any, so that writers must be renewed. */
+bool writes_cancel(struct conn *conn);
 void write_done(struct rail *rail, struct iface_op *op, bool ok);
 /* An ack that is not `fresh` may be from before the path died. */
 void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh);

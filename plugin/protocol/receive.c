@@ -11,7 +11,7 @@ static uint32_t number_of(const struct recv_buffer *buffer)
 
 static void update_phase(struct conn *conn)
 {
-	enum phase waiting = conn->unfinished ? PHASE_PEER : PHASE_IDLE;
+	enum phase waiting = list_empty(&conn->receiver.buffers) ? PHASE_IDLE : PHASE_PEER;
 
 	conn_set_phase(conn, conn->receiver.filling ? PHASE_WIRE : waiting);
 }
@@ -194,16 +194,20 @@ enum nccl_result receive_post(struct conn *conn, const struct receive *receive,
 	return NCCL_OK;
 }
 
-void receiver_cancel(struct conn *conn)
+bool receiver_cancel(struct conn *conn)
 {
+	bool revokes = false;
+
 	list_for_each (buffer, &conn->receiver.buffers, struct recv_buffer, link) {
-		if (buffer->capacity)
-			revoke_all_rails(conn->worker);
+		revokes |= buffer->capacity && !conn->paused;
 		free_buffer(conn, buffer);
 	}
 	list_for_each (message, &conn->receiver.unexpected, struct unexpected, link)
 		free_unexpected(conn, message);
 	flushes_cancel(conn);
+	if (revokes)
+		revoke_all_rails(conn->worker);
+	return revokes;
 }
 
 static bool keep_unexpected(struct conn *conn, const struct control_eager *eager, uint32_t size)

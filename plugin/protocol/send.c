@@ -146,9 +146,10 @@ enum nccl_result send_post(struct conn *conn, const struct send *send, struct re
 	return conn_error(conn);
 }
 
-void sender_cancel(struct conn *conn)
+bool sender_cancel(struct conn *conn)
 {
-	writes_cancel(conn);
+	bool renews = writes_cancel(conn);
+
 	list_for_each (request, &conn->requests, struct request, link)
 		send_release_memory(request);
 	list_init(&conn->sender.unacked);
@@ -156,6 +157,7 @@ void sender_cancel(struct conn *conn)
 		free_cts(conn, cts);
 	list_for_each (cts, &conn->sender.ahead, struct cts, link)
 		free_cts(conn, cts);
+	return renews;
 }
 
 bool send_take_keys(struct conn *conn, const struct control *control)

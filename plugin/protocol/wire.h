@@ -93,6 +93,7 @@ struct control {
 	X(KEYS,        control)           /* receiver: a 64-bit key for each rail follows */ \
 	X(CTS,         control_cts)       /* receiver: clear to send; `detail` is DETAIL_GPU or 0 */ \
 	X(REKEY,       control_rekey)     /* receiver: a buffer has a new key on a rail */ \
+	X(PAUSE,       control)           /* receiver: write nothing while `detail` is 1 */ \
 	X(EAGER,       control_eager)     /* sender: a small message, whose bytes follow */ \
 	X(SIZE,        control_size)      /* sender: a written message does not fill its buffer */ \
 	X(ACK_MESSAGE, control)           /* receiver: the oldest unacked EAGER or SIZE has come */ \

@@ -77,6 +77,32 @@ static struct stripe *cut_stripe(struct peer *peer)
 	return stripe;
 }
 
+static struct stripe *next_stripe(struct peer *peer)
+{
+	for (;;) {
+		struct stripe *stripe = list_first(&peer->ready, struct stripe, link);
+
+		if (!stripe && !(stripe = cut_stripe(peer)))
+			return NULL;
+
+		const struct conn *conn = stripe->request->conn;
+
+		if (!conn->paused && !conn->sender.paused_by_peer)
+			return stripe;
+		list_remove(&stripe->link);
+		list_append(&peer->parked, &stripe->link);
+	}
+}
+
+void writes_unpark(struct peer *peer)
+{
+	list_for_each (stripe, &peer->parked, struct stripe, link) {
+		list_remove(&stripe->link);
+		list_append(&peer->ready, &stripe->link);
+	}
+	writes_want_post(peer);
+}
+
 static bool write_stripe(struct stripe *stripe, struct path *path)
 {
 	const struct request *request = stripe->request;
@@ -174,11 +200,7 @@ void writes_post(struct peer *peer)
 
 	/* Once for each path is enough to find the ones that will take a post now. */
 	while (refusals < peer->path_count) {
-		struct stripe *stripe = list_first(&peer->ready, struct stripe, link);
-
-		if (!stripe)
-			stripe = cut_stripe(peer);
-
+		struct stripe *stripe = next_stripe(peer);
 		struct path *path = stripe ? schedule_path(peer, stripe->bytes, &retry) : NULL;
 
 		if (!path)
@@ -334,11 +356,14 @@ void writes_reclaim_acked(struct peer *peer)
 	}
 }
 
-static void cancel_in(struct list *stripes, const struct conn *conn)
+static bool cancel_in(struct list *stripes, const struct conn *conn)
 {
+	bool renews = false;
+
 	list_for_each (stripe, stripes, struct stripe, link) {
 		if (stripe->request->conn != conn)
 			continue;
+		renews |= stripe->posted;
 		if (stripe->posted)
 			rail_renew(stripe->path->rail, ENDPOINT_WRITER);
 		if (stripe->path)
@@ -349,15 +374,16 @@ static void cancel_in(struct list *stripes, const struct conn *conn)
 		if (!stripe->posted)
 			pool_put(&conn->worker->stripes, stripe);
 	}
+	return renews;
 }
 
-void writes_cancel(struct conn *conn)
+bool writes_cancel(struct conn *conn)
 {
 	struct peer *peer = conn->peer;
 
 	if (!conn->unfinished)
-		return;
-	cancel_in(&peer->flight, conn);
+		return false;
+	cancel_in(&peer->parked, conn);
 	cancel_in(&peer->ready, conn);
 	list_for_each (request, &peer->writes, struct request, queue) {
 		if (request->conn == conn) {
@@ -366,4 +392,5 @@ void writes_cancel(struct conn *conn)
 		}
 	}
 	writes_want_post(peer);
+	return cancel_in(&peer->flight, conn);
 }

@@ -21,6 +21,9 @@ static bool take_for_conn(struct peer *peer, const struct control *control, stru
 		return send_take_cts(conn, control);
 	case CONTROL_REKEY:
 		return send_take_rekey(conn, control);
+	case CONTROL_PAUSE:
+		pause_take(conn, control);
+		return true;
 	case CONTROL_ACK_MESSAGE:
 		return send_take_ack(conn);
 	case CONTROL_EAGER:

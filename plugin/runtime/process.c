@@ -24,7 +24,7 @@
  */
 static struct lock life_lock = LOCK_INITIALIZER;
 static _Thread_local sigset_t mask_outside;
-static _Thread_local bool inside, inside_for_fork;
+static _Thread_local bool inside, inside_for_fork, holds_registry;
 
 /* Replaced only while there is no communicator. */
 static struct catalog catalog;
@@ -62,10 +62,12 @@ static void life_leave(void)
 	signals_resume(&mask_outside);
 }
 
-/* In the middle of an init, libfabric holds locks that the child's own init or exit would need. */
+/* While a worker opens or closes, libfabric holds locks that the child's own init or exit would
+ * need. */
 static void before_fork(void)
 {
 	inside_for_fork = life_try_enter();
+	holds_registry = inside_for_fork && lock_take_within(&registry.lock, LIFE_PATIENCE);
 	transports_before_fork();
 	trace_gate_before_fork();
 }
@@ -74,6 +76,8 @@ static void after_fork_in_parent(void)
 {
 	trace_gate_after_fork(false);
 	transports_after_fork(false);
+	if (holds_registry)
+		lock_release(&registry.lock);
 	if (inside_for_fork)
 		life_leave();
 }

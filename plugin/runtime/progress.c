@@ -97,6 +97,8 @@ static void keep_alive(struct worker *worker)
 			follow_link_loss(rail);
 	}
 	keepalive_run(worker);
+	if (worker->pauses)
+		pauses_expire(worker);
 	if (worker->now >= worker->deadlines_at)
 		check_deadlines(worker);
 }
@@ -166,7 +168,11 @@ void worker_take_leave(struct worker *worker)
 {
 	/* A write to a peer that has left resets the socket, and its farewell would go unread. */
 	worker_poll(worker, true);
-	list_for_each (peer, &worker->awake, struct peer, awake) {
+	list_for_each (peer, &worker->peers, struct peer, link) {
+		if (!peer_is_awake(peer) &&
+		    (peer->fate || !peer->channel.path || channel_busy(&peer->channel)))
+			continue;
+		peer_wake(peer);
 		channel_tell(peer, CONTROL_FAREWELL, 0, 0);
 		channel_hurry(peer);
 	}

@@ -47,28 +47,27 @@ static bool can_serve(const struct worker *worker, const struct comm *comm,
 		      const struct device *device)
 {
 	return worker->device == device && worker->traffic_class == comm->traffic_class &&
-	       !worker->linger_until;
+	       !worker->linger_until && !worker->spoilt;
 }
 
 /*
- * NULL while the pool has room, so that the first communicators share no lock. Later ones go by
- * their id, which is the same at every rank: a worker then has one peer in each process, and not
- * one for each worker there. Before ABI v11 there are no ids.
+ * Goes by the communicator's id, which is the same at every rank: a worker then has one peer in
+ * each process, and not one for each worker there. Before ABI v11 there are no ids.
  */
-static struct worker *choose_worker(const struct comm *comm, const struct device *device)
+static struct worker *choose_worker(const struct comm *comm, const struct device *device,
+				    unsigned *count)
 {
 	struct worker *choice = NULL;
-	unsigned count = 0;
 
 	list_for_each (worker, &registry.workers, struct worker, link) {
 		if (!can_serve(worker, comm, device))
 			continue;
-		if (comm->id ? count <= comm->id % (unsigned)settings.workers
+		if (comm->id ? *count <= comm->id % (unsigned)settings.workers
 			     : !choice || worker->binding_count < choice->binding_count)
 			choice = worker;
-		count++;
+		++*count;
 	}
-	return count < (unsigned)settings.workers ? NULL : choice;
+	return choice;
 }
 
 static void attach(struct binding *binding, struct comm *comm, struct worker *worker)
@@ -89,17 +88,40 @@ static void attach(struct binding *binding, struct comm *comm, struct worker *wo
 	comm->bindings[worker->device->index] = binding;
 }
 
-/* It can take long, and the timer must go on meanwhile. */
-static struct worker *add_worker(const struct comm *comm, const struct device *device)
+static unsigned open_rails(const struct worker *worker)
 {
+	unsigned count = 0;
+
+	for (unsigned i = 0; worker && i < worker->rail_count; i++)
+		count += worker->rails[i].iface != NULL;
+	return count;
+}
+
+/* While the pool has room a communicator gets a new worker, so the first ones share no lock. */
+static struct worker *find_worker(const struct comm *comm, const struct device *device)
+{
+	unsigned count = 0;
+	struct worker *shared = choose_worker(comm, device, &count);
+
+	if (count >= (unsigned)settings.workers)
+		return shared;
+	/* Opening can take long, and the timer must go on meanwhile. */
 	lock_release(&registry.lock);
 
-	struct worker *worker = worker_open(device, comm->traffic_class, &dispatch);
+	struct worker *opened = worker_open(device, comm->traffic_class, &dispatch);
 
 	lock_take(&registry.lock);
-	if (worker)
-		list_append(&registry.workers, &worker->link);
-	return worker;
+	shared = choose_worker(comm, device, &(unsigned){0});
+	if (open_rails(opened) < open_rails(shared)) {
+		log_warn("communicator 0x%" PRIx64 " goes on with the endpoints of an earlier one",
+			 comm->id);
+		if (opened)
+			worker_close(opened);
+		return shared;
+	}
+	if (opened)
+		list_append(&registry.workers, &opened->link);
+	return opened;
 }
 
 struct binding *registry_bind(struct comm *comm, const struct device *device)
@@ -115,9 +137,9 @@ struct binding *registry_bind(struct comm *comm, const struct device *device)
 	}
 	lock_take(&registry.lock);
 
-	struct worker *worker = choose_worker(comm, device);
+	struct worker *worker = find_worker(comm, device);
 
-	if (worker || (worker = add_worker(comm, device)))
+	if (worker)
 		attach(binding, comm, worker);
 	else
 		free(binding);

@@ -86,12 +86,12 @@ def threads():
 
 
 def abort():
-    """The longest stall of three communicators while a fourth on their worker aborts."""
+    """The longest stall of three communicators while a fourth aborts 128 connections."""
     with new_job_and_network() as (job, network):
         shared = SharedWorker(job, network, mbit=1000, size=64 * KiB)
         figures = {}
         for first, who in (("rx", "receiver"), ("tx", "sender")):
-            victim = shared.add_victim()
+            victim = shared.add_victim(128)
             figures[f"before its {who} aborts (ms)"] = longest_stall_ms(shared.links)
             figures[f"when its {who} aborts (ms)"] = longest_stall_ms(
                 shared.links, lambda victim=victim, first=first: shared.abort(victim, first)

@@ -66,18 +66,25 @@ class SharedWorker:
         self.links = [each.stream(size=size) for each in communicators(self.a, self.b, self.COMMS)]
         self._last_comm = max(self.COMMS)
 
-    def add_victim(self):
-        """A further communicator, with writes in flight."""
+    def add_victim(self, connections=1):
+        """The links of a further communicator, with writes in flight."""
         self._last_comm += 1
-        (victim,) = communicators(self.a, self.b, [self._last_comm])
-        return victim.stream(size=256 * KiB).wait_more(4)
+        victim = communicators(self.a, self.b, [self._last_comm])
+        victim += [link(self.a, self.b) for _ in range(connections - 1)]
+        for each in victim:
+            each.stream(size=max(256 // connections, 8) * KiB)
+        victim[-1].wait_more(4)
+        return victim
 
     def abort(self, victim, first):
-        """End `first`, "tx" or "rx", aborts as NCCL does; the other follows upon its error."""
-        leader, follower = (victim.tx, victim.rx) if first == "tx" else (victim.rx, victim.tx)
-        leader.close()
-        leader.rank.finalize(self._last_comm)
-        result = follower.wait_error()
-        follower.close()
-        follower.rank.finalize(self._last_comm)
+        """Ends `first`, "tx" or "rx", abort as NCCL does; the others follow upon their error."""
+        leaders = [getattr(each, first) for each in victim]
+        followers = [each.rx if first == "tx" else each.tx for each in victim]
+        for end in leaders:
+            end.close()
+        leaders[0].rank.finalize(self._last_comm)
+        result = followers[-1].wait_error()
+        for end in followers:
+            end.close()
+        followers[0].rank.finalize(self._last_comm)
         return result

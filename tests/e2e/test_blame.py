@@ -72,7 +72,19 @@ def refuse(hosts, then_silent=0):
     assert sum(host.refused_segments() for host in hosts) > 0
 
 
+def reject_by_icmp(hosts):
+    """As `iptables -j REJECT` does, for longer than it takes to call a peer lost."""
+    rule = "chain in { type filter hook input priority 0; meta l4proto tcp reject; }"
+    for host in hosts:
+        host.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratelimit")
+        host.run("nft", "-f", "-", stdin=f"table ip wall {{\n{rule}\n}}\n")
+    time.sleep(4)
+    for host in hosts:
+        host.run("nft", "delete table ip wall")
+
+
 RESETS = {
+    "rejected by ICMP": reject_by_icmp,
     "established": reset_established,
     "refused": refuse,
     "refused, then silent": lambda hosts: refuse(hosts, then_silent=3),

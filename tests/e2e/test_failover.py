@@ -257,7 +257,7 @@ def test_a_flapping_rail_is_held_down_although_it_has_healed(pair):
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_ring_survives_faults_at_random(job, network, seed):
-    """Each host's rails serve two peers, so one peer's fence interrupts the other too."""
+    """Each host's rails serve two peers, so one peer's revocation interrupts the other too."""
     hosts = network.hosts(3, mbit=100)
     links = ring(job.spawn(hosts), size=MIXED)
     dice = random.Random(seed)

@@ -51,17 +51,16 @@ def flowing(sender, receiver, rails=frozenset(RAILS)):
     return link(sender, receiver).stream(size=WRITTEN, window=4).wait_traffic(rails, WRITTEN)
 
 
-def expect_no_new_communicator(rank, explanation):
-    rank.init(0xBAD)
-    with pytest.raises(PluginError) as raised:
-        rank.listen()
-    assert raised.value.result == Result.SYSTEM_ERROR
+def expect_no_new_worker(rank, explanation):
+    """A new communicator says why it has no endpoints of its own, and shares those of the first."""
+    rank.init(0xBAD).listen().close()
     assert rank.warnings(f"cannot open rail .*{explanation}"), rank.warnings()
+    assert rank.warnings("0xbad goes on with the endpoints of an earlier one")
     rank.finalize()
 
 
 def abandon_a_receive(spare):
-    """That fences every rail."""
+    """That revokes the writes to every rail."""
     spare.rx.stream(1, WRITTEN)
     until(lambda: spare.rx.status().posted, "the receive to be posted")
     spare.rx.deregister()
@@ -71,7 +70,7 @@ def connect_in_vain(short, listener, explanation, stream):
     """Returns the end that waits, while `stream` carries on."""
     waiting = short.connect(listener.handle)
     wait_warning(short, f"new peers and paths cannot connect.*{explanation}")
-    expect_no_new_communicator(short, explanation)
+    expect_no_new_worker(short, explanation)
     stream.wait_more(10)
     assert not waiting.status().connected
     return waiting
@@ -113,7 +112,7 @@ def test_no_descriptor_to_accept_with(job):
     stream.finish()
 
 
-def test_a_fence_reopens_with_the_descriptors_that_it_frees(job):
+def test_a_revocation_reopens_with_the_descriptors_that_it_frees(job):
     """On one rail, since with more the spare pairs may yet be dialled, and take them."""
     sender, short = job.spawn(2, rails="lo")
     stream, spare = flowing(sender, short, {"lo"}), link(sender, short)
@@ -124,7 +123,7 @@ def test_a_fence_reopens_with_the_descriptors_that_it_frees(job):
     stream.finish()
 
 
-def test_a_fence_that_cannot_reopen_holds_writes_until_it_can(job):
+def test_a_revocation_that_cannot_reopen_holds_writes_until_it_can(job):
     sender, short = job.spawn(2)
     written, eager, spare = flowing(sender, short), link(sender, short), link(sender, short)
     with descriptors_run_out(short) as explanation:
@@ -148,7 +147,7 @@ def test_no_port_to_dial_from_or_to_open_a_rail_on(job, network):
     stream.finish()
 
 
-def test_a_fence_keeps_off_its_old_port_until_the_sender_has_heard(job, network):
+def test_a_revocation_keeps_off_its_old_port_until_the_sender_has_heard(job, network):
     """Until then the sender would write to it. No other port is free."""
     here, there = network.hosts(rails=1)
     short, sender = job.spawn([here, there])
@@ -174,7 +173,7 @@ def test_the_providers_own_range_of_ports_is_named(job, network):
     env = {f"FI_{p}_PORT_{end}_RANGE": port for p in ("TCP", "NET") for end, port in ends.items()}
     rank = job.rank(network.host(rails=1), env=env)
     rank.listen()
-    expect_no_new_communicator(rank, "FI_TCP_PORT_HIGH_RANGE, which are 5000 to 5000, have run out")
+    expect_no_new_worker(rank, "FI_TCP_PORT_HIGH_RANGE, which are 5000 to 5000, have run out")
 
 
 def test_init_without_descriptors_says_so(job, network):

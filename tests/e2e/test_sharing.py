@@ -4,6 +4,7 @@ import time
 
 import pytest
 from harness import KiB, MiB, Result, communicators, link, transfer_on_each, until
+from harness.rank import Link
 from scenarios import SharedWorker
 
 WORKERS = 4
@@ -109,8 +110,55 @@ def test_a_communicator_that_aborts_under_load_costs_those_on_its_worker_nothing
     for comm, each in zip(shared.COMMS, shared.links, strict=True):
         moved = each.finish()
         assert counted(a, comm, "sent_bytes") == counted(b, comm, "received_bytes") == moved
-    for victim in victims:
+    for (victim,) in victims:
         victim.audit()
     for rank in (a, b):
         assert rank.state().total("failovers") == 0
         assert not rank.warnings("RAILSCOPE_WORKERS")
+
+
+@pytest.mark.parametrize("first", ["rx", "tx"])
+def test_an_abort_of_many_connections_does_not_revoke_once_for_each(job, network, first):
+    connections = 64
+    shared = SharedWorker(job, network, mbit=100, size=128 * KiB)
+    victim = shared.add_victim(connections)
+    before = shared.b.state().total("fences")
+
+    assert shared.abort(victim, first) == Result.REMOTE_ERROR
+    for each in shared.links:
+        each.wait_more(4).finish()
+    for each in victim:
+        each.audit()
+    # Once for each would be twice this, on two rails. A busy machine can outlast a pause.
+    assert shared.b.state().total("fences") - before < connections
+
+
+def test_the_other_connections_of_a_communicator_go_on_after_one_is_aborted(job, network):
+    shared = SharedWorker(job, network, mbit=100, size=128 * KiB)
+    first, second, third = shared.add_victim(3)
+    first.rx.close()
+    third.wait_more(8)
+    second.tx.close()
+    third.wait_more(8).finish()
+
+
+def test_a_later_communicator_does_not_inherit_the_belief_that_a_peer_is_gone(job, network):
+    hosts = network.hosts(rails=1, mbit=100)
+    a, b = (job.start(host, workers=1) for host in hosts)
+    for rank in (a, b):
+        rank.init(1).listen()  # keeps the worker
+    (made,) = communicators(a, b, [2])
+    made.stream(size=64 * KiB).wait_more(4)
+    for host in hosts:
+        host.refuse_tcp(3)
+    refused_until = time.monotonic() + 3
+    assert made.tx.wait_error() == made.rx.wait_error() == Result.REMOTE_ERROR
+    made.close()
+    time.sleep(max(refused_until - time.monotonic(), 0) + 0.5)
+
+    listener = b.init(3).listen()
+    b.suspend()  # so that no probe of its own clears that belief in time
+    connecting = a.init(3).connect(listener.handle)
+    time.sleep(0.2)
+    b.resume()
+    Link(connecting, listener.accept()).wait_connected().transfer(2)

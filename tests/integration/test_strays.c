@@ -143,7 +143,7 @@ TEST(a_silent_crowd_takes_no_descriptors_and_keeps_nobody_out)
 	pair_close(&link);
 }
 
-/* The abort's fence closes an endpoint that is in the middle of accepting them. */
+/* The abort's revocation closes an endpoint that is in the middle of accepting them. */
 TEST_EACH(a_crowd_that_speaks_as_an_endpoint_closes_leaves_nothing_behind, sayings)
 {
 	struct link link = open_used_pair();

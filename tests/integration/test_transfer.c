@@ -128,7 +128,7 @@ TEST_FABRICS(a_sender_far_ahead_is_held_back_and_loses_nothing)
 	pair_close(&link);
 }
 
-/* NCCL retries isend with no test in between, so isend itself has to find the advertisement. */
+/* NCCL retries isend with no test in between, so isend itself has to find the CTS. */
 TEST(a_large_send_gets_no_request_until_its_receive_is_posted)
 {
 	struct link link = pair_open(0);

@@ -124,12 +124,16 @@ def test_queue_pairs_that_run_out_are_named_and_come_back(job, cluster, libfabri
     first = link(a, b, comm=0xC0FFEE)
     listen_in_new_communicator(a, 2)
     listen_in_new_communicator(a, 3)
-    with pytest.raises(PluginError, match=r"SYSTEM_ERROR.*256 queue pairs"):
-        listen_in_new_communicator(a, 4)
+    listen_in_new_communicator(a, 4)
+    assert a.warnings("cannot open rail.*256 queue pairs")
+    assert a.warnings("0x4 goes on with the endpoints of an earlier one")
+    assert hosts[0].efa[0].qps() == 9
+    a.finalize(4)
     first.transfer(20)
 
     a.finalize(2)
     until(lambda: hosts[0].efa[0].qps() == 6, "the queue pairs' release")
+    a.init(4)
     b.init(4)
     link(a, b, comm=4).transfer(20)
 

@@ -72,7 +72,7 @@ static enum nccl_result connect_pair(struct life *life)
 	return error;
 }
 
-/* The receiver is left with buffers posted, so that its end is an abort, with a fence. */
+/* The receiver is left with buffers posted, so that its end is an abort, with a revocation. */
 static enum nccl_result exchange(struct stream *sender, struct stream *receiver)
 {
 	stream_start(sender, &shape);

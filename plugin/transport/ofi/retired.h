@@ -1,6 +1,6 @@
 /*
  * The addresses of an iface's closed targets, at which a peer's write may yet arrive. Keys hold for
- * a whole domain, so any endpoint there would let that write land.
+ * a whole domain, so any endpoint there would let that write arrive.
  */
 #pragma once
 

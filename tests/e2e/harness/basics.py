@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-BUILD = ROOT / os.environ.get("BUILD", "build")
+BUILD = ROOT / os.environ.get("BUILD", "build/debug")
 PLUGIN = BUILD / "lib/libnccl-net-railscope.so"
 RAILSCOPE = BUILD / "bin/railscope"
 EXPORTER = BUILD / "bin/railscope-exporter"
