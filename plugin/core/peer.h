@@ -128,7 +128,8 @@ struct peer {
 		int64_t next_by;  /* when another is overdue; 0 where messages are cheap */
 		int64_t first_at; /* of the acks that wait */
 		uint32_t waiting;
-		uint32_t prompt; /* so many more leave at once */
+		bool awaits_answer; /* the latest is of an eager message, and waits for a send */
+		uint32_t prompt;    /* so many more leave at once */
 		uint32_t penalty;
 	} acks;
 

@@ -10,8 +10,8 @@
 #define GAP_LONGEST   (500 * NS_PER_US)
 /* For the caller to answer an eager message. */
 #define ANSWER_WITHIN (50 * NS_PER_US)
-/* The sender has no use for the ack of a size before those of its stripes. */
-#define SIZE_DELAY (2 * NS_PER_MS)
+/* For the stripes of a size, or the size of a stripe. */
+#define PART_DELAY (2 * NS_PER_MS)
 
 /* The next stripe is given this many of the usual gaps. */
 enum { GAPS_AWAITED = 3, GAP_MEMORY = 8, PENALTY_MOST = 256, RECEIVES_AHEAD_LEAST = 4 };
@@ -51,12 +51,37 @@ static bool stripe_ack_may_wait(struct conn *conn)
 	return false;
 }
 
-void ack_stripe(struct conn *conn, uint32_t immediate)
+/* One ack of a send is of no use to its sender without the others, so it waits for them. */
+static void ack_part(struct peer *peer, enum control_type type, uint32_t subject)
+{
+	struct channel *channel = &peer->channel;
+	int64_t delay_until = channel->unsent ? channel->delay_until : clock_precise() + PART_DELAY;
+
+	channel_tell(peer, type, subject, 0);
+	channel->delay_until = delay_until;
+}
+
+void ack_size(struct conn *conn, bool stripes_follow)
+{
+	if (stripes_follow)
+		ack_part(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference);
+	else
+		channel_tell(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
+}
+
+void ack_stripe(struct conn *conn, uint32_t immediate, bool size_follows)
 {
 	struct peer *peer = conn->peer;
+
+	if (size_follows) {
+		ack_part(peer, CONTROL_ACK_STRIPE, immediate);
+		return;
+	}
+
 	bool waits = conn->worker->caps->byte_stream && stripe_ack_may_wait(conn);
 
 	peer->acks.waiting = waits ? peer->acks.waiting + 1 : 0;
+	peer->acks.awaits_answer = false;
 	channel_tell(peer, CONTROL_ACK_STRIPE, immediate, 0);
 	peer->channel.delay_until = waits ? peer->acks.next_by : 0;
 }
@@ -77,25 +102,27 @@ void ack_eager(struct conn *conn)
 	struct peer *peer = conn->peer;
 	bool waits = conn->worker->caps->byte_stream && eager_ack_may_wait(peer);
 
-	peer->acks.waiting = waits;
+	peer->acks.waiting = peer->acks.awaits_answer = waits;
 	channel_tell(peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
 	if (waits)
 		peer->channel.delay_until = peer->acks.next_by = clock_precise() + ANSWER_WITHIN;
 }
 
-void ack_size(struct conn *conn, bool stripes_follow)
+/* In a ring the answer goes to another peer, and the ack leaves just after it. */
+void acks_follow_answer(struct worker *worker)
 {
-	struct channel *channel = &conn->peer->channel;
-	int64_t delay_until = channel->unsent ? channel->delay_until : clock_precise() + SIZE_DELAY;
-
-	channel_tell(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
-	channel->delay_until = stripes_follow ? delay_until : 0;
+	worker->sent_eager = true;
+	list_for_each (peer, &worker->sending, struct peer, channel.sending) {
+		if (peer->acks.awaits_answer)
+			peer->channel.delay_until = 0;
+		peer->acks.awaits_answer = false;
+	}
 }
 
 int64_t ack_expected_by(const struct conn *conn)
 {
-	bool may_wait =
-		conn->unfinished >= RECEIVES_AHEAD_LEAST && channel_can_wait(&conn->peer->channel);
+	const struct peer *peer = conn->peer;
+	bool unhurried = conn->unfinished >= RECEIVES_AHEAD_LEAST || peer->acks.awaits_answer;
 
-	return may_wait ? conn->peer->acks.next_by : 0;
+	return unhurried && channel_can_wait(&peer->channel) ? peer->acks.next_by : 0;
 }

@@ -77,8 +77,10 @@ bool receive_take_stripe(struct rail *rail, uint32_t immediate);
 /* ack.c acks what has arrived, and decides how long an ack may wait to share a packet. */
 
 /* Before the stripe may finish its receive. */
-void ack_stripe(struct conn *conn, uint32_t immediate);
+void ack_stripe(struct conn *conn, uint32_t immediate, bool size_follows);
 void ack_eager(struct conn *conn);
+/* The caller has sent an eager message. */
+void acks_follow_answer(struct worker *worker);
 void ack_size(struct conn *conn, bool stripes_follow);
 /* Until when a CTS may wait for the next ack; 0 if it may not. */
 int64_t ack_expected_by(const struct conn *conn);

@@ -339,7 +339,7 @@ bool receive_take_stripe(struct rail *rail, uint32_t immediate)
 	TRACE_BUFFER(buffer, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .stripe = id.index,
 		     .bytes = stripe_length(buffer->size ? buffer->size : buffer->capacity,
 					    id.shift, id.index));
-	ack_stripe(conn, immediate);
+	ack_stripe(conn, immediate, !buffer->size);
 	conn->progress_at = conn_now(conn);
 	update_phase(conn);
 	finish_if_written(buffer);

@@ -46,7 +46,7 @@ static void send_eagerly(struct request *request, const struct send *send, struc
 	eager->first_buffer = request->buffer;
 	if (send->size)
 		memcpy(eager + 1, send->data, send->size);
-	conn->worker->sent_eager = true;
+	acks_follow_answer(conn->worker);
 	await_ack(request);
 }
 

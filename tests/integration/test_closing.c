@@ -50,7 +50,7 @@ TEST_NETWORKS(nothing_is_written_after_deregistration_under_a_message_in_flight)
 
 static const size_t late_sizes[] = {100, MiB};
 
-TEST_EACH(nothing_is_written_to_an_advertised_buffer_after_deregistration, late_sizes)
+TEST_EACH(nothing_is_written_to_a_posted_buffer_after_deregistration, late_sizes)
 {
 	struct link link = pair_open(0);
 	enum nccl_result result = NCCL_OK;
