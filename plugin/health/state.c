@@ -10,7 +10,7 @@ const struct health_policy health_policy = {
 	.witnesses_to_doubt = 3,
 	.witnesses_to_suspect = 5,
 	.suspect_ns = 35 * NS_PER_MS,
-	.suspect_unmeasured_ns = 400 * NS_PER_MS,
+	.suspect_unmeasured_ns = 60 * NS_PER_MS,
 	.suspect_doublings = 3,
 	.blame_ns = 500 * NS_PER_MS,
 	.stall_ns = NS_PER_S,
@@ -265,8 +265,9 @@ static bool stripes_unanswered(const struct health *health, const struct health_
 {
 	unsigned doublings =
 		MIN(recent_suspicions(health, view->now), health_policy.suspect_doublings);
-	int64_t patience = view->stripe_ns ? health_policy.suspect_ns << doublings
-					   : health_policy.suspect_unmeasured_ns;
+	int64_t patience =
+		(view->stripe_ns ? health_policy.suspect_ns : health_policy.suspect_unmeasured_ns)
+		<< doublings;
 
 	return view->stripes && health->witnesses >= health_policy.witnesses_to_suspect &&
 	       view->now - MAX(health->progress_at, health->answered_stamp) >
