@@ -6,7 +6,7 @@
 #include "plugin/gpu/cuda.h"
 #include "plugin/transport/address.h"
 
-enum back_end { BACK_END_OFI };
+enum back_end { BACK_END_OFI, BACK_END_VERBS };
 enum provider_kind { PROVIDER_RDMA, PROVIDER_IP, PROVIDER_LOCAL };
 
 struct provider {
@@ -25,7 +25,10 @@ struct transport_caps {
 	bool byte_stream;      /* a message costs system calls, and a loss delays all after it */
 	bool must_know_writer; /* a target takes writes only from resolved addresses */
 	bool keys_end_with_target; /* memory gets new keys when the target is renewed */
-	bool virtual_addresses;	   /* a write names an address, and not an offset */
+	bool revokes_by_peer; /* each peer has a target of its own, and its own queue of writes */
+	bool probes_by_datagram; /* only packets need a connection; all else goes by ENDPOINT_PROBE
+				  */
+	bool virtual_addresses;	 /* a write names an address, and not an offset */
 };
 
 /* One domain of one provider, with the best of its addresses. */
@@ -38,7 +41,8 @@ struct nic {
 	unsigned interface; /* the kernel's index, for IP providers */
 	uint32_t speed_mbps;
 	bool loopback;
-	atomic_uint link_losses; /* how often the kernel has reported its link down */
+	atomic_uint link_losses;     /* how often the kernel has reported its link down */
+	atomic_uint address_changes; /* or has given it another address */
 
 	struct transport_caps caps;
 	struct gpu_abilities gpu; /* of the NIC, its provider and the GPUs together */
