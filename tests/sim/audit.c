@@ -22,7 +22,7 @@ void audit_pools(const struct host *host)
 	if (!worker)
 		return;
 	require_empty(host, &worker->requests, "requests");
-	require_empty(host, &worker->cts, "clear-to-sends");
+	require_empty(host, &worker->cts, "CTS entries");
 	require_empty(host, &worker->stripes, "stripes");
 	require_empty(host, &worker->recv_buffers, "receive buffers");
 	require_empty(host, &worker->unexpected, "unexpected messages");
@@ -122,7 +122,7 @@ static void audit_rails(const struct host *host)
 		sent += counters->sent_bytes;
 		received += counters->received_bytes;
 		report->tallies[TALLY_FAILOVERS] += counters->failovers;
-		report->tallies[TALLY_FENCES] += counters->fences;
+		report->tallies[TALLY_REVOCATIONS] += counters->fences;
 		require(!counters->failovers || faults_harmed_rails(), INVARIANT_BLAME,
 			"%s failed over, and no rail had a fault", rail->name);
 		require_zero(host, "paths", counters->paths, PATH_STATE_COUNT);

@@ -10,8 +10,8 @@ void audit_pools(const struct host *host);
 void audit_paths(const struct host *host, const struct host *other);
 /*
  * An epoch's end has stripes sent again, so a target may take writes in one epoch only. That shows
- * a missing fence long before a write happens to land twice. `seen` is the target's, and begins as
- * 0.
+ * a missing revocation long before a write happens to land twice. `seen` is the target's, and
+ * begins as 0.
  */
 void audit_target(unsigned host, unsigned rail, uint64_t *seen);
 /* After the last communicator has ended. */

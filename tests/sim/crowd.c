@@ -52,7 +52,7 @@ static void read_meters(uint64_t meters[COST_COUNT])
 
 		meters[COST_MESSAGES] += network.adapters[CENTRE][rail].messages_sent;
 		meters[COST_FAILOVERS] += counters->failovers;
-		meters[COST_FENCES] += counters->fences;
+		meters[COST_REVOCATIONS] += counters->fences;
 		for (unsigned result = 0; result < PROBE_RESULT_COUNT; result++)
 			meters[COST_PROBES] += counters->probes[result];
 	}

@@ -1,4 +1,4 @@
-/* One station with a crowd of peers, and what each of them costs it. */
+/* One worker with a crowd of peers, and what each of them costs it. */
 #ifndef RAILSCOPE_SIM_CROWD_H
 #define RAILSCOPE_SIM_CROWD_H
 

@@ -9,7 +9,7 @@
 #define STRIKES_END    (10 * NS_PER_S)
 #define OUTAGE_LONGEST (8 * NS_PER_S)
 
-/* Long enough for a failover and its fence, and short enough for a failback to follow. */
+/* Long enough for a failover and its revocation, and short enough for a failback to follow. */
 #define PLANNED_OUTAGE (1500 * NS_PER_MS)
 
 #define BIT(n) (1U << (n))

@@ -19,11 +19,11 @@ static const char usage[] =
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
 	"  -p   play only tcp, verbs, efa-direct or cxi\n"
-	"  -f   break the fence: closing an endpoint no longer stops the writes to it\n"
+	"  -f   break revocation: closing an endpoint no longer stops the writes to it\n"
 	"  -e   play a short life, with each allocation and libfabric call failing in turn\n"
 	"  -n   or with only that one failing; 0 for none\n"
-	"  -s   play a stream over a rail that dies, heals and then slows\n"
-	"  -c   play one station with up to %d peers, and print what each costs it\n";
+	"  -s   play a connection over a rail that dies, heals and then slows\n"
+	"  -c   play one worker with up to %d peers, and print what each costs it\n";
 
 static struct {
 	int mode; /* the letter of its option, or 0 */
@@ -46,7 +46,7 @@ static bool take_option(int option)
 	case 'v':
 		return ++report->verbosity;
 	case 'f':
-		return fence_leaks = true;
+		return revocation_leaks = true;
 	case 'p':
 		return choose_personality(optarg);
 	case 'e':

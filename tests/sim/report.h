@@ -25,8 +25,8 @@
 	X(TALLY_FAULTS,         "faults") \
 	X(TALLY_FAILED_CALLS,   "failed calls") \
 	X(TALLY_FAILOVERS,      "failovers") \
-	X(TALLY_FENCES,         "fences") \
-	X(TALLY_WRITES_STOPPED, "writes stopped by a fence") \
+	X(TALLY_REVOCATIONS,         "revocations") \
+	X(TALLY_WRITES_STOPPED, "writes stopped by a revocation") \
 	X(TALLY_FLUSHES,        "flushes of GPU memory") \
 	X(TALLY_ABORTS,         "aborts under a request") \
 	X(TALLY_ERRORS,         "rightful errors")
@@ -43,7 +43,7 @@ VOCABULARY(invariant, INVARIANTS, INVARIANT_COUNT)
 VOCABULARY(tally,     TALLIES,    TALLY_COUNT)
 /* clang-format on */
 
-/* What a crowd of peers costs the station at its centre. */
+/* What a crowd of peers costs the worker at its centre. */
 enum cost {
 	COST_BYTES,
 	COST_MESSAGES,
@@ -51,7 +51,7 @@ enum cost {
 	COST_CALLS,
 	COST_PROCESSOR_NS,
 	COST_FAILOVERS,
-	COST_FENCES,
+	COST_REVOCATIONS,
 	COST_VIRTUAL_NS,
 	COST_COUNT,
 };

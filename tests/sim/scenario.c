@@ -9,7 +9,7 @@
 
 struct scenario scenario;
 const struct personality *chosen_personality;
-bool fence_leaks;
+bool revocation_leaks;
 const unsigned boundary_bits[BOUNDARY_COUNT] = {16, 31, 32};
 
 static void draw_hardware(void)

@@ -24,7 +24,7 @@ enum form {
 	FORM_RANDOM,
 	FORM_SHORT_LIFE, /* little of everything, to fail each of its calls in turn */
 	FORM_CROWD,	 /* one host has a communicator for each peer of the other's */
-	FORM_SLOWDOWN,	 /* a rail dies under one stream, heals, and then slows */
+	FORM_SLOWDOWN,	 /* a rail dies under one connection, heals, and then slows */
 	FORM_FORGED,	 /* a fuzzer speaks for one host */
 };
 
@@ -70,8 +70,8 @@ extern struct scenario {
 /* NULL to have each seed draw one. */
 extern const struct personality *chosen_personality;
 
-/* The switch that breaks the fence: writes on their way land although their endpoint is closed. */
-extern bool fence_leaks;
+/* The switch that breaks revocation: writes on their way land although their endpoint is closed. */
+extern bool revocation_leaks;
 
 void scenario_draw(enum form form);
 

@@ -95,7 +95,7 @@ static void die_and_heal(void)
 		poll_since(began, "a failover at both ends");
 	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
 	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
-		"a silent cut stalled the stream for %.3f s", to_seconds(longest_gap));
+		"a silent cut stalled the connection for %.3f s", to_seconds(longest_gap));
 	/* The rail may heal under a probe, whose round trip then says nothing of the path. */
 	poll_for(draw_between(0, NS_PER_S));
 	set_cut(false);
@@ -107,7 +107,7 @@ static void slow_down(void)
 {
 	struct adapter *adapter = &network.adapters[SENDER][victim];
 	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
-	uint64_t failovers_before = failovers(), fences_before = receiving->fences;
+	uint64_t failovers_before = failovers(), revocations_before = receiving->fences;
 
 	tell("%s falls to %d Mbit/s", adapter->name, SLOW_MBPS);
 	adapter->mbps = SLOW_MBPS;
@@ -115,9 +115,9 @@ static void slow_down(void)
 	await_traffic_on_victim(1);
 	require(failovers() == failovers_before, INVARIANT_BLAME,
 		"a rail that only slowed failed over");
-	require(receiving->fences - fences_before <= FALSE_ALARMS_MOST, INVARIANT_BLAME,
-		"a rail that only slowed was fenced %" PRIu64 " times",
-		receiving->fences - fences_before);
+	require(receiving->fences - revocations_before <= FALSE_ALARMS_MOST, INVARIANT_BLAME,
+		"a rail that only slowed was revoked %" PRIu64 " times",
+		receiving->fences - revocations_before);
 }
 
 static void open_end(unsigned host, int64_t mbps)
@@ -135,7 +135,7 @@ static void open_end(unsigned host, int64_t mbps)
 						      .message = n});
 }
 
-static void start_stream(void)
+static void start_traffic(void)
 {
 	int64_t mbps = draw_scale(USUAL_MBPS_LEAST, USUAL_MBPS_MOST);
 
@@ -150,7 +150,7 @@ static void start_stream(void)
 	await_traffic_on_victim(WARM_UP_BYTES);
 }
 
-static void end_stream(void)
+static void end_traffic(void)
 {
 	ends[SENDER].limit = ends[RECEIVER].limit = MAX(ends[SENDER].posted, ends[RECEIVER].posted);
 	for (int64_t began = world.now;
@@ -166,10 +166,10 @@ void slowdown_run(uint64_t seed)
 {
 	run_begin(seed, FORM_SLOWDOWN);
 	victim = draw_below(2);
-	start_stream();
+	start_traffic();
 	die_and_heal();
 	die_and_heal();
 	slow_down();
-	end_stream();
+	end_traffic();
 	run_end();
 }

@@ -1,4 +1,4 @@
-/* What a rail that slows and a rail that dies each cost a stream, in virtual time. */
+/* What a rail that slows and a rail that dies each cost a connection, in virtual time. */
 #ifndef RAILSCOPE_SIM_SLOWDOWN_H
 #define RAILSCOPE_SIM_SLOWDOWN_H
 

@@ -17,7 +17,7 @@ enum { SUITE_SEEDS = 800, CALL_STRIDE = 17, CROWD = 100, SLOWDOWNS = 5, THOROUGH
 enum { SUITE_SEEDS = 6000, CALL_STRIDE = 1, CROWD = 1000, SLOWDOWNS = 60, THOROUGH = true };
 #endif
 
-enum { FENCE_SEEDS = 200, REPLAYED_SEEDS = 10, SHORT_LIFE_SEEDS = 50 };
+enum { LEAKING_SEEDS = 200, REPLAYED_SEEDS = 10, SHORT_LIFE_SEEDS = 50 };
 
 /* Seeds that pass prove nothing of what they never met. */
 static bool all_was_exercised(void)
@@ -64,15 +64,16 @@ static bool seeds_replay(void)
 	return true;
 }
 
-static bool broken_fence_is_caught(void)
+static bool broken_revocation_is_caught(void)
 {
 	chosen_personality = NULL;
-	fence_leaks = true;
-	if (seeds_pass_quietly(1, 1 + FENCE_SEEDS) || report->broken != INVARIANT_LATE_WRITE) {
-		printf("with the fence broken, no late write was found in %d seeds\n", FENCE_SEEDS);
+	revocation_leaks = true;
+	if (seeds_pass_quietly(1, 1 + LEAKING_SEEDS) || report->broken != INVARIANT_LATE_WRITE) {
+		printf("with revocation broken, no late write was found in %d seeds\n",
+		       LEAKING_SEEDS);
 		return false;
 	}
-	printf("with the fence broken, as it should be, ");
+	printf("with revocation broken, as it should be, ");
 	print_failure();
 	return true;
 }
@@ -84,7 +85,7 @@ static bool each_call_may_fail(const struct personality *kind)
 		if (short_life_fails_over(seed))
 			return failed_calls_pass(seed, CALL_STRIDE);
 	}
-	printf("no short life on %s passes and has a failover and a fence\n", kind->name);
+	printf("no short life on %s passes and has a failover and a revocation\n", kind->name);
 	return false;
 }
 
@@ -129,5 +130,5 @@ bool suite_passes(void)
 	return seeds_pass(1, SUITE_SEEDS) && all_was_exercised() &&
 	       (!THOROUGH || all_counters_crossed()) && seeds_replay() &&
 	       each_call_may_fail_on_each_provider() && (!CROWD || peers_cost_alike()) &&
-	       slowdowns_pass_on_any_provider() && broken_fence_is_caught();
+	       slowdowns_pass_on_any_provider() && broken_revocation_is_caught();
 }

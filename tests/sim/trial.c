@@ -49,7 +49,7 @@ void print_failure(void)
 {
 	struct line options = {0};
 
-	if (fence_leaks)
+	if (revocation_leaks)
 		line_add(&options, " -f");
 	if (chosen_personality)
 		line_add(&options, " -p %s", chosen_personality->name);
@@ -109,12 +109,12 @@ static void play_short_life(uint64_t failing_call)
 bool short_life_fails_over(uint64_t seed)
 {
 	uint64_t failovers = report->tallies[TALLY_FAILOVERS];
-	uint64_t fences = report->tallies[TALLY_FENCES];
+	uint64_t revocations = report->tallies[TALLY_REVOCATIONS];
 
 	report->seed = seed;
 	return pass_in_child(play_short_life, 0, 1) &&
 	       report->tallies[TALLY_FAILOVERS] > failovers &&
-	       report->tallies[TALLY_FENCES] > fences;
+	       report->tallies[TALLY_REVOCATIONS] > revocations;
 }
 
 bool failed_call_passes(uint64_t seed, unsigned call)
@@ -178,7 +178,7 @@ static void print_costs(const char *phase, const uint64_t *costs, double peers)
 	       (double)costs[COST_PROBES] / peers, (double)costs[COST_CALLS] / peers,
 	       (double)costs[COST_PROCESSOR_NS] / peers / NS_PER_US,
 	       (double)costs[COST_FAILOVERS] / peers, (double)costs[COST_VIRTUAL_NS] / NS_PER_MS,
-	       costs[COST_FENCES]);
+	       costs[COST_REVOCATIONS]);
 }
 
 bool crowd_passes(uint64_t seed, unsigned peers)
@@ -192,7 +192,7 @@ bool crowd_passes(uint64_t seed, unsigned peers)
 	printf("%4u peers%s%16s\n", peers, "   -------------------- for each peer ---------------",
 	       "--- in all --");
 	printf("%-10s%8s%10s%8s%8s%8s%11s%8s%8s\n", "", "bytes", "messages", "probes", "calls",
-	       "CPU us", "failovers", "ms", "fences");
+	       "CPU us", "failovers", "ms", "revoked");
 	for (unsigned phase = 0; phase < CROWD_PHASE_COUNT; phase++) {
 		print_costs(crowd_phase_name(phase), report->costs[phase], peers);
 		for (unsigned cost = 0; cost < COST_COUNT; cost++)

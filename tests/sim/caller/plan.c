@@ -66,9 +66,9 @@ static void draw_jobs(struct link *link)
 	}
 }
 
-static struct buffer *add_buffer(const struct end *end, unsigned message, size_t size, size_t spare)
+static struct buffer *add_buffer(const struct end *end, unsigned message, size_t size, size_t slack)
 {
-	return ledger_add((struct buffer){.capacity = size + spare,
+	return ledger_add((struct buffer){.capacity = size + slack,
 					  .size = size,
 					  .message = message,
 					  .host = (unsigned)end->host->index,
@@ -90,10 +90,10 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 	}
 	for (unsigned i = 0; i < link->message_count; i++) {
 		size_t size = link->sender.buffers[i]->size;
-		size_t spare = one_in(2) ? 0 : (size_t)draw_scale(1, mix->largest);
+		size_t slack = one_in(2) ? 0 : (size_t)draw_scale(1, mix->largest);
 
 		link->receiver.buffers[i] =
-			add_buffer(&link->receiver, first_message + i, size, spare);
+			add_buffer(&link->receiver, first_message + i, size, slack);
 	}
 }
 

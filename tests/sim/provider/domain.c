@@ -95,8 +95,8 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	static struct fi_ops_domain calls = {
 		.av_open = open_vector, .cq_open = queue_open, .endpoint = endpoint_open};
 	static struct fi_ops_mr memory = {.regattr = region_open};
-	const struct offer *offer = (const struct offer *)info;
-	struct adapter *adapter = offer->adapter;
+	const struct description *description = (const struct description *)info;
+	struct adapter *adapter = description->adapter;
 
 	require(!domain_of(adapter) || scenario.form == FORM_CROWD, INVARIANT_LEAK,
 		"%s has a second domain", adapter->name);
@@ -105,8 +105,8 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 
 	struct domain *domain =
 		NEW(struct domain, .fid = {{.ops = &ops}, &calls, &memory}, .adapter = adapter,
-		    .kind = offer->kind, .mode = info->mode, .mr_mode = offer->domain.mr_mode,
-		    .api = offer->fabric.api_version);
+		    .kind = description->kind, .mode = info->mode,
+		    .mr_mode = description->domain.mr_mode, .api = description->fabric.api_version);
 
 	list_init(&domain->endpoints);
 	list_init(&domain->regions);
@@ -126,7 +126,7 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, UNUSED vo
 	static struct fi_ops ops = {.close = close_fabric};
 	static struct fi_ops_fabric calls = {.domain = open_domain};
 
-	if (call_fails(owner_of(attr, struct offer, fabric)->adapter, "fi_fabric"))
+	if (call_fails(owner_of(attr, struct description, fabric)->adapter, "fi_fabric"))
 		return -FI_ENOMEM;
 	*fabric = NEW(struct fid_fabric, .fid.ops = &ops, .ops = &calls);
 	return 0;

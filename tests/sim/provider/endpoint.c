@@ -2,7 +2,7 @@
 #include "tests/sim/gpu.h"
 #include "tests/sim/provider/parts.h"
 
-/* One for each of a lane's roles, and one more while a target is being replaced. */
+/* One for each of an iface's roles, and one more while a target is being replaced. */
 enum { ENDPOINTS_PER_DOMAIN = 6 };
 
 struct receive {

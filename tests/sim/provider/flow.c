@@ -206,7 +206,7 @@ static void finish_part(struct flow *flow)
 	struct endpoint *target = endpoint_at(flow->to);
 	bool answered = network_passes(flow->to.adapter, flow->from.adapter, 0);
 	bool writes = transfer->kind == TRANSFER_WRITE;
-	bool taken = target || (fence_leaks && writes && !flow->to.adapter->dead);
+	bool taken = target || (revocation_leaks && writes && !flow->to.adapter->dead);
 
 	if (!may_cross(flow, answered) || (!taken && !answered)) {
 		stall(flow, scenario.first_retry);

@@ -1,4 +1,4 @@
-/* What the simulated libfabric has on offer, for the hints that it is given. */
+/* What the simulated libfabric reports, for the hints that it is given. */
 #include "tests/sim/faults.h"
 #include "tests/sim/provider/parts.h"
 
@@ -20,26 +20,28 @@ bool call_fails(const struct adapter *adapter, const char *call)
 	return true;
 }
 
-static struct fi_info *copy_offer(const struct offer *original)
+static struct fi_info *copy_description(const struct description *original)
 {
-	struct offer *offer = memcpy(heap_take(sizeof(*offer)), original, sizeof(*offer));
+	struct description *description =
+		memcpy(heap_take(sizeof(*description)), original, sizeof(*description));
 
-	offer->info.next = NULL;
-	offer->info.src_addr = offer->adapter ? &offer->source : NULL;
-	offer->info.tx_attr = &offer->transmit;
-	offer->info.rx_attr = &offer->receive;
-	offer->info.ep_attr = &offer->endpoint;
-	offer->info.domain_attr = &offer->domain;
-	offer->info.fabric_attr = &offer->fabric;
-	return &offer->info;
+	description->info.next = NULL;
+	description->info.src_addr = description->adapter ? &description->source : NULL;
+	description->info.tx_attr = &description->transmit;
+	description->info.rx_attr = &description->receive;
+	description->info.ep_attr = &description->endpoint;
+	description->info.domain_attr = &description->domain;
+	description->info.fabric_attr = &description->fabric;
+	return &description->info;
 }
 
-static struct offer draft_offer(const struct personality *kind, const struct fi_info *hints)
+static struct description draft_description(const struct personality *kind,
+					    const struct fi_info *hints)
 {
 	uint64_t gpus = scenario.hmem ? hints->caps & FI_HMEM : 0;
 	bool catches = kind->direct && scenario.demands_receives;
 
-	return (struct offer){
+	return (struct description){
 		.kind = kind,
 		.info = {.caps = CAPABILITIES | gpus,
 			 .mode = kind->mode | (catches ? FI_RX_CQ_DATA : 0),
@@ -54,22 +56,23 @@ static struct offer draft_offer(const struct personality *kind, const struct fi_
 	};
 }
 
-static bool satisfies(const struct offer *offer, const struct fi_info *hints)
+static bool satisfies(const struct description *description, const struct fi_info *hints)
 {
-	return !(hints->caps & ~offer->info.caps) && !(offer->info.mode & ~hints->mode) &&
-	       !(offer->domain.mr_mode & ~hints->domain_attr->mr_mode) &&
-	       hints->domain_attr->cq_data_size <= offer->domain.cq_data_size &&
+	return !(hints->caps & ~description->info.caps) &&
+	       !(description->info.mode & ~hints->mode) &&
+	       !(description->domain.mr_mode & ~hints->domain_attr->mr_mode) &&
+	       hints->domain_attr->cq_data_size <= description->domain.cq_data_size &&
 	       hints->ep_attr->type == FI_EP_RDM && !hints->tx_attr->msg_order;
 }
 
-static void add_offers(struct fi_info **end, struct offer offer)
+static void add_descriptions(struct fi_info **end, struct description description)
 {
 	for (unsigned host = 0; host < scenario.hosts; host++) {
 		for (unsigned rail = 0; rail < network.rails[host]; rail++) {
-			offer.adapter = &network.adapters[host][rail];
-			offer.domain.name = offer.adapter->name;
-			offer.source.ip = adapter_address(offer.adapter, 0);
-			*end = copy_offer(&offer);
+			description.adapter = &network.adapters[host][rail];
+			description.domain.name = description.adapter->name;
+			description.source.ip = adapter_address(description.adapter, 0);
+			*end = copy_description(&description);
 			end = &(*end)->next;
 		}
 	}
@@ -84,23 +87,24 @@ int fi_getinfo(uint32_t version, UNUSED const char *node, UNUSED const char *ser
 	if (call_fails(&network.adapters[0][0], "fi_getinfo"))
 		return -FI_ENOMEM;
 
-	struct offer offer = draft_offer(scenario.kind, hints);
+	struct description description = draft_description(scenario.kind, hints);
 
-	offer.fabric.api_version = version;
-	if (satisfies(&offer, hints))
-		add_offers(info, offer);
+	description.fabric.api_version = version;
+	if (satisfies(&description, hints))
+		add_descriptions(info, description);
 	return *info ? 0 : -FI_ENODATA;
 }
 
 struct fi_info *fi_dupinfo(const struct fi_info *info)
 {
-	const struct offer *offer = (const struct offer *)info;
+	const struct description *description = (const struct description *)info;
 
-	if (!offer)
+	if (!description)
 		return provider_is_broken || call_fails(&network.adapters[0][0], "fi_allocinfo")
 			       ? NULL
-			       : copy_offer(&(struct offer){0});
-	return call_fails(offer->adapter, "fi_dupinfo") ? NULL : copy_offer(offer);
+			       : copy_description(&(struct description){0});
+	return call_fails(description->adapter, "fi_dupinfo") ? NULL
+							      : copy_description(description);
 }
 
 void fi_freeinfo(struct fi_info *info)

@@ -20,7 +20,7 @@
 #define UNUSED __attribute__((unused))
 
 /* An fi_info with all that it points to. */
-struct offer {
+struct description {
 	struct fi_info info;
 	struct fi_tx_attr transmit;
 	struct fi_rx_attr receive;
