@@ -15,9 +15,10 @@ static void require_empty(const struct host *host, const struct pool *pool, cons
 }
 
 /* Not its connections: a request to connect may be waiting for a verdict. */
-void audit_pools(const struct host *host)
+void audit_pools(const struct rank *rank)
 {
-	const struct worker *worker = worker_of(host->context, (unsigned)host->index);
+	const struct host *host = rank->host;
+	const struct worker *worker = rank_worker(rank);
 
 	if (!worker)
 		return;
@@ -60,27 +61,28 @@ static void audit_peer(const struct host *host, const struct host *other, const 
 			self->rails[rail].name, other->index);
 }
 
-void audit_paths(const struct host *host, const struct host *other)
+void audit_paths(const struct rank *rank, const struct rank *other)
 {
-	const struct worker *here = worker_of(host->context, (unsigned)host->index);
-	const struct worker *there = worker_of(other->context, (unsigned)other->index);
+	const struct worker *here = rank_worker(rank);
+	const struct worker *there = rank_worker(other);
 
 	list_for_each (peer, &here->peers, struct peer, link) {
 		if (peer->id == there->self.worker)
-			audit_peer(host, other, peer);
+			audit_peer(rank->host, other->host, peer);
 	}
 }
 
-void audit_target(unsigned host, unsigned rail, uint64_t *seen)
+void audit_target(const struct rank *rank, unsigned rail, uint64_t *seen)
 {
-	if (!hosts[host].context || hosts[host].finalized)
+	const struct worker *worker = rank_worker(rank);
+
+	if (!worker)
 		return;
 
-	uint64_t epoch =
-		UINT64_C(1) << 32 | worker_of(hosts[host].context, host)->rails[rail].target.epoch;
+	uint64_t epoch = UINT64_C(1) << 32 | worker->rails[rail].target.epoch;
 
 	require(!*seen || *seen == epoch, INVARIANT_LATE_WRITE,
-		"the target of h%ur%u has outlasted its epoch", host, rail);
+		"the target of h%dr%u has outlasted its epoch", rank->host->index, rail);
 	*seen = epoch;
 }
 
@@ -99,20 +101,34 @@ static void require_zero(const struct host *host, const char *gauge, const uint6
 		require_within(host, gauge, values[i], (struct bounds){0});
 }
 
-static void audit_comm(const struct host *host, const struct comm_counters *counters)
+static void audit_comm(const struct rank *rank)
 {
-	require_within(host, "comm sent_bytes", counters->sent_bytes, host->sent);
-	require_within(host, "comm received_bytes", counters->received_bytes, host->received);
+	const struct host *host = rank->host;
+	const struct comm_counters *counters = rank->counters;
+
+	require_within(host, "comm sent_bytes", counters->sent_bytes, rank->sent);
+	require_within(host, "comm received_bytes", counters->received_bytes, rank->received);
 	require_zero(host, "requests_in_flight", &counters->requests_in_flight, 1);
 	require_zero(host, "registered_bytes", &counters->registered_bytes, 1);
 	for (unsigned direction = 0; direction < DIRECTION_COUNT; direction++)
 		require_zero(host, "connections", counters->connections[direction], WORDS_MAX);
 }
 
+static void add_bounds(struct bounds *sum, struct bounds more)
+{
+	sum->least += more.least;
+	sum->most += more.most;
+}
+
 static void audit_rails(const struct host *host)
 {
 	uint64_t sent = 0, received = 0;
+	struct bounds all_sent = {0}, all_received = {0};
 
+	for_each_rank (rank, host) {
+		add_bounds(&all_sent, rank->sent);
+		add_bounds(&all_received, rank->received);
+	}
 	for (uint32_t i = 0; i < state->header.rail_slot_count; i++) {
 		const struct state_rail *rail = &state->rails[state->rail_slots[i].rail];
 		const struct rail_counters *counters = &state->rail_slots[i].counters;
@@ -127,14 +143,15 @@ static void audit_rails(const struct host *host)
 			"%s failed over, and no rail had a fault", rail->name);
 		require_zero(host, "paths", counters->paths, PATH_STATE_COUNT);
 	}
-	require_within(host, "the rails' sent_bytes", sent, host->sent);
-	require_within(host, "the rails' received_bytes", received, host->received);
+	require_within(host, "the rails' sent_bytes", sent, all_sent);
+	require_within(host, "the rails' received_bytes", received, all_received);
 }
 
 void audit_counters(void)
 {
 	for (unsigned i = 0; i < scenario.hosts; i++) {
-		audit_comm(&hosts[i], &state->comm_slots[i].counters);
+		for_each_rank (rank, &hosts[i])
+			audit_comm(rank);
 		audit_rails(&hosts[i]);
 	}
 }

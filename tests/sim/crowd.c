@@ -26,7 +26,7 @@ static const size_t message_sizes[] = {1000, 72 * KIB};
 /* Half the peers send to the centre, and it sends to the others. */
 static struct plain_end at_centre[CROWD_MAX], at_peer[CROWD_MAX];
 static unsigned peer_count;
-static struct host *const centre = &hosts[CENTRE];
+static struct rank *const centre = hosts[CENTRE].ranks;
 static uint64_t *costs; /* of the present phase */
 
 static int64_t processor_time(void)
@@ -200,7 +200,7 @@ static void init_all(void)
 	char handle[NCCL_HANDLE_BYTES];
 	void *listener = NULL;
 
-	*centre = (struct host){.paused_until = NEVER};
+	centre->host->paused_until = NEVER;
 	program_set_needed_variables(false);
 	/* Each of the outer communicators is to be a peer of its own. */
 	setenv("RAILSCOPE_WORKERS", "1000", 1);

@@ -162,23 +162,25 @@ static void pause_host(const struct fault *fault, struct adapter *adapter)
 static void abort_connection(const struct fault *fault, struct adapter *adapter)
 {
 	(void)fault;
-	if (hosts[adapter->host].context)
+	if (hosts[adapter->host].ranks[0].context)
 		links_abort_one(&hosts[adapter->host]);
 }
 
-static void finalize_host(const struct fault *fault, struct adapter *adapter)
+static void finalize_rank(const struct fault *fault, struct adapter *adapter)
 {
-	tell("h%u: %s", adapter->host, fault->name);
-	hosts[adapter->host].doomed = hosts[adapter->host].must_finalize = true;
+	unsigned comm = draw_below(scenario.comms);
+
+	tell("h%u: %s for communicator %u", adapter->host, fault->name, comm);
+	hosts[adapter->host].ranks[comm].must_finalize = true;
 }
 
-/* Its communicator is finalized only to free it: nothing that it sends gets out. */
+/* Its communicators are finalized only to free them: nothing that it sends gets out. */
 static void kill_host(const struct fault *fault, struct adapter *adapter)
 {
 	for (unsigned rail = 0; rail < network.rails[adapter->host]; rail++)
 		network.adapters[adapter->host][rail].dead = true;
-	hosts[adapter->host].killed = true;
-	finalize_host(fault, adapter);
+	tell("h%u: %s", adapter->host, fault->name);
+	hosts[adapter->host].doomed = hosts[adapter->host].killed = true;
 }
 
 static void starve_host(const struct fault *fault, struct adapter *adapter)
@@ -210,7 +212,7 @@ static const struct fault catalog[] = {
 	{"the caller goes quiet", quieten_caller, 4, 0},
 	{"the process is paused", pause_host, 3, 0},
 	{"abort", abort_connection, 4, 0},
-	{"finalize comes early", finalize_host, 16, 0},
+	{"finalize comes early", finalize_rank, 12, 0},
 	{"memory runs short", starve_host, 32, 0},
 	{"the process is killed", kill_host, 32, 0},
 	{"drop on every rail, for good", lose_host, 128, DROP_BOTH},

@@ -21,6 +21,7 @@ struct buffer {
 	size_t size;	  /* of its message */
 	unsigned message; /* the same for a send's buffer and its receive's */
 	unsigned host;
+	unsigned comm;
 	bool receives;
 	bool on_gpu;
 	enum buffer_state state;

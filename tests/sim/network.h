@@ -25,6 +25,7 @@ struct adapter {
 	unsigned defects[DEFECT_COUNT]; /* how many faults cause each */
 	bool reported_down;		/* the kernel has told of its link */
 	bool in_service;		/* the plugin has opened it */
+	unsigned domains;
 	uint16_t ports_used;
 	uint64_t messages_sent;
 	int64_t mbps;

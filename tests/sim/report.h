@@ -29,6 +29,7 @@
 	X(TALLY_WRITES_STOPPED, "writes stopped by a revocation") \
 	X(TALLY_FLUSHES,        "flushes of GPU memory") \
 	X(TALLY_ABORTS,         "aborts under a request") \
+	X(TALLY_SHARED_EXITS,   "early finalizes on a shared worker") \
 	X(TALLY_ERRORS,         "rightful errors")
 
 #define CROWD_PHASES(X) \

@@ -12,6 +12,16 @@ const struct personality *chosen_personality;
 bool revocation_leaks;
 const unsigned boundary_bits[BOUNDARY_COUNT] = {16, 31, 32};
 
+/* A write that outlasts its endpoint is looked up in its NIC's domain, so there must be only one.
+ */
+static void draw_sharing(void)
+{
+	bool shares = one_in(2) && scenario.form == FORM_RANDOM && !revocation_leaks;
+
+	scenario.comms = shares ? 2 + draw_below(COMMS_MAX - 1) : 1;
+	scenario.workers = 1 + draw_below(2);
+}
+
 static void draw_hardware(void)
 {
 	/* TCP comes first, and has the most ways to fail. */
@@ -85,6 +95,7 @@ static void describe(void)
 
 	tell("%u hosts, %s network, latency %.6f s", scenario.hosts, topologies[scenario.topology],
 	     to_seconds(scenario.latency));
+	tell("%u communicators on up to %u workers a host", scenario.comms, scenario.workers);
 	tell("provider %s of libfabric %u.%u%s%s%s%s%s", scenario.kind->name,
 	     FI_MAJOR(scenario.library), FI_MINOR(scenario.library),
 	     scenario.hmem && scenario.gpudirect ? ", GPUs" : "",
@@ -102,6 +113,7 @@ void scenario_draw(enum form form)
 {
 	scenario = (struct scenario){.form = form, .timer_haste = 20 * NS_PER_US};
 	scenario.hosts = ONE_OF(unsigned, 2, 2, 3, 3, HOSTS_MAX);
+	draw_sharing();
 	draw_hardware();
 	/* Only IP has routes. */
 	scenario.topology = draw_below(scenario.tcp ? TOPOLOGY_COUNT : TOPOLOGY_UNROUTED);

@@ -5,7 +5,7 @@
 #include "tests/sim/personality.h"
 #include "tests/sim/world.h"
 
-enum { HOSTS_MAX = 4, RAILS_MAX = 4 };
+enum { HOSTS_MAX = 4, COMMS_MAX = 3, RAILS_MAX = 4 };
 
 /* RAILSCOPE_CONNECT_TIMEOUT and RAILSCOPE_PEER_TIMEOUT. No outage that heals comes near it. */
 #define PLUGIN_TIMEOUT (40 * NS_PER_S)
@@ -36,6 +36,8 @@ extern const unsigned boundary_bits[BOUNDARY_COUNT];
 extern struct scenario {
 	enum form form;
 	unsigned hosts;
+	unsigned comms;	  /* each with a rank on every host */
+	unsigned workers; /* RAILSCOPE_WORKERS */
 	enum topology topology;
 	int64_t latency;
 	int64_t coarse_tick;

@@ -128,7 +128,6 @@ static void open_end(unsigned host, int64_t mbps)
 	for (unsigned rail = 0; rail < network.rails[host]; rail++)
 		network.adapters[host][rail].mbps = mbps;
 	require(!program_init(&end->context, host), INVARIANT_ERROR, "init failed");
-	hosts[host] = (struct host){.finalized = true}; /* it takes no turns of its own */
 	for (unsigned n = 0; n < WINDOW; n++)
 		plain_add_buffer(end, (struct buffer){.capacity = MESSAGE_BYTES,
 						      .size = MESSAGE_BYTES,

@@ -23,7 +23,8 @@ struct end {
 	char name[24];
 	struct link *link;
 	struct end *other;
-	struct host *host;
+	struct rank *rank;
+	struct host *host; /* the rank's */
 	bool sends;
 
 	/* Its habits. */
@@ -61,8 +62,8 @@ struct link {
 	int tags[MESSAGES_MAX];
 };
 
-/* plan.c: fills in a link between these hosts, whose messages are numbered from `first_message`. */
-void link_draw(struct link *link, struct host *from, struct host *to, unsigned first_message);
+/* plan.c: fills in a link between these ranks, whose messages are numbered from `first_message`. */
+void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned first_message);
 
 /* work.c: posts and tests. Returns whether anything came of it, or sets *error. */
 bool end_work(struct end *end, enum nccl_result *error);

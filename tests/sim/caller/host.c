@@ -26,21 +26,55 @@ struct worker *worker_of(void *context, unsigned device)
 	return binding ? binding->worker : NULL;
 }
 
-static void finalize(struct host *host)
+struct worker *rank_worker(const struct rank *rank)
 {
-	tell("h%d finalizes", host->index);
-	if (links_closed(host))
-		audit_pools(host);
-	require(!PLUGIN.finalize(host->context), INVARIANT_ERROR, "finalize failed");
-	links_forget(host);
-	host->finalized = true;
+	return rank->context && !rank->finalized
+		       ? worker_of(rank->context, (unsigned)rank->host->index)
+		       : NULL;
 }
 
-static bool has_stayed_enough(struct host *host)
+static bool all_links_closed(const struct host *host)
 {
-	if (!host->idle_since && links_closed(host))
-		host->idle_since = world.now;
-	return host->idle_since && world.now - host->idle_since >= host->stays_for;
+	for_each_rank (rank, host) {
+		if (!links_closed(rank))
+			return false;
+	}
+	return true;
+}
+
+static void finalize(struct rank *rank)
+{
+	tell("h%d finalizes communicator %u", rank->host->index, rank->comm);
+
+	const struct worker *worker = rank_worker(rank);
+
+	if (all_links_closed(rank->host))
+		audit_pools(rank);
+	report->tallies[TALLY_SHARED_EXITS] +=
+		worker && worker->binding_count > 1 && !links_closed(rank);
+	require(!PLUGIN.finalize(rank->context), INVARIANT_ERROR, "finalize failed");
+	links_forget(rank);
+	rank->finalized = true;
+}
+
+static bool has_stayed_enough(struct rank *rank)
+{
+	if (!rank->idle_since && links_closed(rank))
+		rank->idle_since = world.now;
+	return rank->idle_since && world.now - rank->idle_since >= rank->stays_for;
+}
+
+static void finalize_due_ranks(struct host *host)
+{
+	bool all = true;
+
+	for_each_rank (rank, host) {
+		if (!rank->finalized &&
+		    (host->killed || rank->must_finalize || has_stayed_enough(rank)))
+			finalize(rank);
+		all &= rank->finalized;
+	}
+	host->finalized = all;
 }
 
 static void take_turn(struct alarm *alarm)
@@ -60,9 +94,8 @@ static void take_turn(struct alarm *alarm)
 		host->rest = REST_SHORTEST;
 	else
 		host->rest = MIN(4 * host->rest, REST_LONGEST);
-	if (host->must_finalize || has_stayed_enough(host))
-		finalize(host);
-	else
+	finalize_due_ranks(host);
+	if (!host->finalized)
 		alarm_hasten(alarm, draw_between(host->rest / 4, host->rest));
 	heap_failure_odds = 0;
 	calling_host = NO_HOST;
@@ -77,8 +110,11 @@ void hosts_draw(void)
 			.index = (int)i,
 			.turn.ring = take_turn,
 			.rest = REST_SHORTEST,
-			.stays_for = one_in(2) ? 0 : draw_scale(NS_PER_MS, 4 * NS_PER_S),
 		};
+		for_each_rank (rank, host)
+			*rank = (struct rank){
+				host, (unsigned)(rank - host->ranks),
+				.stays_for = one_in(2) ? 0 : draw_scale(NS_PER_MS, 4 * NS_PER_S)};
 	}
 }
 
@@ -112,16 +148,23 @@ static void check_devices(const struct host *host)
 		count, merged);
 }
 
+static void init_rank(struct rank *rank)
+{
+	struct host fresh = *rank->host;
+
+	/* An init that has failed leaves no excuse for later errors. */
+	while (FAILED_BY_FAULT(program_init(&rank->context, rank->comm)))
+		*rank->host = fresh;
+	rank->counters = &context_use(rank->context)->slot->counters;
+}
+
 void hosts_init(void)
 {
 	program_set_needed_variables(scenario.form == FORM_RANDOM && !faults_struck() && one_in(8));
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
-		struct host fresh = *host;
-
 		calling_host = host->index;
-		/* An init that has failed leaves no excuse for later errors. */
-		while (FAILED_BY_FAULT(program_init(&host->context, (uint64_t)host->index)))
-			*host = fresh;
+		for_each_rank (rank, host)
+			init_rank(rank);
 		learn_memory_kinds(host);
 		check_devices(host);
 		for (unsigned rail = 0; rail < network.rails[host->index]; rail++)
@@ -146,10 +189,9 @@ void hosts_hide_paused(void)
 	for (struct host *host = hosts; host < hosts + scenario.hosts; host++) {
 		if (host->finalized || world.now >= host->paused_until)
 			continue;
-
-		struct worker *worker = worker_of(host->context, (unsigned)host->index);
-
-		if (worker)
-			worker_note_caller(worker);
+		for_each_rank (rank, host) {
+			if (rank_worker(rank))
+				worker_note_caller(rank_worker(rank));
+		}
 	}
 }

@@ -19,14 +19,15 @@ static void add_end(struct end *end)
 	snprintf(end->name, sizeof(end->name), "h%d %s %u", end->host->index,
 		 end->sends ? "sender" : "receiver", end_count / 2);
 	for (unsigned i = 0; i < end->link->message_count; i++)
-		(end->sends ? &end->host->sent : &end->host->received)->most +=
+		(end->sends ? &end->rank->sent : &end->rank->received)->most +=
 			end->buffers[i]->size;
 	ends[end_count++] = end;
 }
 
 void links_draw(void)
 {
-	unsigned count = 1 + draw_below(MIN(2 * scenario.hosts - 1, LINKS_MAX)), messages = 0;
+	unsigned count = 1 + draw_below(MIN(2 * scenario.hosts + scenario.comms - 2, LINKS_MAX));
+	unsigned messages = 0;
 	bool fan_in = one_in(3);
 	bool both_ways = scenario.form == FORM_SHORT_LIFE;
 
@@ -34,12 +35,13 @@ void links_draw(void)
 	for (struct link *link = links; link < links + (both_ways ? 2 : count); link++) {
 		unsigned to = both_ways ? link == links : fan_in ? 0 : draw_below(scenario.hosts);
 		unsigned from = (to + 1 + draw_below(scenario.hosts - 1)) % scenario.hosts;
+		unsigned comm = draw_below(scenario.comms);
 
-		link_draw(link, &hosts[from], &hosts[to], messages);
+		link_draw(link, &hosts[from].ranks[comm], &hosts[to].ranks[comm], messages);
 		add_end(&link->sender);
 		add_end(&link->receiver);
-		tell("%s has %u messages from number %u for %s", link->sender.name,
-		     link->message_count, messages, link->receiver.name);
+		tell("%s has %u messages from number %u for %s, in communicator %u",
+		     link->sender.name, link->message_count, messages, link->receiver.name, comm);
 		messages += link->message_count;
 	}
 }
@@ -56,7 +58,7 @@ static void enter(struct end *end, enum end_stage stage)
 
 static void quit(struct end *end)
 {
-	end->quit = end->other->host->forsaken = true;
+	end->quit = true;
 }
 
 /* As NCCL aborts: the memory goes first, with requests still posted, and the close comes later. */
@@ -78,9 +80,14 @@ static void close_end(struct end *end)
 	enter(end, END_CLOSED);
 }
 
+static bool is_doomed(const struct end *end)
+{
+	return end->host->doomed || end->rank->must_finalize;
+}
+
 static bool is_forsaken(const struct end *end)
 {
-	return end->other->quit || end->other->host->doomed || end->host->doomed;
+	return end->other->quit || is_doomed(end->other) || is_doomed(end);
 }
 
 static void take_error(struct end *end, enum nccl_result error)
@@ -102,8 +109,8 @@ static bool begin(struct end *end)
 	struct host *host = end->host;
 
 	if (!end->sends)
-		link->handle_ready = !FAILED_BY_FAULT(
-			PLUGIN.listen(host->context, host->index, link->handle, &end->listener));
+		link->handle_ready = !FAILED_BY_FAULT(PLUGIN.listen(end->rank->context, host->index,
+								    link->handle, &end->listener));
 	if (link->handle_ready)
 		enter(end, END_OPENING);
 	return link->handle_ready;
@@ -115,7 +122,7 @@ static bool shake_hands(struct end *end, enum nccl_result *error)
 	uint64_t failed_calls = report->tallies[TALLY_FAILED_CALLS];
 	void *offload = NULL;
 
-	*error = end->sends ? PLUGIN.connect(host->context, host->index, end->link->handle,
+	*error = end->sends ? PLUGIN.connect(end->rank->context, host->index, end->link->handle,
 					     &end->conn, &offload)
 			    : PLUGIN.accept(end->listener, &end->conn, &offload);
 	if (*error == NCCL_SYSTEM_ERROR && !host->lacks_memory &&
@@ -152,7 +159,7 @@ static bool awaits_failback(struct end *end)
 	if (world.now < MAX(faults_settled_at(), end->link->opened_at) + FAILBACK_WITHIN ||
 	    end->other->stage < END_WORKING)
 		return true;
-	audit_paths(end->host, end->other->host);
+	audit_paths(end->rank, end->other->rank);
 	return false;
 }
 
@@ -212,7 +219,8 @@ static int64_t longest_standstill(const struct end *end)
 	if (other->killed && scenario.tcp && end->conn && !end->host->doomed &&
 	    !faults_harmed_rails() && !was_paused(end))
 		return KILL_NOTICED_WITHIN;
-	if (end->host->doomed || other->doomed || (end->other->quit && other->finalized))
+	if (is_doomed(end) || is_doomed(end->other) ||
+	    (end->other->quit && end->other->rank->finalized))
 		return STANDSTILL_LONGEST + PLUGIN_TIMEOUT;
 	return STANDSTILL_LONGEST;
 }
@@ -246,21 +254,21 @@ bool links_step(struct host *host)
 	return moved;
 }
 
-bool links_closed(const struct host *host)
+bool links_closed(const struct rank *rank)
 {
 	for (unsigned i = 0; i < end_count; i++) {
-		if (ends[i]->host == host && ends[i]->stage != END_CLOSED)
+		if (ends[i]->rank == rank && ends[i]->stage != END_CLOSED)
 			return false;
 	}
 	return true;
 }
 
-void links_forget(const struct host *host)
+void links_forget(const struct rank *rank)
 {
 	for (unsigned i = 0; i < end_count; i++) {
 		struct end *end = ends[i];
 
-		if (end->host != host)
+		if (end->rank != rank)
 			continue;
 		if (end->stage < END_CLOSING)
 			quit(end);

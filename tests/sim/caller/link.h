@@ -8,9 +8,9 @@ void links_draw(void);
 
 /* Makes one round of this host's calls. Returns whether anything came of them. */
 bool links_step(struct host *host);
-bool links_closed(const struct host *host);
+bool links_closed(const struct rank *rank);
 /* After finalize, which has closed whatever was open. */
-void links_forget(const struct host *host);
+void links_forget(const struct rank *rank);
 /* Has one of this host's ends abort at its next turn. */
 void links_abort_one(const struct host *host);
 

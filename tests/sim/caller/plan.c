@@ -34,8 +34,11 @@ static size_t draw_size(const struct mix *mix)
 						: size;
 }
 
-static void draw_habits(struct end *end, struct link *link, struct host *host, unsigned most_depth)
+static void draw_habits(struct end *end, struct link *link, struct rank *rank, unsigned most_depth)
 {
+	struct host *host = rank->host;
+
+	end->rank = rank;
 	end->link = link;
 	end->host = host;
 	end->sends = end == &link->sender;
@@ -72,6 +75,7 @@ static struct buffer *add_buffer(const struct end *end, unsigned message, size_t
 					  .size = size,
 					  .message = message,
 					  .host = (unsigned)end->host->index,
+					  .comm = end->rank->comm,
 					  .receives = !end->sends,
 					  .on_gpu = end->on_gpu});
 }
@@ -115,7 +119,7 @@ static void shorten_life(struct link *link)
 	}
 }
 
-void link_draw(struct link *link, struct host *from, struct host *to, unsigned first_message)
+void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned first_message)
 {
 	const struct mix *mix = mixes;
 

@@ -55,7 +55,7 @@ static void log_for_plugin(int level, unsigned long subsystems, const char *file
 void program_begin(void)
 {
 	static unsigned jobs;
-	struct line rails = {0}, job = {0}, timeout = {0};
+	struct line rails = {0}, job = {0}, timeout = {0}, workers = {0};
 
 	failures_before = report->tallies[TALLY_FAILED_CALLS];
 	for (unsigned host = 0; host < scenario.hosts; host++) {
@@ -67,7 +67,9 @@ void program_begin(void)
 	 */
 	line_add(&job, "%u", ++jobs % 2);
 	line_add(&timeout, "%" PRId64, PLUGIN_TIMEOUT / NS_PER_S);
+	line_add(&workers, "%u", scenario.workers);
 	clearenv();
+	setenv("RAILSCOPE_WORKERS", workers.s, 1);
 	setenv("RAILSCOPE_RAILS", rails.s, 1);
 	setenv("RAILSCOPE_JOB_ID", job.s, 1);
 	setenv("RAILSCOPE_CONNECT_TIMEOUT", timeout.s, 1);

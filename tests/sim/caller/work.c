@@ -117,7 +117,7 @@ static struct job *next_job(struct end *end)
 
 static struct bounds *bytes_moved(const struct end *end)
 {
-	return end->sends ? &end->host->sent : &end->host->received;
+	return end->sends ? &end->rank->sent : &end->rank->received;
 }
 
 static void tell_job(const struct end *end, const struct job *job, const char *verb)

@@ -1,7 +1,7 @@
 /* Fabrics, domains and address vectors. */
 #include "tests/sim/provider/parts.h"
 
-/* Outside a crowd each host has one communicator, and so one domain on each NIC. */
+/* The latest on each NIC, which has one for each worker. */
 static struct domain *domains[HOSTS_MAX * RAILS_MAX];
 
 struct domain *domain_of(const struct adapter *adapter)
@@ -84,6 +84,7 @@ static int close_domain(struct fid *fid)
 		INVARIANT_LEAK, "%s: the domain is closed with objects open",
 		domain->adapter->name);
 	domains[adapter_index(domain->adapter)] = NULL;
+	domain->adapter->domains--;
 	free(domain);
 	return 0;
 }
@@ -98,8 +99,8 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	const struct description *description = (const struct description *)info;
 	struct adapter *adapter = description->adapter;
 
-	require(!domain_of(adapter) || scenario.form == FORM_CROWD, INVARIANT_LEAK,
-		"%s has a second domain", adapter->name);
+	require(adapter->domains < scenario.comms || scenario.form == FORM_CROWD, INVARIANT_LEAK,
+		"%s has more domains than communicators", adapter->name);
 	if (call_fails(adapter, "fi_domain"))
 		return -FI_ENODEV;
 
@@ -111,6 +112,7 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	list_init(&domain->endpoints);
 	list_init(&domain->regions);
 	domains[adapter_index(adapter)] = domain;
+	adapter->domains++;
 	*opened = &domain->fid;
 	return 0;
 }

@@ -158,9 +158,11 @@ static void serve_read(struct flow *flow, struct transfer *read)
 static void land_part(struct flow *flow, struct transfer *write, struct endpoint *target)
 {
 	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
+	const struct buffer *buffer = ledger_find(write->to);
 
-	if (target)
-		audit_target(flow->to.adapter->host, flow->to.adapter->rail, &target->epoch_seen);
+	if (target && buffer)
+		audit_target(&hosts[buffer->host].ranks[buffer->comm], flow->to.adapter->rail,
+			     &target->epoch_seen);
 	write->carried += part;
 	TELL_FLOW(flow, "lands %s", transfer_text(write));
 	if (part) {
