@@ -40,12 +40,12 @@ static void check_round_trip(const struct invitation *first)
 
 	handle_write_invitation(handle, first);
 	INSIST(handle_read(handle, &second, &(struct bookmark){0}) == HANDLE_INVITATION);
-	INSIST(second.worker.worker == first->worker.worker &&
-	       second.worker.token == first->worker.token &&
-	       second.worker.rail_count == first->worker.rail_count &&
+	INSIST(second.listening.worker == first->listening.worker &&
+	       second.listening.token == first->listening.token &&
+	       second.listening.rail_count == first->listening.rail_count &&
 	       second.listener == first->listener && second.nonce == first->nonce);
-	INSIST(!memcmp(second.worker.rails[0].address.bytes, first->worker.rails[0].address.bytes,
-		       ADDRESS_BYTES_MAX));
+	INSIST(!memcmp(second.listening.rails[0].address.bytes,
+		       first->listening.rails[0].address.bytes, ADDRESS_BYTES_MAX));
 }
 
 /* The peer has no listener, so no handle may yield a connection. */

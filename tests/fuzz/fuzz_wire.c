@@ -63,8 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scene_begin(cursor_get_byte(&input));
 	for (unsigned rail = 0; rail < network.rails[VICTIM]; rail++)
 		scene_cut(rail, true);
-	hosts[PEER].context = scene_ends[PEER][0].context;
-	hosts[PEER].index = PEER;
+	hosts[PEER].ranks[0].context = scene_ends[PEER][0].context;
 	hosts[PEER].paused_until = NEVER;
 	for (unsigned i = 0; i < FRAMES_MAX && cursor_get_frame(&input, &frame); i++)
 		play(&frame, &paused_ms);
