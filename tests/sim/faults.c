@@ -42,6 +42,7 @@ static struct {
 	unsigned strikes_left;
 	bool struck;
 	bool harmed_rails;
+	bool black_hole;
 	int64_t settled_at;
 	struct outage outages[(STRIKES_MOST + HOSTS_MAX) * RAILS_MAX];
 	unsigned outage_count;
@@ -130,14 +131,19 @@ static void upset_provider(const struct fault *fault, struct adapter *adapter)
 		add_outage(fault, adapter, draw_scale(NS_PER_MS, NS_PER_S), 1);
 }
 
-/* With no lifeline, a reset and then silence on every rail is just what a killed peer shows. */
 static void reset_connections(const struct fault *fault, struct adapter *adapter)
 {
-	if (!plan.spares_lifelines)
-		return;
 	tell("%s: %s", adapter->name, fault->name);
 	plan.harmed_rails = true;
 	flows_reset(adapter);
+}
+
+/* A killed peer shows just this, until its host refuses a dial. */
+static void reset_and_cut_host(const struct fault *fault, struct adapter *adapter)
+{
+	for (unsigned rail = 0; rail < network.rails[adapter->host]; rail++)
+		reset_connections(fault, &network.adapters[adapter->host][rail]);
+	cut_host(fault, adapter);
 }
 
 static void keep_away(const struct fault *fault, unsigned host, int64_t *until)
@@ -175,12 +181,20 @@ static void finalize_rank(const struct fault *fault, struct adapter *adapter)
 }
 
 /* Its communicators are finalized only to free them: nothing that it sends gets out. */
+void faults_kill(unsigned host)
+{
+	tell("h%u: the process is killed", host);
+	for (unsigned rail = 0; rail < network.rails[host]; rail++)
+		network.adapters[host][rail].dead = true;
+	flows_note_kill();
+	hosts[host].doomed = hosts[host].killed = plan.struck = true;
+	unsettle(0);
+}
+
 static void kill_host(const struct fault *fault, struct adapter *adapter)
 {
-	for (unsigned rail = 0; rail < network.rails[adapter->host]; rail++)
-		network.adapters[adapter->host][rail].dead = true;
-	tell("h%u: %s", adapter->host, fault->name);
-	hosts[adapter->host].doomed = hosts[adapter->host].killed = true;
+	(void)fault;
+	faults_kill(adapter->host);
 }
 
 static void starve_host(const struct fault *fault, struct adapter *adapter)
@@ -197,7 +211,15 @@ static void lose_host(const struct fault *fault, struct adapter *adapter)
 	cut_host_for(fault, adapter->host, NEVER);
 }
 
-#define DROP_BOTH (BIT(DEFECT_DROP_IN) | BIT(DEFECT_DROP_OUT))
+/* Small probes still pass, so the peer never falls silent. */
+static void open_black_hole(const struct fault *fault, struct adapter *adapter)
+{
+	plan.black_hole = true;
+	lose_host(fault, adapter);
+}
+
+#define SMALL_MTU_BOTH (BIT(DEFECT_SMALL_MTU_IN) | BIT(DEFECT_SMALL_MTU_OUT))
+#define DROP_BOTH      (BIT(DEFECT_DROP_IN) | BIT(DEFECT_DROP_OUT))
 
 static const struct fault catalog[] = {
 	{"failing calls", upset_provider, 5, BIT(DEFECT_FAILING_CALLS)},
@@ -205,10 +227,11 @@ static const struct fault catalog[] = {
 	{"drop of what comes in", cut_rail, 4, BIT(DEFECT_DROP_IN)},
 	{"drop of what goes out", cut_rail, 4, BIT(DEFECT_DROP_OUT)},
 	{"link down", cut_rail, 5, BIT(DEFECT_LINK_DOWN)},
-	{"MTU black hole", cut_rail, 8, BIT(DEFECT_SMALL_MTU)},
+	{"MTU black hole", cut_rail, 8, SMALL_MTU_BOTH},
 	{"drop on every rail", cut_host, 8, DROP_BOTH},
 	{"false failures", upset_provider, 6, BIT(DEFECT_FALSE_FAILURES)},
 	{"connections are reset", reset_connections, 6, 0},
+	{"reset, and drop on every rail", reset_and_cut_host, 8, DROP_BOTH},
 	{"the caller goes quiet", quieten_caller, 4, 0},
 	{"the process is paused", pause_host, 3, 0},
 	{"abort", abort_connection, 4, 0},
@@ -216,6 +239,10 @@ static const struct fault catalog[] = {
 	{"memory runs short", starve_host, 32, 0},
 	{"the process is killed", kill_host, 32, 0},
 	{"drop on every rail, for good", lose_host, 128, DROP_BOTH},
+	{"MTU black hole on every rail, for good", open_black_hole, 128, SMALL_MTU_BOTH},
+	{"MTU black hole inward, for good", open_black_hole, 128, BIT(DEFECT_SMALL_MTU_IN)},
+	{"MTU black hole outward, for good", open_black_hole, 128, BIT(DEFECT_SMALL_MTU_OUT)},
+	{"drop of writes, for good", open_black_hole, 128, BIT(DEFECT_DROP_WRITES)},
 };
 
 static void strike(struct adapter *adapter)
@@ -232,6 +259,17 @@ static void strike(struct adapter *adapter)
 	catalog[kind].strike(&catalog[kind], adapter);
 }
 
+static bool may_strike(void)
+{
+	return plan.strikes_left && world.now - world.began < STRIKES_END;
+}
+
+void faults_provoke(unsigned host)
+{
+	if (may_strike())
+		strike(&network.adapters[host][draw_below(network.rails[host])]);
+}
+
 void faults_begin(void)
 {
 	plan.spares_lifelines = !one_in(3);
@@ -244,7 +282,7 @@ void faults_begin(void)
 	plan.strikes_left =
 		plan.kinds && scenario.form == FORM_RANDOM ? 1 + draw_below(STRIKES_MOST) : 0;
 	report->calls = 0;
-	plan.struck = plan.harmed_rails = false;
+	plan.struck = plan.harmed_rails = plan.black_hole = false;
 	plan.settled_at = world.now;
 	tell("lifelines are %s", plan.spares_lifelines ? "spared" : "not spared, and all heals");
 	while (plan.armed && plan.strikes_left && one_in(2))
@@ -267,8 +305,7 @@ void faults_note_traffic(struct adapter *from, struct adapter *to, bool write)
 		add_outage(&planned, &network.adapters[to->host][!to->rail], PLANNED_OUTAGE, 1);
 	}
 	plan.armed |= write;
-	if (plan.armed && plan.strikes_left && world.now - world.began < STRIKES_END &&
-	    one_in(write ? plan.write_odds : plan.message_odds))
+	if (plan.armed && may_strike() && one_in(write ? plan.write_odds : plan.message_odds))
 		strike(one_in(4) ? any_adapter() : one_in(2) ? from : to);
 }
 
@@ -307,6 +344,11 @@ int64_t faults_settled_at(void)
 bool faults_struck(void)
 {
 	return plan.struck;
+}
+
+bool faults_left_black_hole(void)
+{
+	return plan.black_hole;
 }
 
 bool faults_harmed_rails(void)

@@ -106,7 +106,8 @@ bool network_passes(const struct adapter *from, const struct adapter *to, size_t
 
 	if (!way || (way->rail != to->rail && scenario.topology != TOPOLOGY_FLAT))
 		return false;
-	if (bytes > SMALL_MTU && (way->defects[DEFECT_SMALL_MTU] || to->defects[DEFECT_SMALL_MTU]))
+	if (bytes > SMALL_MTU &&
+	    (way->defects[DEFECT_SMALL_MTU_OUT] || to->defects[DEFECT_SMALL_MTU_IN]))
 		return false;
 	return !way->defects[DEFECT_DROP_OUT] && !to->defects[DEFECT_DROP_IN] &&
 	       !to->defects[DEFECT_LINK_DOWN];

@@ -10,7 +10,9 @@ enum defect {
 	DEFECT_DROP_IN,
 	DEFECT_DROP_OUT,
 	DEFECT_LINK_DOWN,
-	DEFECT_SMALL_MTU,
+	DEFECT_SMALL_MTU_IN,
+	DEFECT_SMALL_MTU_OUT,
+	DEFECT_DROP_WRITES, /* that come in, while messages of any size pass */
 	DEFECT_FAILING_CALLS,
 	DEFECT_FALSE_FAILURES, /* what was delivered is reported as failed */
 	DEFECT_COUNT,

@@ -11,10 +11,12 @@
 #define INVARIANTS(X) \
 	X(INVARIANT_NONE,       "none") \
 	X(INVARIANT_DELIVERY,   "wrong delivery") \
+	X(INVARIANT_LOST_SEND,  "lost send") \
 	X(INVARIANT_LATE_WRITE, "late write") \
 	X(INVARIANT_LATE_READ,  "late read") \
 	X(INVARIANT_ERROR,      "wrong error") \
 	X(INVARIANT_PROGRESS,   "no progress") \
+	X(INVARIANT_DEADLINE,   "missed deadline") \
 	X(INVARIANT_BLAME,      "wrong blame") \
 	X(INVARIANT_COUNTERS,   "wrong counter") \
 	X(INVARIANT_LEAK,       "leak") \
@@ -30,6 +32,9 @@
 	X(TALLY_FLUSHES,        "flushes of GPU memory") \
 	X(TALLY_ABORTS,         "aborts under a request") \
 	X(TALLY_SHARED_EXITS,   "early finalizes on a shared worker") \
+	X(TALLY_EAGER_SURVIVORS, "eager messages that outlived their sender") \
+	X(TALLY_SHORT_SURVIVORS, "short writes that outlived their sender") \
+	X(TALLY_TIMEOUTS,       "timeouts behind a black hole") \
 	X(TALLY_ERRORS,         "rightful errors")
 
 #define CROWD_PHASES(X) \

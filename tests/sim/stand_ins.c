@@ -112,6 +112,19 @@ static struct dial {
 	uint16_t port;
 	int64_t ends_at;
 } dials[DIALS_MAX];
+static int dials_used; /* the most at once */
+
+/* Each worker on a NIC needs only one at a time to each place. */
+static void check_twins(const struct dial *dial)
+{
+	unsigned twins = 0;
+
+	for (const struct dial *other = dials; other < dials + dials_used; other++)
+		twins += other->from == dial->from && other->to == dial->to &&
+			 other->port == dial->port;
+	require(twins <= dial->from->domains, INVARIANT_LEAK, "%s has %u dials open to %s:%u",
+		dial->from->name, twins, dial->to->name, dial->port);
+}
 
 int dial_begin(const void *from, const struct address *to)
 {
@@ -125,6 +138,8 @@ int dial_begin(const void *from, const struct address *to)
 	if (!network_passes(dials[dial].from, dials[dial].to, 0) ||
 	    !network_passes(dials[dial].to, dials[dial].from, 0) || dials[dial].from->dead)
 		dials[dial].ends_at = NEVER;
+	dials_used = MAX(dials_used, dial + 1);
+	check_twins(&dials[dial]);
 	return dial;
 }
 

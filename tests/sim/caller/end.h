@@ -6,7 +6,7 @@
 #include "tests/sim/ledger.h"
 #include "tests/sim/report.h"
 
-enum { LINKS_MAX = 6, MESSAGES_MAX = 400, GROUP_MOST = 8 };
+enum { LINKS_MAX = 6, MESSAGES_MAX = 400, GROUP_MOST = 8, EAGER_BYTES = 4 * KIB };
 
 /* One isend, or one irecv of a group. */
 struct job {
@@ -18,6 +18,9 @@ struct job {
 };
 
 enum end_stage { END_NEW, END_OPENING, END_WORKING, END_CLOSING, END_CLOSED };
+
+/* What a sender does in the very turn in which its last send completes. */
+enum departure { DEPARTURE_NONE, DEPARTURE_CLOSE, DEPARTURE_FINALIZE, DEPARTURE_KILL };
 
 struct end {
 	char name[24];
@@ -35,10 +38,13 @@ struct end {
 	bool leaves_it_to_timer; /* with all posted, it makes no call until the other end is done */
 	int64_t pace;		 /* the longest wait between two posts */
 	int64_t thinks_for;	 /* now and then, before its next step */
+	enum departure departure;
+	unsigned departs_after; /* so many completions */
 
 	enum end_stage stage;
 	bool must_abort;
 	bool quit; /* with work undone */
+	bool departed;
 	int64_t resumes_at;
 	void *listener;
 	void *conn;
@@ -59,6 +65,7 @@ struct link {
 	unsigned message_count;
 	int64_t opened_at;
 	int64_t progress_at;
+	int64_t worked_at; /* the same, but for errors and closes */
 	int tags[MESSAGES_MAX];
 };
 
@@ -67,6 +74,8 @@ void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned f
 
 /* work.c: posts and tests. Returns whether anything came of it, or sets *error. */
 bool end_work(struct end *end, enum nccl_result *error);
+/* Whether the sends of all these messages have completed. */
+bool sends_completed(const struct link *link, unsigned first, unsigned count);
 void end_deregister(struct end *end);
 void end_think(struct end *end);
 

@@ -7,8 +7,10 @@
 
 /* How long a link may stand still once no fault is beginning or healing. */
 #define STANDSTILL_LONGEST  (12 * NS_PER_S)
-#define KILL_NOTICED_WITHIN (5 * NS_PER_S)
-#define FAILBACK_WITHIN	    (3 * NS_PER_S)
+#define KILL_NOTICED_WITHIN (3 * NS_PER_S)
+/* For what was on its way as the wait began, and for the caller to look. */
+#define DEADLINE_MARGIN (3 * NS_PER_S)
+#define FAILBACK_WITHIN (3 * NS_PER_S)
 
 static struct link links[LINKS_MAX];
 static struct end *ends[2 * LINKS_MAX];
@@ -100,6 +102,8 @@ static void take_error(struct end *end, enum nccl_result error)
 	require(error != NCCL_SYSTEM_ERROR || program_was_warned(), INVARIANT_ERROR,
 		"%s got a system error with no warning", end->name);
 	report->tallies[TALLY_ERRORS]++;
+	report->tallies[TALLY_TIMEOUTS] +=
+		faults_left_black_hole() && world.now - end->link->worked_at > PLUGIN_TIMEOUT / 2;
 	wind_up(end);
 }
 
@@ -128,6 +132,8 @@ static bool shake_hands(struct end *end, enum nccl_result *error)
 	if (*error == NCCL_SYSTEM_ERROR && !host->lacks_memory &&
 	    excuse_failure(*error, failed_calls, "connect"))
 		*error = NCCL_OK;
+	require(!*error || end->sends || host->lacks_memory || !end->other->done,
+		INVARIANT_LOST_SEND, "%s cannot accept, and a send has completed", end->name);
 	if (!end->conn)
 		return false;
 	PLUGIN.close_listen(end->listener);
@@ -195,6 +201,20 @@ static bool advance(struct end *end, enum nccl_result *error)
 	}
 }
 
+static void depart(struct end *end)
+{
+	tell("%s leaves at once", end->name);
+	end->departed = true;
+	if (end->departure == DEPARTURE_CLOSE) {
+		wind_up(end);
+		close_end(end);
+	} else if (end->departure == DEPARTURE_FINALIZE) {
+		end->rank->must_finalize = true;
+	} else {
+		faults_kill((unsigned)end->host->index);
+	}
+}
+
 static bool step(struct end *end)
 {
 	enum nccl_result error = NCCL_OK;
@@ -202,13 +222,11 @@ static bool step(struct end *end)
 
 	if (error)
 		take_error(end, error);
+	if (moved && end->stage <= END_WORKING)
+		end->link->worked_at = world.now;
+	if (end->departure && end->stage == END_WORKING && end->done >= end->departs_after)
+		depart(end);
 	return moved || error;
-}
-
-/* Paths are then dialled afresh, and a kill before the first answer looks like a dead rail. */
-static bool was_paused(const struct end *end)
-{
-	return end->host->paused_until || end->other->host->paused_until;
 }
 
 /* A peer that has gone may have had no way to say so, and then only the deadline ends the wait. */
@@ -217,7 +235,7 @@ static int64_t longest_standstill(const struct end *end)
 	const struct host *other = end->other->host;
 
 	if (other->killed && scenario.tcp && end->conn && !end->host->doomed &&
-	    !faults_harmed_rails() && !was_paused(end))
+	    !faults_harmed_rails())
 		return KILL_NOTICED_WITHIN;
 	if (is_doomed(end) || is_doomed(end->other) ||
 	    (end->other->quit && end->other->rank->finalized))
@@ -235,6 +253,39 @@ static void check_progress(const struct end *end)
 		to_seconds(world.now - since), end->done, end->job_count);
 }
 
+/* They are in the control channel, so the sender's probes tell the receiver that it is behind. */
+static bool awaits_eager_messages(const struct end *end)
+{
+	const struct job *job = &end->jobs[end->oldest];
+
+	for (unsigned i = job->first; i < job->first + job->count; i++) {
+		if (!end->other->jobs[i].posted || end->buffers[i]->size > EAGER_BYTES)
+			return false;
+	}
+	return job->posted && !end->on_gpu && !end->other->on_gpu;
+}
+
+/* Nothing tells a receiver of a write that never arrives, so its wait begins at the sender's error.
+ */
+static bool knows_of_delay(const struct end *end)
+{
+	if (end->stage != END_WORKING || end->done == end->job_count || end->leaves_it_to_timer)
+		return false;
+	return end->sends ? end->posted > end->done : awaits_eager_messages(end);
+}
+
+/* Each end has a deadline of its own, which the other's error must not begin anew. */
+static void check_deadline(const struct end *end)
+{
+	int64_t other_resumes_at = end->other->stage <= END_WORKING ? end->other->resumes_at : 0;
+	int64_t since = MAX(MAX(end->link->worked_at, faults_settled_at()),
+			    MAX(end->resumes_at, other_resumes_at));
+
+	require(!knows_of_delay(end) || world.now - since < PLUGIN_TIMEOUT + DEADLINE_MARGIN,
+		INVARIANT_DEADLINE, "%s has waited for %.1f s, with %u of %u requests done",
+		end->name, to_seconds(world.now - since), end->done, end->job_count);
+}
+
 bool links_step(struct host *host)
 {
 	unsigned first = draw_below(end_count);
@@ -249,6 +300,7 @@ bool links_step(struct host *host)
 			end->link->progress_at = world.now;
 			moved = true;
 		}
+		check_deadline(end);
 		check_progress(end);
 	}
 	return moved;

@@ -3,7 +3,7 @@
 
 #include "tests/sim/caller/end.h"
 
-enum { EAGER_BYTES = 4 * KIB, STRIPE_BYTES = 64 * KIB };
+enum { STRIPE_BYTES = 64 * KIB };
 
 /* Each has few bytes on average, since copying them is most of what a run costs. */
 static const struct mix {
@@ -119,13 +119,29 @@ static void shorten_life(struct link *link)
 	}
 }
 
+/* Mostly with all sent. Otherwise the receiver is owed some messages, and waits in vain for more.
+ */
+static void draw_departure(struct end *sender)
+{
+	unsigned count = sender->link->message_count;
+
+	if (scenario.form != FORM_RANDOM || !count || !one_in(4))
+		return;
+	sender->departure = one_in(2)	? DEPARTURE_CLOSE
+			    : one_in(2) ? DEPARTURE_FINALIZE
+					: DEPARTURE_KILL;
+	sender->departs_after = one_in(4) ? 1 + draw_below(count) : count;
+	sender->leaves_it_to_timer = false;
+}
+
 void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned first_message)
 {
 	const struct mix *mix = mixes;
 
 	while (!one_in(mix->odds))
 		mix++;
-	*link = (struct link){.progress_at = world.now, .sees_failback = one_in(12)};
+	*link = (struct link){
+		.progress_at = world.now, .worked_at = world.now, .sees_failback = one_in(12)};
 	link->message_count = one_in(40) ? 0 : (unsigned)draw_between(1, mix->most_messages);
 	draw_habits(&link->sender, link, from, 2 * GROUP_MOST * NCCL_RECEIVES_IN_FLIGHT);
 	draw_habits(&link->receiver, link, to, 2 * NCCL_RECEIVES_IN_FLIGHT);
@@ -133,6 +149,7 @@ void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned f
 		(one_in(2) ? &link->sender : &link->receiver)->leaves_it_to_timer = true;
 	if (scenario.form == FORM_SHORT_LIFE)
 		shorten_life(link);
+	draw_departure(&link->sender);
 	draw_jobs(link);
 	draw_messages(link, mix, first_message);
 }

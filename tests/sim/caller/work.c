@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "tests/sim/caller/end.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/gpu.h"
 
 /* How far a sender with one tag may get ahead of those with others. */
@@ -134,6 +135,29 @@ static bool may_post(const struct end *end)
 	       world.now >= end->resumes_at;
 }
 
+bool sends_completed(const struct link *link, unsigned first, unsigned count)
+{
+	for (unsigned i = first; i < first + count; i++) {
+		if (link->sender.buffers[i]->state != BUFFER_COMPLETED)
+			return false;
+	}
+	return true;
+}
+
+/* Only its own want of memory excuses an error to a receiver whose messages have all been sent. */
+static void check_nothing_lost(const struct end *end, unsigned first, unsigned count)
+{
+	require(end->sends || end->host->lacks_memory || !sends_completed(end->link, first, count),
+		INVARIANT_LOST_SEND, "%s got an error, and the send of message %u has completed",
+		end->name, end->buffers[first + count - 1]->message);
+}
+
+/* Errors are sticky, so a post or a flush may get that of any of the first so many receives. */
+static void check_sticky_error(const struct end *end, unsigned jobs)
+{
+	check_nothing_lost(end, 0, end->jobs[jobs - 1].first + end->jobs[jobs - 1].count);
+}
+
 static bool post_one(struct end *end, enum nccl_result *error)
 {
 	struct job *job = next_job(end);
@@ -141,15 +165,26 @@ static bool post_one(struct end *end, enum nccl_result *error)
 	if (!lend(end, job))
 		return false;
 	*error = end->sends ? post_send(end, job) : post_receive(end, job);
+	if (*error)
+		check_sticky_error(end, end->posted + 1);
 	if (*error || !job->request)
 		return false;
 	tell_job(end, job, "posts");
 	job->posted = true;
-	end->posted++;
+	if (++end->posted == end->departs_after && one_in(2))
+		faults_provoke((unsigned)(one_in(2) ? end : end->other)->host->index);
 	end->resumes_at = world.now + draw_between(0, end->pace);
 	if (draw_below(end->job_count) < THINKS_PER_LINK * THINK_ODDS)
 		end_think(end);
 	return true;
+}
+
+static void count_survivor(const struct buffer *buffer)
+{
+	if (buffer->size > EAGER_BYTES)
+		report->tallies[TALLY_SHORT_SURVIVORS] += buffer->size < buffer->capacity;
+	else
+		report->tallies[TALLY_EAGER_SURVIVORS] += !buffer->on_gpu;
 }
 
 static void take_back(struct end *end, struct job *job, const int *sizes)
@@ -166,6 +201,8 @@ static void take_back(struct end *end, struct job *job, const int *sizes)
 				"%s: message %u has not been sent", end->name, buffer->message);
 			buffer_verify(buffer);
 		}
+		if (end->other->departed)
+			count_survivor(buffer);
 		buffer_take_back(buffer, BUFFER_COMPLETED);
 		bytes_moved(end)->least += buffer->size;
 	}
@@ -185,6 +222,8 @@ static enum nccl_result post_flush(struct end *end, struct job *job)
 	enum nccl_result result =
 		PLUGIN.iflush(end->conn, (int)job->count, data, sizes, memory, &job->request);
 
+	if (result)
+		check_sticky_error(end, end->posted);
 	job->flushing = job->request;
 	return result;
 }
@@ -208,6 +247,10 @@ static bool test_one(struct end *end, struct job *job, enum nccl_result *error)
 	*error = PLUGIN.test(job->request, &done, sizes);
 	require(!*error || PLUGIN.test(job->request, &done, sizes) == *error, INVARIANT_ERROR,
 		"%s: error %d does not stick", end->name, *error);
+	if (*error && job->flushing)
+		check_sticky_error(end, end->posted);
+	else if (*error)
+		check_nothing_lost(end, job->first, job->count);
 	if (*error || !done)
 		return false;
 	job->request = NULL;

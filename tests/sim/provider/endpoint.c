@@ -1,9 +1,11 @@
 /* Endpoints, and the calls that post to them. */
+#include "tests/sim/faults.h"
 #include "tests/sim/gpu.h"
 #include "tests/sim/provider/parts.h"
 
 /* One for each of an iface's roles, and one more while a target is being replaced. */
 enum { ENDPOINTS_PER_DOMAIN = 6 };
+enum { ENDPOINTS_AT_FIRST = 32, ENDPOINTS_PER_SECOND = 12 };
 
 struct receive {
 	struct list link;
@@ -256,6 +258,21 @@ static void check_endpoint_count(const struct domain *domain)
 		domain->adapter->name, count);
 }
 
+/* Each costs a real provider memory for good, so a fault that lasts must not have them churn. */
+static void check_endpoint_churn(struct domain *domain)
+{
+	int64_t since = faults_settled_at(), seconds = (world.now - since) / NS_PER_S;
+
+	if (!faults_left_black_hole() || world.now < since)
+		return;
+	if (domain->counted_since != since)
+		domain->endpoints_opened = 0;
+	domain->counted_since = since;
+	require(++domain->endpoints_opened <= ENDPOINTS_AT_FIRST + ENDPOINTS_PER_SECOND * seconds,
+		INVARIANT_LEAK, "%s has opened %u endpoints in %.1f s", domain->adapter->name,
+		domain->endpoints_opened, to_seconds(world.now - since));
+}
+
 /* efa-direct takes less in a message than in a write, and tells so by an option of libfabric 2. */
 static int get_option(struct fid *fid, int level, int option, void *value, size_t *size)
 {
@@ -312,6 +329,7 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	*port_at(endpoint->place) = endpoint;
 	list_append(&domain->endpoints, &endpoint->link);
 	check_endpoint_count(domain);
+	check_endpoint_churn(domain);
 	*opened = &endpoint->fid;
 	return 0;
 }

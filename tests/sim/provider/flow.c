@@ -195,6 +195,8 @@ static bool may_cross(struct flow *flow, bool answered)
 	if (flow->from.adapter->dead ||
 	    !network_passes(flow->from.adapter, flow->to.adapter, flow->moving->size))
 		return false;
+	if (flow->moving->kind == TRANSFER_WRITE && flow->to.adapter->defects[DEFECT_DROP_WRITES])
+		return false;
 	if (answered)
 		flow->window = draw_scale(64, WINDOW_MOST);
 	else if (flow->window >= 0)
@@ -363,6 +365,14 @@ void flows_note_close(struct endpoint *endpoint)
 	list_for_each (flow, &endpoint->callers, struct flow, caller) {
 		list_remove(&flow->caller);
 		if (!flow->alarm.place)
+			alarm_set(&flow->alarm, network_delay());
+	}
+}
+
+void flows_note_kill(void)
+{
+	list_for_each (flow, &flows, struct flow, link) {
+		if (flow->to.adapter->dead && !flow->alarm.place)
 			alarm_set(&flow->alarm, network_delay());
 	}
 }

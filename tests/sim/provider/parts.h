@@ -45,6 +45,8 @@ struct domain {
 	struct list endpoints;
 	struct list regions;
 	unsigned queues_and_vectors;
+	int64_t counted_since;
+	unsigned endpoints_opened; /* since then */
 };
 
 struct region {
