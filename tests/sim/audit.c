@@ -137,18 +137,27 @@ static void audit_rails(const struct host *host)
 			continue;
 		sent += counters->sent_bytes;
 		received += counters->received_bytes;
-		report->tallies[TALLY_FAILOVERS] += counters->failovers;
-		report->tallies[TALLY_REVOCATIONS] += counters->fences;
-		require(!counters->failovers || faults_harmed_rails(), INVARIANT_BLAME,
-			"%s failed over, and no rail had a fault", rail->name);
 		require_zero(host, "paths", counters->paths, PATH_STATE_COUNT);
 	}
 	require_within(host, "the rails' sent_bytes", sent, all_sent);
 	require_within(host, "the rails' received_bytes", received, all_received);
 }
 
+void audit_blame(void)
+{
+	for (uint32_t i = 0; i < state->header.rail_slot_count; i++) {
+		const struct state_rail_slot *slot = &state->rail_slots[i];
+
+		report->tallies[TALLY_FAILOVERS] += slot->counters.failovers;
+		report->tallies[TALLY_REVOCATIONS] += slot->counters.fences;
+		require(!slot->counters.failovers || faults_harmed_rails(), INVARIANT_BLAME,
+			"%s failed over, and no rail had a fault", state->rails[slot->rail].name);
+	}
+}
+
 void audit_counters(void)
 {
+	audit_blame();
 	for (unsigned i = 0; i < scenario.hosts; i++) {
 		for_each_rank (rank, &hosts[i])
 			audit_comm(rank);

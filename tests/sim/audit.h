@@ -14,6 +14,8 @@ void audit_paths(const struct rank *rank, const struct rank *other);
  * begins as 0.
  */
 void audit_target(const struct rank *rank, unsigned rail, uint64_t *seen);
+/* No failover may have been counted, unless a rail had a fault. */
+void audit_blame(void);
 /* After the last communicator has ended. */
 void audit_counters(void);
 

@@ -1,5 +1,5 @@
 # The plugin's own objects over a simulated provider; docs/simulation.md explains it. libfabric is
-# not linked, and stand_ins.c takes the place of the files that ask the kernel or a real NIC for something.
+# not linked, and stand_ins.c and timer.c replace the files that ask the kernel or a real NIC for something.
 TEST_PROGRAMS += $(BUILD)/tests/sim
 
 SIM_REPLACES := plugin/util/clock.c plugin/util/random.c plugin/runtime/timer.c plugin/transport/ofi/efa.c \

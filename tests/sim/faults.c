@@ -282,7 +282,8 @@ void faults_begin(void)
 	plan.strikes_left =
 		plan.kinds && scenario.form == FORM_RANDOM ? 1 + draw_below(STRIKES_MOST) : 0;
 	report->calls = 0;
-	plan.struck = plan.harmed_rails = plan.black_hole = false;
+	plan.struck = plan.black_hole = false;
+	plan.harmed_rails = scenario.form == FORM_THREADS; /* which brings its own outages */
 	plan.settled_at = world.now;
 	tell("lifelines are %s", plan.spares_lifelines ? "spared" : "not spared, and all heals");
 	while (plan.armed && plan.strikes_left && one_in(2))

@@ -11,6 +11,7 @@
 
 #include "tests/sim/faults.h"
 #include "tests/sim/report.h"
+#include "tests/sim/serial.h"
 #include "tests/support/wrap.h"
 
 /* Enough to cover a struct, and not the bulk of a block of buffers. */
@@ -32,6 +33,7 @@ unsigned heap_failure_odds;
 
 static bool refuses(const char *call, size_t size)
 {
+	SERIALIZE();
 	if (!faults_take_allocation() && !one_in(heap_failure_odds)) {
 		heap_bytes_granted += size;
 		return false;
@@ -42,11 +44,17 @@ static bool refuses(const char *call, size_t size)
 	return true;
 }
 
+static void count(long change)
+{
+	SERIALIZE();
+	heap_blocks += change;
+}
+
 static void *counted(void *block)
 {
 	if (!block)
 		abort();
-	heap_blocks++;
+	count(1);
 	return block;
 }
 
@@ -70,9 +78,9 @@ void *__wrap_malloc(size_t size)
 				       : memset(heap_take(size), RUBBISH, MIN(size, RUBBISH_BYTES));
 }
 
-void *__wrap_calloc(size_t count, size_t size)
+void *__wrap_calloc(size_t items, size_t size)
 {
-	return refuses("calloc", count * size) ? NULL : counted(__real_calloc(count, size));
+	return refuses("calloc", items * size) ? NULL : counted(__real_calloc(items, size));
 }
 
 void *__wrap_aligned_alloc(size_t alignment, size_t size)
@@ -85,13 +93,13 @@ void *__wrap_realloc(void *block, size_t size)
 {
 	if (refuses("realloc", size - MIN(size, malloc_usable_size(block))))
 		return NULL;
-	heap_blocks -= block != NULL;
+	count(block ? -1 : 0);
 	return counted(__real_realloc(block, size));
 }
 
 void __wrap_free(void *block)
 {
-	heap_blocks -= block != NULL;
+	count(block ? -1 : 0);
 	__real_free(block);
 }
 

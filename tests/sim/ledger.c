@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tests/sim/report.h"
+#include "tests/sim/serial.h"
 #include "tests/sim/world.h"
 #include "tests/support/pattern.h"
 
@@ -26,6 +27,7 @@ void ledger_begin(void)
 
 struct buffer *ledger_add(struct buffer wanted)
 {
+	SERIALIZE();
 	struct buffer *buffer = &buffers[buffer_count++];
 
 	*buffer = wanted;
@@ -48,6 +50,7 @@ static size_t poisoned_bytes(const struct buffer *buffer)
 
 void buffer_lend(struct buffer *buffer)
 {
+	SERIALIZE();
 	if (buffer->state == BUFFER_LENT)
 		return;
 	buffer->state = BUFFER_LENT;
@@ -66,6 +69,7 @@ void buffer_verify_bounds(const struct buffer *buffer, size_t size)
 
 void buffer_verify(const struct buffer *buffer)
 {
+	SERIALIZE();
 	size_t good = pattern_matching(buffer->bytes, buffer->size, pattern_of(buffer));
 
 	require(good == buffer->size, INVARIANT_DELIVERY, "message %u is wrong at byte %zu of %zu",
@@ -76,6 +80,7 @@ void buffer_verify(const struct buffer *buffer)
 
 void buffer_take_back(struct buffer *buffer, enum buffer_state why)
 {
+	SERIALIZE();
 	if (buffer->state != BUFFER_LENT)
 		return;
 	buffer->state = why;

@@ -14,7 +14,8 @@
 #include "tests/sim/trial.h"
 
 static const char usage[] =
-	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -s | -n CALL | -c PEERS] [SEED [COUNT]]\n"
+	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -s | -i | -t | -n CALL | -c PEERS] [SEED "
+	"[COUNT]]\n"
 	"Simulates COUNT seeds from SEED on, or just that one. With no seed, runs the test suite.\n"
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
@@ -23,6 +24,8 @@ static const char usage[] =
 	"  -e   play a short life, with each allocation and libfabric call failing in turn\n"
 	"  -n   or with only that one failing; 0 for none\n"
 	"  -s   play a connection over a rail that dies, heals and then slows\n"
+	"  -i   play an incast, with deep queues that drop\n"
+	"  -t   play communicators on threads of their own, which share workers\n"
 	"  -c   play one worker with up to %d peers, and print what each costs it\n";
 
 static struct {
@@ -51,6 +54,8 @@ static bool take_option(int option)
 		return choose_personality(optarg);
 	case 'e':
 	case 's':
+	case 'i':
+	case 't':
 		wanted.mode = option;
 		return true;
 	case 'n':
@@ -66,7 +71,7 @@ static bool take_option(int option)
 
 static bool take_arguments(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "vfp:esn:c:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "vfp:esitn:c:")) != -1;) {
 		if (!take_option(option))
 			return false;
 	}
@@ -103,6 +108,10 @@ int main(int argc, char **argv)
 		return !seeds_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
 	if (wanted.mode == 's')
 		return !slowdowns_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
+	if (wanted.mode == 'i')
+		return !incasts_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
+	if (wanted.mode == 't')
+		return !threads_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
 	for (int i = 0; i < wanted.count; i++)
 		passed &= staged_seed_passes((uint64_t)wanted.seed + (uint64_t)i);
 	return !passed;

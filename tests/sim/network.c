@@ -8,6 +8,7 @@
 #define STRAGGLER_DELAY (4 * NS_PER_MS)
 
 enum { SMALL_MTU = 1000, SLOWEST_MBPS = 100, FASTEST_MBPS = 100000 };
+enum { WRITE_DROP_ODDS = 4, MESSAGE_DROP_ODDS = 16 };
 
 struct network network;
 
@@ -127,4 +128,19 @@ int64_t network_delay(void)
 {
 	return draw_between(scenario.latency, 2 * scenario.latency) +
 	       (one_in(scenario.straggler_odds) ? draw_scale(NS_PER_US, STRAGGLER_DELAY) : 0);
+}
+
+int64_t network_queueing(const struct adapter *to)
+{
+	return MIN(MAX(to->busy_until - world.now, 0), to->queue_depth);
+}
+
+bool network_overflows(const struct adapter *from, const struct adapter *to, bool write)
+{
+	if (!to->queue_depth)
+		return false;
+	if (write && world.now < from->locked_out_until)
+		return true;
+	return network_queueing(to) == to->queue_depth &&
+	       one_in(write ? WRITE_DROP_ODDS : MESSAGE_DROP_ODDS);
 }

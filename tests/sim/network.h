@@ -32,8 +32,10 @@ struct adapter {
 	uint64_t messages_sent;
 	int64_t mbps;
 	int64_t busy_until;
-	int64_t flushed_at;   /* the GPU sees what it wrote until then */
-	struct alarm *poller; /* hastened when there is a completion to read, unless NULL */
+	int64_t queue_depth; /* in time, of the switch port before it; 0 for one that never drops */
+	int64_t locked_out_until; /* its writes find no room in such a queue */
+	int64_t flushed_at;	  /* the GPU sees what it wrote until then */
+	struct alarm *poller;	  /* hastened when there is a completion to read, unless NULL */
 };
 
 extern struct network {
@@ -54,5 +56,10 @@ bool network_passes(const struct adapter *from, const struct adapter *to, size_t
 /* Queues bytes on both NICs, and returns how long until they are through. */
 int64_t network_occupy(struct adapter *from, struct adapter *to, size_t bytes);
 int64_t network_delay(void);
+
+/* How long a packet waits in the queue of the switch port before this NIC. */
+int64_t network_queueing(const struct adapter *to);
+/* Whether that queue has no room for a packet that comes now. A small one mostly fits. */
+bool network_overflows(const struct adapter *from, const struct adapter *to, bool write);
 
 #endif

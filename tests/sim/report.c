@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tests/sim/serial.h"
 #include "tests/sim/world.h"
 
 struct report *report;
@@ -22,11 +23,13 @@ void report_line(const char *format, ...)
 
 void origins_note_crossing(enum origin_counter counter)
 {
+	SERIALIZE();
 	report->crossed[counter] |= UINT64_C(1) << origins.bits;
 }
 
 void violate(enum invariant invariant, const char *format, ...)
 {
+	SERIALIZE();
 	va_list arguments;
 
 	report->broken = invariant;

@@ -35,6 +35,8 @@
 	X(TALLY_EAGER_SURVIVORS, "eager messages that outlived their sender") \
 	X(TALLY_SHORT_SURVIVORS, "short writes that outlived their sender") \
 	X(TALLY_TIMEOUTS,       "timeouts behind a black hole") \
+	X(TALLY_DROPS,          "drops from a full queue") \
+	X(TALLY_LIVES,          "communicators on threads of their own") \
 	X(TALLY_ERRORS,         "rightful errors")
 
 #define CROWD_PHASES(X) \

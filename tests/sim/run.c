@@ -10,7 +10,7 @@
 #include "tests/sim/ledger.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"
-#include "tests/sim/stand_ins.h"
+#include "tests/sim/timer.h"
 
 /* A finalized communicator stays until it has delivered what it owes, or its peer's time is up. */
 static void await_lingerers(void)

@@ -60,7 +60,7 @@ static void draw_habits(void)
 /* With every feature on, so that one run makes all the calls that its provider can. */
 static void equip_fully(void)
 {
-	scenario.hosts = 2;
+	scenario.hosts = scenario.form == FORM_INCAST ? HOSTS_MAX : 2;
 	scenario.library = FI_VERSION(2, 6);
 	scenario.hmem = !scenario.tcp;
 	scenario.gpudirect = scenario.dmabuf = scenario.needs_flush = true;
@@ -123,7 +123,7 @@ void scenario_draw(enum form form)
 	draw_habits();
 	if (form != FORM_RANDOM)
 		equip_fully();
-	if (form == FORM_CROWD || form == FORM_SLOWDOWN || form == FORM_FORGED)
+	if (form != FORM_RANDOM && form != FORM_SHORT_LIFE)
 		calm_down();
 	describe();
 	draw_origins();

@@ -19,12 +19,14 @@ enum topology {
 	TOPOLOGY_COUNT,
 };
 
-/* In all but the first, two hosts have two rails each, and only a planned fault strikes. */
+/* In all but the first, each host has two rails, and only a planned fault strikes. */
 enum form {
 	FORM_RANDOM,
 	FORM_SHORT_LIFE, /* little of everything, to fail each of its calls in turn */
 	FORM_CROWD,	 /* one host has a communicator for each peer of the other's */
 	FORM_SLOWDOWN,	 /* a rail dies under one connection, heals, and then slows */
+	FORM_INCAST,	 /* the other hosts swamp the rails of the first */
+	FORM_THREADS,	 /* callers and the timer are real threads */
 	FORM_FORGED,	 /* a fuzzer speaks for one host */
 };
 

@@ -12,8 +12,9 @@
 #define PHASE_LONGEST  (5 * NS_PER_S)
 #define REJOINS_WITHIN (1200 * NS_PER_MS)
 #define SLOW_FOR       (2 * NS_PER_S)
-/* Between completions at a silent cut. It is half that unless the rail carried the acks too. */
-#define STALL_LONGEST (190 * NS_PER_MS)
+/* Between completions: at a silent cut, and when the kernel reports the link down. */
+#define STALL_LONGEST	      (100 * NS_PER_MS)
+#define STALL_LONGEST_IF_TOLD (20 * NS_PER_MS)
 
 enum { SENDER, RECEIVER };
 enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
@@ -74,31 +75,45 @@ static void await_traffic_on_victim(uint64_t bytes)
 		poll_since(began, "traffic on the rail");
 }
 
-static void set_cut(bool cut)
+static void set_cut(bool link_down, bool cut)
 {
 	struct adapter *adapter = &network.adapters[RECEIVER][victim];
 
-	tell("%s: silent drop %s", adapter->name, cut ? "BEGINS" : "ENDS");
-	adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
+	tell("%s: %s %s", adapter->name, link_down ? "link down" : "silent drop",
+	     cut ? "BEGINS" : "ENDS");
+	if (link_down)
+		adapter->defects[DEFECT_LINK_DOWN] = cut;
+	else
+		adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
 }
 
-static void die_and_heal(void)
+/* Only IP links are watched. The next completion still takes a message's time on the other rail. */
+static int64_t longest_gap_allowed(bool link_down)
+{
+	int64_t message_takes =
+		MESSAGE_BYTES * NS_PER_US * 8 / network.adapters[RECEIVER][!victim].mbps;
+
+	return link_down && scenario.tcp ? STALL_LONGEST_IF_TOLD + message_takes : STALL_LONGEST;
+}
+
+static void die_and_heal(bool link_down)
 {
 	const struct rail_counters *sending = counters_of(SENDER, victim);
 	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
 	uint64_t at_sender = sending->failovers, at_receiver = receiving->failovers;
 
 	longest_gap = 0;
-	set_cut(true);
+	set_cut(link_down, true);
 	for (int64_t began = world.now;
 	     sending->failovers == at_sender || receiving->failovers == at_receiver;)
 		poll_since(began, "a failover at both ends");
 	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
-	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
-		"a silent cut stalled the connection for %.3f s", to_seconds(longest_gap));
+	require(longest_gap <= longest_gap_allowed(link_down), INVARIANT_PROGRESS,
+		"%s stalled the connection for %.3f s", link_down ? "a lost link" : "a silent cut",
+		to_seconds(longest_gap));
 	/* The rail may heal under a probe, whose round trip then says nothing of the path. */
 	poll_for(draw_between(0, NS_PER_S));
-	set_cut(false);
+	set_cut(link_down, false);
 	poll_for(REJOINS_WITHIN);
 	await_traffic_on_victim(WARM_UP_BYTES);
 }
@@ -166,8 +181,8 @@ void slowdown_run(uint64_t seed)
 	run_begin(seed, FORM_SLOWDOWN);
 	victim = draw_below(2);
 	start_traffic();
-	die_and_heal();
-	die_and_heal();
+	die_and_heal(one_in(2));
+	die_and_heal(one_in(2));
 	slow_down();
 	end_traffic();
 	run_end();

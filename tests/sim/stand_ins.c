@@ -1,15 +1,14 @@
-#include "tests/sim/stand_ins.h"
+/* What takes the place of the plugin's clock and random numbers, and of the kernel. */
+#include <time.h>
 
 #include "plugin/health/link.h"
-#include "plugin/runtime/timer.h"
 #include "plugin/topology/route.h"
 #include "plugin/transport/ofi/dial.h"
 #include "plugin/transport/ofi/provider.h"
 #include "plugin/util/random.h"
-#include "tests/sim/caller/host.h"
-#include "tests/sim/faults.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"
+#include "tests/sim/serial.h"
 
 /* Time passes within a call too, so that no two readings are alike. */
 #define READING_TAKES INT64_C(40)
@@ -20,80 +19,40 @@ enum { DIALS_MAX = 4096 };
 
 int64_t clock_precise(void)
 {
+	SERIALIZE();
 	require(world.now - world.rang_at < READINGS_MOST * READING_TAKES ||
-			scenario.form == FORM_CROWD,
+			scenario.form == FORM_CROWD || scenario.form == FORM_THREADS,
 		INVARIANT_PROGRESS, "a call spins instead of returning");
 	return world.now += READING_TAKES;
 }
 
 int64_t clock_coarse(void)
 {
+	SERIALIZE();
 	return world.now - world.now % scenario.coarse_tick;
 }
 
+/* A thread that waits for a lock gives the kernel a deadline by this clock. */
 int64_t clock_wall(void)
 {
-	return world.now;
+	struct timespec now;
+
+	if (scenario.form != FORM_THREADS)
+		return world.now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
 uint64_t random_id(void)
 {
+	SERIALIZE();
 	return draw() | 1;
-}
-
-static int64_t (*plugin_tick)(void);
-
-static void ring_timer(struct alarm *alarm)
-{
-	hosts_hide_paused();
-
-	int64_t pause = plugin_tick();
-
-	if (pause != NEVER)
-		alarm_set(alarm, pause ? pause + draw_between(0, scenario.timer_lateness)
-				       : scenario.timer_haste);
-}
-
-static struct alarm timer = {.ring = ring_timer};
-
-bool timer_start(int64_t (*tick)(void))
-{
-	if (!plugin_tick && faults_take_allocation()) {
-		tell("the timer's thread does not start");
-		report->tallies[TALLY_FAILED_CALLS]++;
-		return false;
-	}
-	if (!plugin_tick)
-		alarm_set(&timer, 0);
-	plugin_tick = tick;
-	return true;
-}
-
-void timer_stop(void)
-{
-	plugin_tick = NULL;
-	alarm_cancel(&timer);
-}
-
-void timer_disown(void)
-{
-	timer_stop();
-}
-
-void timer_wake(void)
-{
-	if (plugin_tick)
-		alarm_hasten(&timer, 0);
-}
-
-bool timer_is_set(void)
-{
-	return timer.place;
 }
 
 struct route route_lookup(const struct nic *nic, const struct address *from,
 			  const struct address *to)
 {
+	SERIALIZE();
 	if (!nic_can_address(nic, to))
 		return (struct route){.kind = ROUTE_NONE};
 	if (!scenario.tcp)
@@ -128,6 +87,7 @@ static void check_twins(const struct dial *dial)
 
 int dial_begin(const void *from, const struct address *to)
 {
+	SERIALIZE();
 	const struct sockaddr_in *address = (const void *)to->bytes;
 	int dial = 0;
 
@@ -145,6 +105,7 @@ int dial_begin(const void *from, const struct address *to)
 
 bool dial_has_ended(int dial, enum presence *answer)
 {
+	SERIALIZE();
 	if (world.now < dials[dial].ends_at)
 		return false;
 	*answer = provider_listens_at(dials[dial].to, dials[dial].port) ? PRESENCE_LISTENING
@@ -154,6 +115,7 @@ bool dial_has_ended(int dial, enum presence *answer)
 
 void dial_close(int dial)
 {
+	SERIALIZE();
 	dials[dial].from = NULL;
 }
 
@@ -167,6 +129,7 @@ void links_unwatch(void)
 
 void links_poll(struct nic_list *list)
 {
+	SERIALIZE();
 	for (struct nic *nic = list->nics; scenario.tcp && nic < list->nics + list->count; nic++) {
 		struct adapter *adapter = adapter_at(ofi_nic(nic)->info->src_addr);
 		bool down = adapter->defects[DEFECT_LINK_DOWN];

@@ -9,12 +9,16 @@
 #include "tests/sim/trial.h"
 
 /* The strides are prime, so as not to fall in step with the plugin's loops. */
-#if defined(__SANITIZE_THREAD__) /* which is slow, and has only one thread to watch */
+#if defined(__SANITIZE_THREAD__) /* which is slow, and has more than one thread to watch only at \
+				    the end */
 enum { SUITE_SEEDS = 100, CALL_STRIDE = 0, CROWD = 0, SLOWDOWNS = 1, THOROUGH = false };
+enum { INCASTS = 1, THREADED_RUNS = 4 };
 #elif defined(__SANITIZE_ADDRESS__)
 enum { SUITE_SEEDS = 800, CALL_STRIDE = 17, CROWD = 100, SLOWDOWNS = 5, THOROUGH = false };
+enum { INCASTS = 2, THREADED_RUNS = 1 };
 #else
 enum { SUITE_SEEDS = 6000, CALL_STRIDE = 1, CROWD = 1000, SLOWDOWNS = 60, THOROUGH = true };
+enum { INCASTS = 20, THREADED_RUNS = 1 };
 #endif
 
 enum { LEAKING_SEEDS = 200, REPLAYED_SEEDS = 10, SHORT_LIFE_SEEDS = 50 };
@@ -125,10 +129,29 @@ static bool slowdowns_pass_on_any_provider(void)
 	return slowdowns_pass(1, SLOWDOWNS);
 }
 
+/* The drops and the back-off are TCP's. */
+static bool incasts_pass_on_tcp(void)
+{
+	chosen_personality = &personalities[0];
+	return incasts_pass(1, INCASTS);
+}
+
+static bool threads_pass_on_each_provider(void)
+{
+	bool passed = true;
+
+	for (unsigned i = 0; i < THREADED_RUNS; i++) {
+		chosen_personality = &personalities[i % PERSONALITY_COUNT];
+		passed &= threads_pass(1 + i, 1);
+	}
+	return passed;
+}
+
 bool suite_passes(void)
 {
-	return seeds_pass(1, SUITE_SEEDS) && all_was_exercised() &&
-	       (!THOROUGH || all_counters_crossed()) && seeds_replay() &&
-	       each_call_may_fail_on_each_provider() && (!CROWD || peers_cost_alike()) &&
-	       slowdowns_pass_on_any_provider() && broken_revocation_is_caught();
+	return seeds_pass(1, SUITE_SEEDS) && (!THOROUGH || all_counters_crossed()) &&
+	       seeds_replay() && each_call_may_fail_on_each_provider() &&
+	       (!CROWD || peers_cost_alike()) && slowdowns_pass_on_any_provider() &&
+	       incasts_pass_on_tcp() && threads_pass_on_each_provider() && all_was_exercised() &&
+	       broken_revocation_is_caught();
 }

@@ -12,9 +12,11 @@
 
 #include "plugin/util/log.h"
 #include "tests/sim/crowd.h"
+#include "tests/sim/incast.h"
 #include "tests/sim/report.h"
 #include "tests/sim/run.h"
 #include "tests/sim/slowdown.h"
+#include "tests/sim/threads.h"
 
 enum { FAILURES_SHOWN = 20, SECONDS_PER_RUN = 300 };
 
@@ -59,6 +61,10 @@ void print_failure(void)
 		line_add(&options, " -c %" PRIu64, report->number);
 	if (report->form == FORM_SLOWDOWN)
 		line_add(&options, " -s");
+	if (report->form == FORM_INCAST)
+		line_add(&options, " -i");
+	if (report->form == FORM_THREADS)
+		line_add(&options, " -t");
 	printf("seed %" PRIu64 ": %s: %s\n  replay: %s -v%s %" PRIu64 "\n", report->seed,
 	       report->broken ? invariant_name(report->broken) : "crash", report->detail,
 	       program_invocation_name, options.s, report->seed);
@@ -87,14 +93,22 @@ bool seeds_pass_quietly(uint64_t first, uint64_t end)
 	return pass_in_child(play_seed, first, end);
 }
 
+static void print_tallies(const uint64_t before[TALLY_COUNT])
+{
+	for (unsigned tally = 0; tally < TALLY_COUNT; tally++) {
+		if (report->tallies[tally] > before[tally])
+			printf("%10" PRIu64 " %s\n", report->tallies[tally] - before[tally],
+			       tally_name(tally));
+	}
+}
+
 bool seeds_pass(uint64_t first, uint64_t count)
 {
 	unsigned failures = count_failures(play_seed, first, first + count);
 
 	printf("seeds %" PRIu64 " to %" PRIu64 ": %u failed, in %" PRId64 " s of virtual time\n",
 	       first, report->seed, failures, report->virtual_ms / 1000);
-	for (unsigned tally = 0; tally < TALLY_COUNT; tally++)
-		printf("%10" PRIu64 " %s\n", report->tallies[tally], tally_name(tally));
+	print_tallies((uint64_t[TALLY_COUNT]){0});
 	return !failures;
 }
 
@@ -155,15 +169,34 @@ bool failed_calls_pass(uint64_t seed, unsigned stride)
 	return !failures;
 }
 
-bool slowdowns_pass(uint64_t first, uint64_t count)
+static bool stagings_pass(void (*play)(uint64_t seed), const char *what, uint64_t first,
+			  uint64_t count)
 {
+	uint64_t before[TALLY_COUNT];
+
+	memcpy(before, report->tallies, sizeof(before));
 	report->failing_call = 0;
 
-	unsigned failures = count_failures(slowdown_run, first, first + count);
+	unsigned failures = count_failures(play, first, first + count);
 
-	printf("a rail died and then slowed in %" PRIu64 " runs, and %u went wrong\n", count,
-	       failures);
+	printf("%s in %" PRIu64 " runs, and %u went wrong\n", what, count, failures);
+	print_tallies(before);
 	return !failures;
+}
+
+bool slowdowns_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(slowdown_run, "a rail died and then slowed", first, count);
+}
+
+bool incasts_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(incast_run, "senders swamped a receiver", first, count);
+}
+
+bool threads_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(threads_run, "threads shared workers", first, count);
 }
 
 static void play_crowd(uint64_t peers)

@@ -13,6 +13,8 @@ bool failed_call_passes(uint64_t seed, unsigned call);
 /* or each in turn: of the libfabric calls, only every so many. */
 bool failed_calls_pass(uint64_t seed, unsigned stride);
 bool slowdowns_pass(uint64_t first, uint64_t count);
+bool incasts_pass(uint64_t first, uint64_t count);
+bool threads_pass(uint64_t first, uint64_t count);
 bool crowd_passes(uint64_t seed, unsigned peers);
 
 /* These print nothing. After a failure, the report tells of it. */

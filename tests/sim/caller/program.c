@@ -8,6 +8,7 @@
 #include "plugin/util/log.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/provider/provider.h"
+#include "tests/sim/serial.h"
 
 int calling_host = NO_HOST;
 
@@ -34,6 +35,7 @@ bool excuse_failure(enum nccl_result result, uint64_t failed_calls_before, const
 static void log_for_plugin(int level, unsigned long subsystems, const char *file, int line,
 			   const char *format, ...)
 {
+	SERIALIZE();
 	const char *kind = level == NCCL_LOG_WARN ? "WARN" : "INFO";
 	char text[1024];
 	va_list arguments;

@@ -36,6 +36,7 @@ static void make_room(struct vector *vector)
 static int insert_address(struct fid_av *fid, const void *address, size_t count,
 			  fi_addr_t *resolved, UNUSED uint64_t flags, UNUSED void *context)
 {
+	SERIALIZE();
 	struct vector *vector = (struct vector *)fid;
 
 	require(count == 1, INVARIANT_API, "the simulation inserts one address at a time");
@@ -50,6 +51,7 @@ static int insert_address(struct fid_av *fid, const void *address, size_t count,
 
 static int close_vector(struct fid *fid)
 {
+	SERIALIZE();
 	struct vector *vector = (struct vector *)fid;
 
 	require(list_empty(&vector->domain->endpoints), INVARIANT_API,
@@ -63,6 +65,7 @@ static int close_vector(struct fid *fid)
 static int open_vector(struct fid_domain *fid, UNUSED struct fi_av_attr *attributes,
 		       struct fid_av **opened, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_vector};
 	static struct fi_ops_av calls = {.insert = insert_address};
 	struct domain *domain = (struct domain *)fid;
@@ -77,6 +80,7 @@ static int open_vector(struct fid_domain *fid, UNUSED struct fi_av_attr *attribu
 
 static int close_domain(struct fid *fid)
 {
+	SERIALIZE();
 	struct domain *domain = (struct domain *)fid;
 
 	require(list_empty(&domain->endpoints) && list_empty(&domain->regions) &&
@@ -92,6 +96,7 @@ static int close_domain(struct fid *fid)
 static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 		       struct fid_domain **opened, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_domain};
 	static struct fi_ops_domain calls = {
 		.av_open = open_vector, .cq_open = queue_open, .endpoint = endpoint_open};
@@ -99,8 +104,9 @@ static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 	const struct description *description = (const struct description *)info;
 	struct adapter *adapter = description->adapter;
 
-	require(adapter->domains < scenario.comms || scenario.form == FORM_CROWD, INVARIANT_LEAK,
-		"%s has more domains than communicators", adapter->name);
+	require(adapter->domains < scenario.comms || scenario.form == FORM_CROWD ||
+			scenario.form == FORM_THREADS,
+		INVARIANT_LEAK, "%s has more domains than communicators", adapter->name);
 	if (call_fails(adapter, "fi_domain"))
 		return -FI_ENODEV;
 
@@ -125,6 +131,7 @@ static int close_fabric(struct fid *fid)
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_fabric};
 	static struct fi_ops_fabric calls = {.domain = open_domain};
 

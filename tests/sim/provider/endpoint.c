@@ -90,6 +90,7 @@ static ssize_t refusal(const struct endpoint *endpoint, const char *call)
 static ssize_t post_receive(struct fid_ep *fid, void *bytes, size_t room, void *descriptor,
 			    UNUSED fi_addr_t from, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	ssize_t error = refusal(endpoint, "fi_recv");
 
@@ -138,6 +139,7 @@ static ssize_t transmit(struct endpoint *endpoint, fi_addr_t to, struct transfer
 static ssize_t post_send(struct fid_ep *fid, const void *bytes, size_t size, void *descriptor,
 			 fi_addr_t to, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	region_check_local(endpoint, descriptor, bytes, size, FI_SEND);
@@ -146,6 +148,7 @@ static ssize_t post_send(struct fid_ep *fid, const void *bytes, size_t size, voi
 
 static ssize_t post_injection(struct fid_ep *fid, const void *bytes, size_t size, fi_addr_t to)
 {
+	SERIALIZE();
 	require(size <= scenario.kind->inject_bytes, INVARIANT_API, "an injection of %zu bytes",
 		size);
 	return transmit((struct endpoint *)fid, to, (struct transfer){.bytes = bytes, .size = size},
@@ -156,6 +159,7 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 			  uint64_t data, fi_addr_t to, uint64_t address, uint64_t key,
 			  void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	struct transfer write = {.bytes = gpu_reach(bytes),
 				 .size = size,
@@ -172,6 +176,7 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 static ssize_t post_read(struct fid_ep *fid, void *bytes, size_t size, void *descriptor,
 			 fi_addr_t from, uint64_t address, uint64_t key, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	struct transfer read = {.bytes = bytes,
 				.size = size,
@@ -185,6 +190,7 @@ static ssize_t post_read(struct fid_ep *fid, void *bytes, size_t size, void *des
 
 static int get_name(struct fid *fid, void *name, size_t *size)
 {
+	SERIALIZE();
 	const struct place *place = &((struct endpoint *)fid)->place;
 	struct sockaddr_in address = adapter_address(place->adapter, place->port);
 
@@ -197,6 +203,7 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 static int bind_endpoint(struct fid *fid, struct fid *bound, UNUSED uint64_t flags)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	if (bound->fclass == FI_CLASS_CQ)
@@ -208,6 +215,7 @@ static int bind_endpoint(struct fid *fid, struct fid *bound, UNUSED uint64_t fla
 
 static int control_endpoint(struct fid *fid, int command, UNUSED void *argument)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	require(command == FI_ENABLE && endpoint->queue && endpoint->vector, INVARIANT_API,
@@ -227,6 +235,7 @@ static void cancel(struct endpoint *endpoint, void *context)
 
 static int close_endpoint(struct fid *fid)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	tell_detail("%s:%u closes", endpoint->place.adapter->name, endpoint->place.port);
@@ -276,6 +285,7 @@ static void check_endpoint_churn(struct domain *domain)
 /* efa-direct takes less in a message than in a write, and tells so by an option of libfabric 2. */
 static int get_option(struct fid *fid, int level, int option, void *value, size_t *size)
 {
+	SERIALIZE();
 	enum { MAX_MSG_SIZE = 12 };
 
 	if (call_fails(((struct endpoint *)fid)->place.adapter, "fi_getopt"))
@@ -299,6 +309,7 @@ static void check_traffic_class(uint32_t given)
 int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
 		  UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {
 		.close = close_endpoint, .bind = bind_endpoint, .control = control_endpoint};
 	static struct fi_ops_ep options = {.getopt = get_option};

@@ -25,6 +25,7 @@ struct flow {
 	struct place from, to;
 	enum flow_state state;
 	int64_t stalled_since; /* 0 while it moves */
+	bool message_dropped;  /* by a full queue, and not yet sent again */
 	int64_t wedged_until;
 	int64_t window; /* the bytes that it will yet send with no acknowledgement coming back */
 
@@ -248,19 +249,45 @@ static struct transfer *next_transfer(const struct flow *flow)
 	return next;
 }
 
+/* A message is never dropped twice running, which would take as long as a dead rail is given. */
+static bool is_dropped(struct flow *flow, bool writes)
+{
+	bool dropped = !flow->message_dropped &&
+		       network_overflows(flow->from.adapter, flow->to.adapter, writes);
+
+	flow->message_dropped = dropped && !writes;
+	report->tallies[TALLY_DROPS] += dropped;
+	return dropped;
+}
+
+/* Messages wait in a deep queue side by side, so flow_add() has counted that time. */
+static int64_t time_on_wire(const struct flow *flow)
+{
+	bool queues = flow->from.adapter->queue_depth || flow->to.adapter->queue_depth;
+
+	return queues && flow->moving->kind == TRANSFER_MESSAGE
+		       ? 0
+		       : network_occupy(flow->from.adapter, flow->to.adapter, flow->part);
+}
+
 static void begin_part(struct flow *flow)
 {
 	struct transfer *transfer = flow->moving = next_transfer(flow);
 
 	if (!transfer)
 		return;
+	if (is_dropped(flow, transfer->kind == TRANSFER_WRITE)) {
+		flow->moving = NULL;
+		stall(flow, scenario.first_retry);
+		return;
+	}
 	flow->part = transfer->size;
 	if (transfer->kind == TRANSFER_WRITE) {
 		flow->part = (size_t)draw_scale(PART_LEAST, PART_MOST);
 		flow->part = MIN(flow->part, transfer->size - transfer->carried);
 	}
 
-	int64_t takes = network_occupy(flow->from.adapter, flow->to.adapter, flow->part);
+	int64_t takes = time_on_wire(flow);
 
 	alarm_set(&flow->alarm, MAX(takes, transfer->ready_at - world.now));
 	/* So that the parts of several writes take turns. */
@@ -281,7 +308,7 @@ static void ring_flow(struct alarm *alarm)
 
 	if (!flow->moving)
 		begin_part(flow);
-	if (!flow->moving && flow->orphaned)
+	if (flow->orphaned && list_empty(&flow->transfers))
 		free_flow(flow);
 }
 
@@ -349,8 +376,12 @@ void flow_add(struct flow *flow, struct transfer *transfer)
 {
 	TELL_FLOW(flow, "posts %s", transfer_text(transfer));
 	transfer->ready_at = world.now + network_delay();
+	if (transfer->kind == TRANSFER_MESSAGE)
+		transfer->ready_at += network_queueing(flow->to.adapter);
 	list_append(&flow->transfers, &transfer->link);
-	if (!flow->moving)
+	/* TCP resends a lone segment as soon as another follows it, and else sits out its back-off.
+	 */
+	if (!flow->moving && (!flow->stalled_since || flow->message_dropped))
 		alarm_hasten(&flow->alarm, scenario.latency);
 }
 

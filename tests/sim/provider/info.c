@@ -81,6 +81,7 @@ static void add_descriptions(struct fi_info **end, struct description descriptio
 int fi_getinfo(uint32_t version, UNUSED const char *node, UNUSED const char *service,
 	       UNUSED uint64_t flags, const struct fi_info *hints, struct fi_info **info)
 {
+	SERIALIZE();
 	*info = NULL;
 	if (version > scenario.library)
 		return -FI_ENOSYS;
@@ -97,6 +98,7 @@ int fi_getinfo(uint32_t version, UNUSED const char *node, UNUSED const char *ser
 
 struct fi_info *fi_dupinfo(const struct fi_info *info)
 {
+	SERIALIZE();
 	const struct description *description = (const struct description *)info;
 
 	if (!description)

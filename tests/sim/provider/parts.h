@@ -15,6 +15,7 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"
+#include "tests/sim/serial.h"
 
 /* libfabric's signatures have many parameters that mean nothing here. */
 #define UNUSED __attribute__((unused))

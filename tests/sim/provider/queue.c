@@ -33,6 +33,7 @@ static size_t take(struct queue *queue, bool failed, struct fi_cq_err_entry *ent
 
 static ssize_t read_completions(struct fid_cq *fid, void *buffer, size_t room)
 {
+	SERIALIZE();
 	struct queue *queue = (struct queue *)fid;
 	struct fi_cq_data_entry *entries = buffer;
 	struct fi_cq_err_entry taken[BATCH_MOST];
@@ -54,6 +55,7 @@ static ssize_t read_completions(struct fid_cq *fid, void *buffer, size_t room)
 
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, UNUSED uint64_t flags)
 {
+	SERIALIZE();
 	struct queue *queue = (struct queue *)fid;
 
 	if (call_fails(queue->domain->adapter, "fi_cq_readerr"))
@@ -63,6 +65,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, UNU
 
 static int close_queue(struct fid *fid)
 {
+	SERIALIZE();
 	struct queue *queue = (struct queue *)fid;
 
 	require(list_empty(&queue->domain->endpoints), INVARIANT_API,
@@ -77,6 +80,7 @@ static int close_queue(struct fid *fid)
 int queue_open(struct fid_domain *fid, struct fi_cq_attr *attributes, struct fid_cq **opened,
 	       UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_queue};
 	static struct fi_ops_cq calls = {.read = read_completions, .readerr = read_error};
 	struct domain *domain = (struct domain *)fid;

@@ -68,6 +68,7 @@ void region_check_local(const struct endpoint *endpoint, const void *descriptor,
 
 static int close_region(struct fid *fid)
 {
+	SERIALIZE();
 	struct region *region = (struct region *)fid;
 
 	if (region->endpoint)
@@ -97,6 +98,7 @@ static void enable(struct region *region)
 
 static int bind_region(struct fid *fid, struct fid *bound, UNUSED uint64_t flags)
 {
+	SERIALIZE();
 	struct region *region = (struct region *)fid;
 	struct endpoint *endpoint = (struct endpoint *)bound;
 
@@ -112,6 +114,7 @@ static int bind_region(struct fid *fid, struct fid *bound, UNUSED uint64_t flags
 
 static int control_region(struct fid *fid, int command, UNUSED void *argument)
 {
+	SERIALIZE();
 	struct region *region = (struct region *)fid;
 
 	require(command == FI_ENABLE && region->endpoint, INVARIANT_API,
@@ -152,6 +155,7 @@ static void check_range(const struct domain *domain, const struct fi_mr_attr *at
 int region_open(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
 		struct fid_mr **opened)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {
 		.close = close_region, .bind = bind_region, .control = control_region};
 	struct domain *domain = (struct domain *)fid;
