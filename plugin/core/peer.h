@@ -112,12 +112,13 @@ struct peer {
 	uint16_t path_count;
 
 	/* Our writes to it: protocol/write.c. */
-	struct list writes;  /* those that are not yet all cut into stripes */
-	struct list ready;   /* stripes to post, or to post again */
-	struct list parked;  /* those of paused connections */
-	struct list flight;  /* stripes posted, oldest first */
-	uint64_t backlog;    /* the bytes of all four */
-	int64_t progress_at; /* when the backlog began, or a stripe was last acked */
+	struct list writes;	   /* those that are not yet all cut into stripes */
+	struct list ready;	   /* stripes to post, or to post again */
+	struct list parked;	   /* those of paused connections */
+	struct list flight;	   /* stripes posted, oldest first */
+	uint64_t backlog;	   /* the bytes of all four */
+	int64_t progress_at;	   /* when the backlog began, or a stripe was last acked */
+	int64_t large_progress_at; /* the same, of stripes larger than a packet */
 	struct list writing;
 	struct list refused;
 

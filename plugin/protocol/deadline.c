@@ -65,9 +65,10 @@ static int64_t message_stall(const struct peer *peer)
 	return MAX(peer_silence(peer), peer_channel_stall(peer));
 }
 
+/* Small writes pass an MTU black hole, and must not put off the deadline of a large one. */
 static int64_t write_stall(const struct peer *peer)
 {
-	return peer->backlog ? peer->worker->now - peer->progress_at : 0;
+	return peer->backlog ? peer->worker->now - peer->large_progress_at : 0;
 }
 
 /* Fails it if it has waited in vain for one `share`th of its time. */
@@ -111,7 +112,7 @@ void deadlines_check(struct peer *peer)
 	if (peer->seemed_lost && !peer->fate)
 		regain_peer(peer);
 	peer->seemed_lost = peer->fate == FAILURE_PEER_LOST;
-	if (write_stall(peer) > NS_PER_S)
+	if (peer->backlog && peer->worker->now - peer->progress_at > NS_PER_S)
 		writes_reclaim_acked(peer);
 	if (!peer->fate &&
 	    MAX(stall, write_stall(peer)) < MIN(settings.connect_timeout, settings.peer_timeout))

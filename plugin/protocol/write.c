@@ -41,7 +41,7 @@ void write_start(struct request *request)
 	request->parts += stripe_count(size, request->shift);
 	request->conn->sender.unacked_parts += stripe_count(size, request->shift);
 	if (!peer->backlog)
-		peer->progress_at = peer->worker->now;
+		peer->progress_at = peer->large_progress_at = peer->worker->now;
 	peer->backlog += size;
 	list_append(&peer->writes, &request->queue);
 	writes_want_post(peer);
@@ -231,6 +231,8 @@ static void finish(struct peer *peer, struct stripe *stripe)
 	leave_flight(stripe, true);
 	peer->backlog -= stripe->bytes;
 	peer->progress_at = peer->worker->now;
+	if (stripe->bytes > PACKET_BYTES)
+		peer->large_progress_at = peer->progress_at;
 	pool_put(&peer->worker->stripes, stripe);
 	send_finish_part(request);
 }
