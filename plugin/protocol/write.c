@@ -289,6 +289,19 @@ void write_done(struct rail *rail, struct iface_op *op, bool ok)
 	settle(stripe);
 }
 
+/* A reset can lose a stripe with no error, and the acks of later ones keep its path looking well.
+ */
+static void check_overtaken(struct peer *peer, const struct stripe *acked)
+{
+	const struct stripe *oldest = list_first(&peer->flight, struct stripe, link);
+
+	if (oldest->path != acked->path || oldest->abandoned ||
+	    acked->posted_at - oldest->posted_at < health_policy.stall_ns)
+		return;
+	acked->path->revoke_due = true;
+	peer_note_change(peer);
+}
+
 void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
 {
 	list_for_each (stripe, &peer->flight, struct stripe, link) {
@@ -297,6 +310,7 @@ void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
 
 		struct path *path = stripe->path;
 
+		check_overtaken(peer, stripe);
 		stripe->acked = true;
 		stripe->request->conn->sender.unacked_parts--;
 		settle(stripe);
