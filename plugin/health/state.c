@@ -21,7 +21,7 @@ const struct health_policy health_policy = {
 	.memory_ns = 30 * NS_PER_S,
 	.flaps_tolerated = 2,
 	.hold_doublings = 6,
-	.gone_ns = 1800 * NS_PER_MS,
+	.gone_ns = 1600 * NS_PER_MS,
 	.refusal_gap_ns = 1500 * NS_PER_MS,
 };
 
