@@ -12,9 +12,10 @@
 #define PHASE_LONGEST  (5 * NS_PER_S)
 #define REJOINS_WITHIN (1200 * NS_PER_MS)
 #define SLOW_FOR       (2 * NS_PER_S)
-/* Between completions: at a silent cut, and when the kernel reports the link down. */
-#define STALL_LONGEST	      (100 * NS_PER_MS)
-#define STALL_LONGEST_IF_TOLD (20 * NS_PER_MS)
+/* Between completions, when a rail dies. */
+#define STALL_LONGEST (100 * NS_PER_MS)
+/* When the kernel reports the link down. The stripes then queue behind those of the other rail. */
+#define REVOKES_WITHIN (20 * NS_PER_MS)
 
 enum { SENDER, RECEIVER };
 enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
@@ -87,13 +88,15 @@ static void set_cut(bool link_down, bool cut)
 		adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
 }
 
-/* Only IP links are watched. The next completion still takes a message's time on the other rail. */
-static int64_t longest_gap_allowed(bool link_down)
+/* Only IP links are watched. */
+static void await_prompt_reaction(void)
 {
-	int64_t message_takes =
-		MESSAGE_BYTES * NS_PER_US * 8 / network.adapters[RECEIVER][!victim].mbps;
+	const struct rail_counters *sending = counters_of(SENDER, victim);
 
-	return link_down && scenario.tcp ? STALL_LONGEST_IF_TOLD + message_takes : STALL_LONGEST;
+	poll_for(REVOKES_WITHIN);
+	require(!sending->in_flight_bytes, INVARIANT_PROGRESS,
+		"%" PRIu64 " bytes still wait on a rail whose link is down",
+		sending->in_flight_bytes);
 }
 
 static void die_and_heal(bool link_down)
@@ -104,11 +107,13 @@ static void die_and_heal(bool link_down)
 
 	longest_gap = 0;
 	set_cut(link_down, true);
+	if (link_down && scenario.tcp)
+		await_prompt_reaction();
 	for (int64_t began = world.now;
 	     sending->failovers == at_sender || receiving->failovers == at_receiver;)
 		poll_since(began, "a failover at both ends");
 	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
-	require(longest_gap <= longest_gap_allowed(link_down), INVARIANT_PROGRESS,
+	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
 		"%s stalled the connection for %.3f s", link_down ? "a lost link" : "a silent cut",
 		to_seconds(longest_gap));
 	/* The rail may heal under a probe, whose round trip then says nothing of the path. */
