@@ -30,7 +30,7 @@ FUZZ_SCENE_LIBS = $(filter-out -lfabric,$(PLUGIN_LIBS))
 .SECONDEXPANSION:
 $(FUZZ_SCENE): $(call objects,tests/fuzz/scene.c) $$(SIM_OBJECTS)
 	$(call say,LINK)
-	$(Q)$(CC) -r -nostdlib -o $@ $^ $(SIM_WRAPS) $(ORIGINS_WRAPS) -Wl,--wrap=worker_open
+	$(Q)$(CC) -r -nostdlib -o $@ $^ $(SIM_WRAPS) $(ORIGINS_WRAPS) -Wl,--wrap=dispatch
 
 $(BUILD)/tests/fuzz-seeds: $(call objects,tests/fuzz/seeds.c) $(FUZZ_SCENE)
 	$(call say,LINK)

@@ -8,7 +8,6 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/network.h"
 #include "tests/sim/run.h"
-#include "tests/support/wrap.h"
 
 #define ROUND (100 * NS_PER_US)
 
@@ -25,6 +24,10 @@ static const struct buffer shapes[] = {
 struct plain_end scene_ends[2][SCENE_ENDS];
 void (*scene_on_arrival)(bool stripe, unsigned rail, const void *bytes, size_t size);
 
+/* The linker hands the workers a copy of their handlers, in which arrivals are noted. */
+extern const struct iface_handlers __real_dispatch;
+struct iface_handlers __wrap_dispatch;
+
 static enum scene_flavour flavour;
 static void *contexts[2];
 
@@ -37,26 +40,20 @@ static void note_arrival(bool stripe, const struct rail *rail, const void *bytes
 static void on_message(void *rail, const void *bytes, size_t size)
 {
 	note_arrival(false, rail, bytes, size);
-	dispatch.message(rail, bytes, size);
+	__real_dispatch.message(rail, bytes, size);
 }
 
 static void on_write_received(void *rail, uint32_t data)
 {
 	note_arrival(true, rail, &data, sizeof(data));
-	dispatch.write_received(rail, data);
+	__real_dispatch.write_received(rail, data);
 }
 
-WRAP(worker_open);
-
-struct worker *__wrap_worker_open(const struct device *device, int traffic_class,
-				  const struct iface_handlers *handlers)
+__attribute__((constructor)) static void tap_handlers(void)
 {
-	static struct iface_handlers tapped;
-
-	tapped = *handlers;
-	tapped.message = on_message;
-	tapped.write_received = on_write_received;
-	return __real_worker_open(device, traffic_class, &tapped);
+	__wrap_dispatch = __real_dispatch;
+	__wrap_dispatch.message = on_message;
+	__wrap_dispatch.write_received = on_write_received;
 }
 
 struct worker *scene_worker(unsigned host)
@@ -74,9 +71,9 @@ void scene_deliver(bool stripe, unsigned rail, const void *bytes, size_t size)
 	memcpy(&data, bytes, MIN(size, sizeof(data)));
 	lock_take(&owner->worker->lock);
 	if (stripe)
-		dispatch.write_received(owner, data);
+		__real_dispatch.write_received(owner, data);
 	else
-		dispatch.message(owner, copy, size);
+		__real_dispatch.message(owner, copy, size);
 	free(copy);
 	worker_flush(owner->worker);
 	lock_release(&owner->worker->lock);
