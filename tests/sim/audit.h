@@ -10,7 +10,7 @@ void audit_pools(const struct rank *rank);
 void audit_paths(const struct rank *rank, const struct rank *other);
 /*
  * An epoch's end has stripes sent again, so a target may take writes in one epoch only. That shows
- * a missing revocation long before a write happens to land twice. `seen` is the target's, and
+ * a missing revocation long before a write happens to arrive twice. `seen` is the target's, and
  * begins as 0.
  */
 void audit_target(const struct rank *rank, unsigned rail, uint64_t *seen);

@@ -74,7 +74,8 @@ extern struct scenario {
 /* NULL to have each seed draw one. */
 extern const struct personality *chosen_personality;
 
-/* The switch that breaks revocation: writes on their way land although their endpoint is closed. */
+/* The switch that breaks revocation: writes on their way arrive although their endpoint is closed.
+ */
 extern bool revocation_leaks;
 
 void scenario_draw(enum form form);

@@ -1,7 +1,7 @@
 /*
  * Connections. Each carries the transfers from one endpoint to one place, a part at a time. It
- * holds what the network will not take and tries again ever more seldom, so that data can land long
- * after a rail has healed, and after its sender has closed.
+ * holds what the network will not take and tries again ever more seldom, so that data can arrive
+ * long after a rail has healed, and after its sender has closed.
  */
 #include <stdio.h>
 
@@ -156,7 +156,7 @@ static void serve_read(struct flow *flow, struct transfer *read)
 	transfer_free(read);
 }
 
-static void land_part(struct flow *flow, struct transfer *write, struct endpoint *target)
+static void deliver_part(struct flow *flow, struct transfer *write, struct endpoint *target)
 {
 	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
 	const struct buffer *buffer = ledger_find(write->to);
@@ -165,7 +165,7 @@ static void land_part(struct flow *flow, struct transfer *write, struct endpoint
 		audit_target(&hosts[buffer->host].ranks[buffer->comm], flow->to.adapter->rail,
 			     &target->epoch_seen);
 	write->carried += part;
-	TELL_FLOW(flow, "lands %s", transfer_text(write));
+	TELL_FLOW(flow, "delivers %s", transfer_text(write));
 	if (part) {
 		ledger_check_read(write->bytes + at, part);
 		ledger_check_write(write->to + at, part);
@@ -226,7 +226,7 @@ static void finish_part(struct flow *flow)
 		deliver_message(flow, transfer, target);
 	} else if (admits(flow, transfer, target)) {
 		if (writes)
-			land_part(flow, transfer, target);
+			deliver_part(flow, transfer, target);
 		else
 			serve_read(flow, transfer);
 	}

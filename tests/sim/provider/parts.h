@@ -130,7 +130,7 @@ struct transfer {
 	uint64_t address;
 	uint64_t key;
 	uint64_t data;
-	char *to; /* looked up as the first byte lands, and never again */
+	char *to; /* looked up as the first byte arrives, and never again */
 };
 
 /* info.c */
