@@ -269,7 +269,8 @@ static bool awaits_eager_messages(const struct end *end)
  */
 static bool knows_of_delay(const struct end *end)
 {
-	if (end->stage != END_WORKING || end->done == end->job_count || end->leaves_it_to_timer)
+	if (end->stage != END_WORKING || end->done == end->job_count ||
+	    (end->leaves_it_to_timer && !faults_left_black_hole()))
 		return false;
 	return end->sends ? end->posted > end->done : awaits_eager_messages(end);
 }

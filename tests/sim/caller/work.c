@@ -282,7 +282,8 @@ bool end_work(struct end *end, enum nccl_result *error)
 
 	while (may_post(end) && post_one(end, error) && !one_in(2 * end->depth))
 		continue;
-	if (end->leaves_it_to_timer && end->posted == end->job_count &&
+	/* Behind a black hole, the time of its own error is what bounds the other end's wait. */
+	if (end->leaves_it_to_timer && !faults_left_black_hole() && end->posted == end->job_count &&
 	    end->other->stage < END_CLOSING)
 		return end->posted + end->done != before;
 	for (struct job *job; !*error && end->posted > end->done && (job = job_to_test(end));) {

@@ -5,7 +5,8 @@
 
 /* One for each of an iface's roles, and one more while a target is being replaced. */
 enum { ENDPOINTS_PER_DOMAIN = 6 };
-enum { ENDPOINTS_AT_FIRST = 32, ENDPOINTS_PER_SECOND = 12 };
+/* A sender whose writes keep failing has the target revoked 20 times a second. */
+enum { ENDPOINTS_AT_FIRST = 32, ENDPOINTS_PER_SECOND = 25 };
 
 struct receive {
 	struct list link;
