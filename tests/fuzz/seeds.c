@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "plugin/connect/handle.h"
+#include "plugin/core/conn.h"
 #include "plugin/protocol/channel.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/util/settings.h"
@@ -91,6 +92,14 @@ static void begin_recording(struct recording *recording, unsigned variant)
 	cursor_put_byte(&recording->cursor, variant);
 }
 
+/* No scene gives cause for these. */
+static void tell_rare_messages(struct conn *receiver)
+{
+	channel_tell(receiver->peer, CONTROL_LINK_DOWN, 0, 1);
+	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, true);
+	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, false);
+}
+
 /* With `failing`, a rail dies with stripes on their way in both directions. */
 static void seed_wire(unsigned variant, bool failing)
 {
@@ -104,8 +113,7 @@ static void seed_wire(unsigned variant, bool failing)
 	play_for(failing ? 500 * NS_PER_MS : 10 * NS_PER_MS);
 	plain_close(&scene_ends[PEER][END_SENDING]);
 	lock_take(&scene_worker(PEER)->lock);
-	channel_tell(list_first(&scene_worker(PEER)->peers, struct peer, link), CONTROL_LINK_DOWN,
-		     0, 1);
+	tell_rare_messages(scene_ends[PEER][END_RECEIVING].conn);
 	worker_take_leave(scene_worker(PEER));
 	lock_release(&scene_worker(PEER)->lock);
 	play_for(NS_PER_MS);
