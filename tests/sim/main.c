@@ -14,16 +14,19 @@
 #include "tests/sim/trial.h"
 
 static const char usage[] =
-	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -s | -n CALL | -c PEERS] [SEED [COUNT]]\n"
+	"Usage: %s [-v | -vv] [-f] [-p PROVIDER] [-e | -s | -i | -t | -n CALL | -c PEERS] [SEED "
+	"[COUNT]]\n"
 	"Simulates COUNT seeds from SEED on, or just that one. With no seed, runs the test suite.\n"
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
 	"  -p   play only tcp, verbs, efa-direct or cxi\n"
-	"  -f   break the fence: closing an endpoint no longer stops the writes to it\n"
+	"  -f   break revocation: closing an endpoint no longer stops the writes to it\n"
 	"  -e   play a short life, with each allocation and libfabric call failing in turn\n"
 	"  -n   or with only that one failing; 0 for none\n"
-	"  -s   play a stream over a rail that dies, heals and then slows\n"
-	"  -c   play one station with up to %d peers, and print what each costs it\n";
+	"  -s   play a connection over a rail that dies, heals and then slows\n"
+	"  -i   play an incast, with deep queues that drop\n"
+	"  -t   play communicators on threads of their own, which share workers\n"
+	"  -c   play one worker with up to %d peers, and print what each costs it\n";
 
 static struct {
 	int mode; /* the letter of its option, or 0 */
@@ -46,11 +49,13 @@ static bool take_option(int option)
 	case 'v':
 		return ++report->verbosity;
 	case 'f':
-		return fence_leaks = true;
+		return revocation_leaks = true;
 	case 'p':
 		return choose_personality(optarg);
 	case 'e':
 	case 's':
+	case 'i':
+	case 't':
 		wanted.mode = option;
 		return true;
 	case 'n':
@@ -66,7 +71,7 @@ static bool take_option(int option)
 
 static bool take_arguments(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "vfp:esn:c:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "vfp:esitn:c:")) != -1;) {
 		if (!take_option(option))
 			return false;
 	}
@@ -103,6 +108,10 @@ int main(int argc, char **argv)
 		return !seeds_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
 	if (wanted.mode == 's')
 		return !slowdowns_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
+	if (wanted.mode == 'i')
+		return !incasts_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
+	if (wanted.mode == 't')
+		return !threads_pass((uint64_t)wanted.seed, (uint64_t)wanted.count);
 	for (int i = 0; i < wanted.count; i++)
 		passed &= staged_seed_passes((uint64_t)wanted.seed + (uint64_t)i);
 	return !passed;

@@ -5,7 +5,7 @@
 #include "tests/sim/personality.h"
 #include "tests/sim/world.h"
 
-enum { HOSTS_MAX = 4, RAILS_MAX = 4 };
+enum { HOSTS_MAX = 4, COMMS_MAX = 3, RAILS_MAX = 4 };
 
 /* RAILSCOPE_CONNECT_TIMEOUT and RAILSCOPE_PEER_TIMEOUT. No outage that heals comes near it. */
 #define PLUGIN_TIMEOUT (40 * NS_PER_S)
@@ -19,12 +19,14 @@ enum topology {
 	TOPOLOGY_COUNT,
 };
 
-/* In all but the first, two hosts have two rails each, and only a planned fault strikes. */
+/* In all but the first, each host has two rails, and only a planned fault strikes. */
 enum form {
 	FORM_RANDOM,
 	FORM_SHORT_LIFE, /* little of everything, to fail each of its calls in turn */
 	FORM_CROWD,	 /* one host has a communicator for each peer of the other's */
-	FORM_SLOWDOWN,	 /* a rail dies under one stream, heals, and then slows */
+	FORM_SLOWDOWN,	 /* a rail dies under one connection, heals, and then slows */
+	FORM_INCAST,	 /* the other hosts swamp the rails of the first */
+	FORM_THREADS,	 /* callers and the timer are real threads */
 	FORM_FORGED,	 /* a fuzzer speaks for one host */
 };
 
@@ -36,6 +38,8 @@ extern const unsigned boundary_bits[BOUNDARY_COUNT];
 extern struct scenario {
 	enum form form;
 	unsigned hosts;
+	unsigned comms;	  /* each with a rank on every host */
+	unsigned workers; /* RAILSCOPE_WORKERS */
 	enum topology topology;
 	int64_t latency;
 	int64_t coarse_tick;
@@ -70,8 +74,9 @@ extern struct scenario {
 /* NULL to have each seed draw one. */
 extern const struct personality *chosen_personality;
 
-/* The switch that breaks the fence: writes on their way land although their endpoint is closed. */
-extern bool fence_leaks;
+/* The switch that breaks revocation: writes on their way arrive although their endpoint is closed.
+ */
+extern bool revocation_leaks;
 
 void scenario_draw(enum form form);
 

@@ -12,9 +12,11 @@
 
 #include "plugin/util/log.h"
 #include "tests/sim/crowd.h"
+#include "tests/sim/incast.h"
 #include "tests/sim/report.h"
 #include "tests/sim/run.h"
 #include "tests/sim/slowdown.h"
+#include "tests/sim/threads.h"
 
 enum { FAILURES_SHOWN = 20, SECONDS_PER_RUN = 300 };
 
@@ -49,7 +51,7 @@ void print_failure(void)
 {
 	struct line options = {0};
 
-	if (fence_leaks)
+	if (revocation_leaks)
 		line_add(&options, " -f");
 	if (chosen_personality)
 		line_add(&options, " -p %s", chosen_personality->name);
@@ -59,6 +61,10 @@ void print_failure(void)
 		line_add(&options, " -c %" PRIu64, report->number);
 	if (report->form == FORM_SLOWDOWN)
 		line_add(&options, " -s");
+	if (report->form == FORM_INCAST)
+		line_add(&options, " -i");
+	if (report->form == FORM_THREADS)
+		line_add(&options, " -t");
 	printf("seed %" PRIu64 ": %s: %s\n  replay: %s -v%s %" PRIu64 "\n", report->seed,
 	       report->broken ? invariant_name(report->broken) : "crash", report->detail,
 	       program_invocation_name, options.s, report->seed);
@@ -87,14 +93,22 @@ bool seeds_pass_quietly(uint64_t first, uint64_t end)
 	return pass_in_child(play_seed, first, end);
 }
 
+static void print_tallies(const uint64_t before[TALLY_COUNT])
+{
+	for (unsigned tally = 0; tally < TALLY_COUNT; tally++) {
+		if (report->tallies[tally] > before[tally])
+			printf("%10" PRIu64 " %s\n", report->tallies[tally] - before[tally],
+			       tally_name(tally));
+	}
+}
+
 bool seeds_pass(uint64_t first, uint64_t count)
 {
 	unsigned failures = count_failures(play_seed, first, first + count);
 
 	printf("seeds %" PRIu64 " to %" PRIu64 ": %u failed, in %" PRId64 " s of virtual time\n",
 	       first, report->seed, failures, report->virtual_ms / 1000);
-	for (unsigned tally = 0; tally < TALLY_COUNT; tally++)
-		printf("%10" PRIu64 " %s\n", report->tallies[tally], tally_name(tally));
+	print_tallies((uint64_t[TALLY_COUNT]){0});
 	return !failures;
 }
 
@@ -109,12 +123,12 @@ static void play_short_life(uint64_t failing_call)
 bool short_life_fails_over(uint64_t seed)
 {
 	uint64_t failovers = report->tallies[TALLY_FAILOVERS];
-	uint64_t fences = report->tallies[TALLY_FENCES];
+	uint64_t revocations = report->tallies[TALLY_REVOCATIONS];
 
 	report->seed = seed;
 	return pass_in_child(play_short_life, 0, 1) &&
 	       report->tallies[TALLY_FAILOVERS] > failovers &&
-	       report->tallies[TALLY_FENCES] > fences;
+	       report->tallies[TALLY_REVOCATIONS] > revocations;
 }
 
 bool failed_call_passes(uint64_t seed, unsigned call)
@@ -155,15 +169,34 @@ bool failed_calls_pass(uint64_t seed, unsigned stride)
 	return !failures;
 }
 
-bool slowdowns_pass(uint64_t first, uint64_t count)
+static bool stagings_pass(void (*play)(uint64_t seed), const char *what, uint64_t first,
+			  uint64_t count)
 {
+	uint64_t before[TALLY_COUNT];
+
+	memcpy(before, report->tallies, sizeof(before));
 	report->failing_call = 0;
 
-	unsigned failures = count_failures(slowdown_run, first, first + count);
+	unsigned failures = count_failures(play, first, first + count);
 
-	printf("a rail died and then slowed in %" PRIu64 " runs, and %u went wrong\n", count,
-	       failures);
+	printf("%s in %" PRIu64 " runs, and %u went wrong\n", what, count, failures);
+	print_tallies(before);
 	return !failures;
+}
+
+bool slowdowns_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(slowdown_run, "a rail died and then slowed", first, count);
+}
+
+bool incasts_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(incast_run, "senders swamped a receiver", first, count);
+}
+
+bool threads_pass(uint64_t first, uint64_t count)
+{
+	return stagings_pass(threads_run, "threads shared workers", first, count);
 }
 
 static void play_crowd(uint64_t peers)
@@ -178,7 +211,7 @@ static void print_costs(const char *phase, const uint64_t *costs, double peers)
 	       (double)costs[COST_PROBES] / peers, (double)costs[COST_CALLS] / peers,
 	       (double)costs[COST_PROCESSOR_NS] / peers / NS_PER_US,
 	       (double)costs[COST_FAILOVERS] / peers, (double)costs[COST_VIRTUAL_NS] / NS_PER_MS,
-	       costs[COST_FENCES]);
+	       costs[COST_REVOCATIONS]);
 }
 
 bool crowd_passes(uint64_t seed, unsigned peers)
@@ -192,7 +225,7 @@ bool crowd_passes(uint64_t seed, unsigned peers)
 	printf("%4u peers%s%16s\n", peers, "   -------------------- for each peer ---------------",
 	       "--- in all --");
 	printf("%-10s%8s%10s%8s%8s%8s%11s%8s%8s\n", "", "bytes", "messages", "probes", "calls",
-	       "CPU us", "failovers", "ms", "fences");
+	       "CPU us", "failovers", "ms", "revoked");
 	for (unsigned phase = 0; phase < CROWD_PHASE_COUNT; phase++) {
 		print_costs(crowd_phase_name(phase), report->costs[phase], peers);
 		for (unsigned cost = 0; cost < COST_COUNT; cost++)

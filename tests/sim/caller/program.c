@@ -8,6 +8,7 @@
 #include "plugin/util/log.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/provider/provider.h"
+#include "tests/sim/serial.h"
 
 int calling_host = NO_HOST;
 
@@ -34,6 +35,7 @@ bool excuse_failure(enum nccl_result result, uint64_t failed_calls_before, const
 static void log_for_plugin(int level, unsigned long subsystems, const char *file, int line,
 			   const char *format, ...)
 {
+	SERIALIZE();
 	const char *kind = level == NCCL_LOG_WARN ? "WARN" : "INFO";
 	char text[1024];
 	va_list arguments;
@@ -55,7 +57,7 @@ static void log_for_plugin(int level, unsigned long subsystems, const char *file
 void program_begin(void)
 {
 	static unsigned jobs;
-	struct line rails = {0}, job = {0}, timeout = {0};
+	struct line rails = {0}, job = {0}, timeout = {0}, workers = {0};
 
 	failures_before = report->tallies[TALLY_FAILED_CALLS];
 	for (unsigned host = 0; host < scenario.hosts; host++) {
@@ -67,7 +69,9 @@ void program_begin(void)
 	 */
 	line_add(&job, "%u", ++jobs % 2);
 	line_add(&timeout, "%" PRId64, PLUGIN_TIMEOUT / NS_PER_S);
+	line_add(&workers, "%u", scenario.workers);
 	clearenv();
+	setenv("RAILSCOPE_WORKERS", workers.s, 1);
 	setenv("RAILSCOPE_RAILS", rails.s, 1);
 	setenv("RAILSCOPE_JOB_ID", job.s, 1);
 	setenv("RAILSCOPE_CONNECT_TIMEOUT", timeout.s, 1);

@@ -15,12 +15,13 @@
 #include "tests/sim/heap.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/report.h"
+#include "tests/sim/serial.h"
 
 /* libfabric's signatures have many parameters that mean nothing here. */
 #define UNUSED __attribute__((unused))
 
 /* An fi_info with all that it points to. */
-struct offer {
+struct description {
 	struct fi_info info;
 	struct fi_tx_attr transmit;
 	struct fi_rx_attr receive;
@@ -45,6 +46,8 @@ struct domain {
 	struct list endpoints;
 	struct list regions;
 	unsigned queues_and_vectors;
+	int64_t counted_since;
+	unsigned endpoints_opened; /* since then */
 };
 
 struct region {
@@ -127,7 +130,7 @@ struct transfer {
 	uint64_t address;
 	uint64_t key;
 	uint64_t data;
-	char *to; /* looked up as the first byte lands, and never again */
+	char *to; /* looked up as the first byte arrives, and never again */
 };
 
 /* info.c */
