@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/utf8.h"
+#include "mismatch.h"
 #include "order.h"
 #include "version.h"
 
@@ -268,6 +269,24 @@ static json_t *describe_process(const struct process *process)
 	return object;
 }
 
+static void note_mismatch(json_t *advice, const struct path_note *note)
+{
+	const char *mismatch = mismatch_advice(note->result);
+
+	if (mismatch)
+		json_object_set_new(advice, probe_result_name(note->result), json_string(mismatch));
+}
+
+/* By probe result, so that a job is told of each once, however many of its paths have it. */
+static void add_advice(json_t *advice, const struct process *process)
+{
+	for (size_t i = 0; i < process->path_count; i++)
+		note_mismatch(advice, &process->paths[i].note);
+	for (size_t i = 0; i < process->wait_count; i++)
+		for (unsigned rail = 0; rail < process->waits[i].path_count; rail++)
+			note_mismatch(advice, &process->waits[i].paths[rail]);
+}
+
 static int by_job(const struct process *x, const struct process *y)
 {
 	return strverscmp(x->header.job_id, y->header.job_id)
@@ -299,14 +318,16 @@ static json_t *describe_jobs(const struct model *model)
 
 	for (size_t i = 0; i < model->process_count;) {
 		const struct process *first = sorted[i];
-		json_t *processes = json_array();
+		json_t *processes = json_array(), *advice = json_object();
 
-		do
+		do {
+			add_advice(advice, sorted[i]);
 			json_array_append_new(processes, describe_process(sorted[i++]));
-		while (i < model->process_count && !by_job(first, sorted[i]));
-		json_array_append_new(jobs, json_pack("{ss ss so}", "job_id", first->header.job_id,
-						      "user", first->header.user, "processes",
-						      processes));
+		} while (i < model->process_count && !by_job(first, sorted[i]));
+		json_array_append_new(jobs,
+				      json_pack("{ss ss so so}", "job_id", first->header.job_id,
+						"user", first->header.user, "advice", advice,
+						"processes", processes));
 	}
 	free(sorted);
 	return jobs;

@@ -70,6 +70,25 @@ groups:
           summary: "Traffic of {{ $labels.rail }} on {{ $labels.instance }} uses another interface in job {{ $labels.job_id }}."
           runbook: docs/runbook.md#railscopewronginterface
 
+      # As above, a rail that was left out shows only in its probes. A rail that has a path may well
+      # mismatch the peer's other rails.
+      - alert: RailscopeAddressMismatch
+        expr: |
+          group by (instance, job_id, rail, result) (
+            railscope_path_unhealthy_seconds{result=~"(link_layer|partition|gid_family|roce_version)_mismatch"}
+            or (
+              railscope_probes_total{result=~"(link_layer|partition|gid_family|roce_version)_mismatch"} > 0
+              unless on (instance, process, device, rail) railscope_rail_paths > 0
+              and on (instance, process, device) railscope_rail_paths > 0
+            )
+          )
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rail }} on {{ $labels.instance }} cannot talk to a peer's port in job {{ $labels.job_id }}: {{ $labels.result }}. Compare the hosts' NCCL_IB_* settings."
+          runbook: docs/runbook.md#railscopeaddressmismatch
+
       # The series is born at 1, so increase() would never see it.
       - alert: RailscopePluginFailedToStart
         expr: count by (instance, job_id, reason) (railscope_init_failures_total > 0)

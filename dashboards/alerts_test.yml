@@ -138,6 +138,44 @@ tests:
               runbook: docs/runbook.md#railscopewronginterface
       - { alertname: RailscopeWrongInterface, eval_time: 3m }
 
+  - name: a mismatch fires on a path that is down or a rail that is left out, and not on a rail in use
+    interval: 1m
+    input_series:
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", rail="ib0", result="link_layer_mismatch"}
+        values: 5+60x2
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", rail="ib1", result="partition_mismatch"}
+        values: 5+60x2
+      - series: railscope_probes_total{instance="a", job_id="7", rail="ib2", result="gid_family_mismatch"}
+        values: 2x2
+      - series: railscope_probes_total{instance="a", job_id="7", rail="ib3", result="roce_version_mismatch"}
+        values: 2x2
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", rail="ib4", result="version_mismatch"}
+        values: 5+60x2
+      - series: railscope_probes_total{instance="a", job_id="7", rail="ib5", result="link_layer_mismatch"}
+        values: 2x2
+      - series: railscope_rail_paths{instance="a", job_id="7", rail="ib5", state="up"}
+        values: 1x2
+    alert_rule_test:
+      - alertname: RailscopeAddressMismatch
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: ib0, result: link_layer_mismatch }
+            exp_annotations:
+              summary: "ib0 on a cannot talk to a peer's port in job 7: link_layer_mismatch. Compare the hosts' NCCL_IB_* settings."
+              runbook: docs/runbook.md#railscopeaddressmismatch
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: ib1, result: partition_mismatch }
+            exp_annotations:
+              summary: "ib1 on a cannot talk to a peer's port in job 7: partition_mismatch. Compare the hosts' NCCL_IB_* settings."
+              runbook: docs/runbook.md#railscopeaddressmismatch
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: ib2, result: gid_family_mismatch }
+            exp_annotations:
+              summary: "ib2 on a cannot talk to a peer's port in job 7: gid_family_mismatch. Compare the hosts' NCCL_IB_* settings."
+              runbook: docs/runbook.md#railscopeaddressmismatch
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: ib3, result: roce_version_mismatch }
+            exp_annotations:
+              summary: "ib3 on a cannot talk to a peer's port in job 7: roce_version_mismatch. Compare the hosts' NCCL_IB_* settings."
+              runbook: docs/runbook.md#railscopeaddressmismatch
+
   - name: a failed start fires on its first sample
     interval: 1m
     input_series:

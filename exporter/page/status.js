@@ -189,9 +189,12 @@ function jobSection(job, now) {
 	const failures = processes.filter(process => process.init_failures).map(process =>
 		element("p", "notice bad", `The plugin failed to start in ${process.name}, and NCCL ` +
 			`may be using its own transports: ${process.init_error}`));
+	const advice = Object.entries(job.advice).map(([result, text]) =>
+		element("p", "notice warn", `Probes read ${result}: ${text}.`));
 	return element("section", "job",
 		element("h2", "", `Job ${jobName(job)} `, faint(job.user)),
 		...failures,
+		...advice,
 		processTable(processes, now),
 		...part("Path health, by peer and rail", "peers", healthGrid),
 		...part("Throughput by rail", "rails", railTable),

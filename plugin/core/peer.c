@@ -198,6 +198,10 @@ static int how_telling(const struct path *path)
 		[PROBE_WRONG_INTERFACE] = 4,
 		[PROBE_SIZE_LIMITED] = 5,
 		[PROBE_VERSION_MISMATCH] = 6,
+		[PROBE_LINK_LAYER_MISMATCH] = 6,
+		[PROBE_PARTITION_MISMATCH] = 6,
+		[PROBE_GID_FAMILY_MISMATCH] = 6,
+		[PROBE_ROCE_VERSION_MISMATCH] = 6,
 		[PROBE_OK] = 7,
 	};
 	int by_state = path_in_use(path) ? 2 : path->state == PATH_DOWN;

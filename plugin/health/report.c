@@ -1,5 +1,6 @@
 #include <net/if.h>
 
+#include "mismatch.h"
 #include "plugin/health/health.h"
 #include "plugin/telemetry/observe.h"
 #include "plugin/util/settings.h"
@@ -42,13 +43,19 @@ static const char *explain_state(const struct path *path)
 static void log_change(const struct path *path, const struct event *event)
 {
 	bool routine = event->from == PATH_UNUSED ? event->to == PATH_UP : event->to == PATH_UNUSED;
-	struct line who = {0};
+	const char *mismatch =
+		path->state == PATH_DOWN ? mismatch_advice(path->probe.result) : NULL;
+	struct line who = {0}, why = {0};
 
 	line_add_identity(&who, &event->peer);
+	if (mismatch)
+		line_add(&why, ": %s, %s", probe_result_name(path->probe.result), mismatch);
+	else
+		line_add(&why, "%s", explain_state(path));
 	log_at(routine || !peer_has_conns(path->peer) ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__,
 	       __LINE__, "path %s -> %s to %s is %s (was %s for %.1f s)%s", event->path.rail,
 	       event->path.peer_rail, who.s, path_state_name(event->to),
-	       path_state_name(event->from), to_seconds(event->duration), explain_state(path));
+	       path_state_name(event->from), to_seconds(event->duration), why.s);
 }
 
 void report_path_state(struct path *path, enum path_state next)

@@ -1,3 +1,4 @@
+#include "mismatch.h"
 #include "plugin/protocol/protocol.h"
 #include "plugin/transport/shortage.h"
 #include "plugin/util/settings.h"
@@ -25,6 +26,19 @@ void conn_lose_peer(struct conn *conn, enum failure reason)
 		conn_fail_for_peer(conn);
 }
 
+/* Of the first such rail only, since the line has little room. */
+static void add_mismatch(struct line *advice, const struct path_note *paths, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		const char *mismatch = mismatch_advice(paths[i].result);
+
+		if (mismatch) {
+			line_add(advice, " On %s, %s.", paths[i].rail, mismatch);
+			return;
+		}
+	}
+}
+
 static void add_advice(struct line *advice, bool answers)
 {
 	if (shortage_explain(advice))
@@ -50,7 +64,10 @@ static void time_out(struct conn *conn, bool connecting, int64_t waited)
 	for (unsigned i = 0; i < count; i++)
 		answers |= paths[i].result == PROBE_SIZE_LIMITED;
 	line_add_paths(&evidence, paths, count);
-	add_advice(&advice, answers);
+	if (connecting || all_mismatch(paths, count))
+		add_mismatch(&advice, paths, count);
+	if (!all_mismatch(paths, count))
+		add_advice(&advice, answers);
 	conn_fail(conn, connecting ? FAILURE_CONNECT_TIMEOUT : FAILURE_PEER_TIMEOUT,
 		  "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s.%s",
 		  connecting ? "no rail has answered"

@@ -79,6 +79,24 @@ def path(rank, rail, state="PATH_UP", result="PROBE_OK", host="far", peer_rail="
     return {"peer": peer(rank, host), "rail": rail, "note": note, "age": SECOND, "rtt": 25_000}
 
 
+# What each probe result of two ports that cannot talk must tell the operator: cause, and settings.
+MISMATCHES = {
+    "link_layer_mismatch": ("InfiniBand", "RoCE", "NCCL_IB_HCA"),
+    "partition_mismatch": ("different partitions", "NCCL_IB_PKEY"),
+    "gid_family_mismatch": ("IPv4", "IPv6", "NCCL_IB_ADDR_FAMILY", "NCCL_IB_GID_INDEX"),
+    "roce_version_mismatch": ("v1", "v2", "NCCL_IB_ROCE_VERSION_NUM", "NCCL_IB_GID_INDEX"),
+}
+
+
+def probed(*results):
+    """The fields of a wait whose rails' last probes ended so."""
+    paths = [
+        {"rail": f"ib{i}", "peer_rail": f"ib{i}", "result": f"PROBE_{result.upper()}"}
+        for i, result in enumerate(results)
+    ]
+    return {"path_count": len(paths), "paths": paths}
+
+
 class Forged:
     """A live process with four rails and the communicator 0xabc. Fields have their C names."""
 

@@ -52,6 +52,9 @@ def test_the_page_follows_a_job(network, job, forge, serve):
             page.wait_for(".stuck tbody tr", "12.")
             page.screenshot(Path(os.environ["SCREENSHOT"]))
 
+        forge(job_id="odd").survey(paths=[path(7, 0, "PATH_DOWN", "PROBE_PARTITION_MISMATCH")])
+        page.wait_for(".notice", "NCCL_IB_PKEY")
+
         forge().make_hostile()
         for selector in ("h2", ".notice", ".stuck", ".grid", ".rails", ".communicators"):
             page.wait_for(selector, HOSTILE_CLEANED)

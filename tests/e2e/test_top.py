@@ -10,6 +10,7 @@ import subprocess
 import termios
 
 import pytest
+from forged import MISMATCHES, path, probed, stuck_wait
 from harness import RAILSCOPE, environment, until
 from harness.basics import PATIENCE
 
@@ -32,6 +33,20 @@ def test_piped_it_prints_once_and_reports_problems(job, forge):
         r"m\d+s +near/rank1 +far/rank8 +peer_not_sending +connected +0xabc", done.stdout
     )
     assert re.search(r"far/rank7 +eth0: up 25.0 us .* eth2: DOWN timeout +eth3: up", done.stdout)
+
+
+@pytest.mark.parametrize("result", MISMATCHES)
+def test_a_mismatch_is_explained_once_for_each_job_that_has_it(job, forge, result):
+    for _ in range(2):
+        forge(job_id="down").survey(paths=[path(7, 0, "PATH_DOWN", f"PROBE_{result.upper()}")])
+    forge(job_id="stuck").survey([stuck_wait(7, 90, **probed("timeout", result))])
+    forge(job_id="other").make_troubled()
+
+    printed = top(job.state_dir).stdout
+    told = re.findall(rf"Job (\w+).*\n  Probes read {result}: (.*)", printed)
+    assert [name for name, _ in told] == ["down", "stuck"] and printed.count("Probes read") == 2
+    assert all(word in advice for _, advice in told for word in MISMATCHES[result])
+    assert f"eth0: DOWN {result}" in printed
 
 
 def test_json_is_what_the_exporter_serves(job, forge, serve):

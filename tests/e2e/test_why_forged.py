@@ -5,7 +5,7 @@ import random
 import time
 
 import pytest
-from forged import SECOND, Forged, constant, peer, stuck_wait
+from forged import MISMATCHES, SECOND, Forged, constant, peer, probed, stuck_wait
 from tracing import ranks_of, why
 
 pytestmark = pytest.mark.no_sanitizer("thread")
@@ -37,6 +37,27 @@ def test_a_circle_beyond_a_broken_pair_is_followed_once(process, tmp_path):
     (finding,) = why(tmp_path).findings
     assert (finding.cause, ranks_of(finding.culprits)) == ("unreachable", [0])
     assert ranks_of(finding.holds_up) == [1, 2] and len(finding.chain) == 2
+
+
+@pytest.mark.parametrize("result", MISMATCHES)
+def test_ports_that_cannot_talk_are_named_with_the_remedy(process, tmp_path, result):
+    for rank, host in enumerate("ab"):
+        process(rank, host, stuck_wait(2, 30, "odd", **CUT_OFF, **probed(result, result)))
+    process(2, "odd")
+
+    report = why(tmp_path)
+    (finding,) = report.findings
+    assert (finding.cause, finding.confidence, ranks_of(finding.culprits)) == (result, "high", [2])
+    assert f"{result} on ib0" in report.text
+    assert [word for word in MISMATCHES[result] if word not in report.text] == []
+
+
+def test_a_rail_that_never_fitted_does_not_hide_a_death(process, tmp_path):
+    rails = probed("partition_mismatch", "timeout")
+    process(0, "a", stuck_wait(1, 30, "b", reason="WAIT_PEER_SILENT", **rails))
+    process(1, "b").release()
+
+    assert [finding.cause for finding in why(tmp_path).findings] == ["gone"]
 
 
 def test_a_job_is_found_by_an_id_that_its_files_cut_short(process, tmp_path):

@@ -6,7 +6,7 @@
 #include "tools/check/cluster.h"
 #include "tools/report.h"
 
-enum { CELL_WIDTH = 10, RAIL_COLUMNS = 4, RAIL_WIDTH = 18, NODES_NAMED_MAX = 8 };
+enum { CELL_WIDTH = 10, RAIL_COLUMNS = 4, RAIL_WIDTH = 21, NODES_NAMED_MAX = 8 };
 
 static bool all_pairs(const struct cluster *cluster)
 {

@@ -1,4 +1,5 @@
 /* From what was probed and measured to who is at fault. One cause should make one finding. */
+#include "mismatch.h"
 #include "tools/check/inquiry.h"
 
 static void find_absent(const struct inquiry *inquiry)
@@ -23,7 +24,7 @@ static void find_absent(const struct inquiry *inquiry)
 
 static const struct symptom {
 	const char *kind;
-	const char *meaning;
+	const char *meaning; /* NULL where mismatch_advice() has it */
 } symptoms[PROBE_RESULT_COUNT] = {
 	[PROBE_OK] = {"no_path", "probes pass, and a transfer does not"},
 	[PROBE_TIMEOUT] = {"no_path", "nothing answers; look at the cable, the switch port and "
@@ -37,12 +38,16 @@ static const struct symptom {
 					       "release everywhere"},
 	[PROBE_SIZE_LIMITED] = {"mtu", "small packets pass and full-size ones are lost; compare "
 				       "the MTU of both ends and of the switches"},
+	[PROBE_LINK_LAYER_MISMATCH] = {"addressing", NULL},
+	[PROBE_PARTITION_MISMATCH] = {"addressing", NULL},
+	[PROBE_GID_FAMILY_MISMATCH] = {"addressing", NULL},
+	[PROBE_ROCE_VERSION_MISMATCH] = {"addressing", NULL},
 };
 
 static struct text describe(const char *what, enum probe_result result)
 {
 	return text_format("%s (%s): %s", what, route_failure_name(result),
-			   symptoms[result].meaning);
+			   symptoms[result].meaning ?: mismatch_advice(result));
 }
 
 static bool is_dead(const struct rail_summary *summary)

@@ -227,6 +227,15 @@ static void print_provider_errors(FILE *out, const json_t *process)
 			has(error, "vendor_text") ? word(error, "vendor_text").s : "");
 }
 
+static void print_advice(FILE *out, json_t *advice)
+{
+	const char *result;
+	json_t *text;
+
+	json_object_foreach (advice, result, text)
+		fprintf(out, "  Probes read %s: %s.\n", result, json_string_value(text));
+}
+
 static void print_job(FILE *out, const json_t *job)
 {
 	const json_t *processes = json_object_get(job, "processes");
@@ -236,6 +245,7 @@ static void print_job(FILE *out, const json_t *job)
 
 	fprintf(out, "\nJob %s, user %s\n", has(job, "job_id") ? word(job, "job_id").s : "(no id)",
 		word(job, "user").s);
+	print_advice(out, json_object_get(job, "advice"));
 	json_array_foreach (processes, i, process) {
 		if (number(process, "init_failures"))
 			fprintf(out, "  The plugin FAILED TO START in %s: %s\n",

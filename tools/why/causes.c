@@ -48,6 +48,27 @@ static const struct wording wordings[CAUSE_COUNT] = {
 		"Compare 'railscope --version' on both sides, and which library each loads: "
 		"'grep railscope /proc/{pid}/maps' on {host}.",
 		"Install one version on every host and in every image, and restart the job."}},
+	[CAUSE_LINK_LAYER_MISMATCH] = {
+		"the ports of {who} and {other} differ in link layer: InfiniBand against RoCE", {
+		"Compare link_layer in 'ibv_devinfo' on both sides, on {host} first.",
+		"Name ports of one kind on every host in NCCL_IB_HCA or RAILSCOPE_RAILS, and "
+		"restart the job."}},
+	[CAUSE_PARTITION_MISMATCH] = {"the ports of {who} and {other} are in different partitions", {
+		"NCCL_IB_PKEY is an index into each port's own table. Compare that entry of "
+		"/sys/class/infiniband/*/ports/*/pkeys on both sides, on {host} first.",
+		"Set it to the index of one P_Key on every host, and restart the job. If the "
+		"ports share none, the subnet manager must put them in one partition."}},
+	[CAUSE_GID_FAMILY_MISMATCH] = {
+		"the GIDs of {who} and {other} differ in family: IPv4 against IPv6", {
+		"Compare the GIDs in 'ibv_devinfo -v' on both sides, on {host} first. A port has "
+		"an IPv4 GID only while its interface has an IPv4 address.",
+		"Give every port an address of the family in NCCL_IB_ADDR_FAMILY. Unset or correct "
+		"NCCL_IB_GID_INDEX, since one index can mean another GID on each host."}},
+	[CAUSE_ROCE_VERSION_MISMATCH] = {
+		"the ports of {who} and {other} differ in RoCE version: v1 against v2", {
+		"Compare the GIDs' types in 'ibv_devinfo -v' on both sides, on {host} first.",
+		"Set one NCCL_IB_ROCE_VERSION_NUM on every host. Unset or correct "
+		"NCCL_IB_GID_INDEX, since one index can mean another GID on each host."}},
 	[CAUSE_MTU_BLACK_HOLE] = {
 		"large packets are lost between {who} and {other}: an MTU black hole", {
 		"Compare the rails' MTU in 'ip link' on both sides, and on the switch ports "

@@ -1,5 +1,6 @@
 #include "tools/why/judge.h"
 
+#include "mismatch.h"
 #include "tools/why/suspects.h"
 
 static bool has_failed(const struct leads *leads, const struct process *process)
@@ -22,6 +23,10 @@ static enum cause cause_in_probes(const struct wait *wait)
 {
 	static const enum cause causes[PROBE_RESULT_COUNT] = {
 		[PROBE_VERSION_MISMATCH] = CAUSE_VERSION_MISMATCH,
+		[PROBE_LINK_LAYER_MISMATCH] = CAUSE_LINK_LAYER_MISMATCH,
+		[PROBE_PARTITION_MISMATCH] = CAUSE_PARTITION_MISMATCH,
+		[PROBE_GID_FAMILY_MISMATCH] = CAUSE_GID_FAMILY_MISMATCH,
+		[PROBE_ROCE_VERSION_MISMATCH] = CAUSE_ROCE_VERSION_MISMATCH,
 		[PROBE_SIZE_LIMITED] = CAUSE_MTU_BLACK_HOLE,
 		[PROBE_WRONG_INTERFACE] = CAUSE_WRONG_INTERFACE,
 		[PROBE_WRONG_SERVICE] = CAUSE_WRONG_SERVICE,
@@ -32,6 +37,8 @@ static enum cause cause_in_probes(const struct wait *wait)
 		uint8_t result = wait->paths[i].result;
 		enum cause cause = result < PROBE_RESULT_COUNT ? causes[result] : CAUSE_NONE;
 
+		if (mismatch_advice(result) && !all_mismatch(wait->paths, wait->path_count))
+			continue;
 		if (cause && (!best || cause < best))
 			best = cause;
 	}

@@ -7,26 +7,30 @@
 
 /* Where one process is to blame in several ways, the first of them here is reported. */
 #define CAUSES(X) \
-	X(CAUSE_NONE,             "none") \
-	X(CAUSE_STOPPED,          "stopped") \
-	X(CAUSE_GONE,             "gone") \
-	X(CAUSE_VERSION_MISMATCH, "version_mismatch") \
-	X(CAUSE_MTU_BLACK_HOLE,   "mtu_black_hole") \
-	X(CAUSE_WRONG_INTERFACE,  "wrong_interface") \
-	X(CAUSE_WRONG_SERVICE,    "wrong_service") \
-	X(CAUSE_DATA_STALLED,     "data_stalled") \
-	X(CAUSE_UNREACHABLE,      "unreachable") \
-	X(CAUSE_SILENT,           "silent") \
-	X(CAUSE_SIZE_MISMATCH,    "size_mismatch") \
-	X(CAUSE_RESOURCES,        "out_of_resources") \
-	X(CAUSE_CLOSED,           "closed") \
-	X(CAUSE_NOT_POLLING,      "not_polling") \
-	X(CAUSE_NOT_ACCEPTING,    "not_accepting") \
-	X(CAUSE_NOT_CONNECTING,   "not_connecting") \
-	X(CAUSE_NOT_RECEIVING,    "not_receiving") \
-	X(CAUSE_NOT_SENDING,      "not_sending") \
-	X(CAUSE_DEADLOCK,         "deadlock") \
-	X(CAUSE_UNKNOWN,          "unknown")
+	X(CAUSE_NONE,                  "none") \
+	X(CAUSE_STOPPED,               "stopped") \
+	X(CAUSE_GONE,                  "gone") \
+	X(CAUSE_VERSION_MISMATCH,      "version_mismatch") \
+	X(CAUSE_LINK_LAYER_MISMATCH,   "link_layer_mismatch") \
+	X(CAUSE_PARTITION_MISMATCH,    "partition_mismatch") \
+	X(CAUSE_GID_FAMILY_MISMATCH,   "gid_family_mismatch") \
+	X(CAUSE_ROCE_VERSION_MISMATCH, "roce_version_mismatch") \
+	X(CAUSE_MTU_BLACK_HOLE,        "mtu_black_hole") \
+	X(CAUSE_WRONG_INTERFACE,       "wrong_interface") \
+	X(CAUSE_WRONG_SERVICE,         "wrong_service") \
+	X(CAUSE_DATA_STALLED,          "data_stalled") \
+	X(CAUSE_UNREACHABLE,           "unreachable") \
+	X(CAUSE_SILENT,                "silent") \
+	X(CAUSE_SIZE_MISMATCH,         "size_mismatch") \
+	X(CAUSE_RESOURCES,             "out_of_resources") \
+	X(CAUSE_CLOSED,                "closed") \
+	X(CAUSE_NOT_POLLING,           "not_polling") \
+	X(CAUSE_NOT_ACCEPTING,         "not_accepting") \
+	X(CAUSE_NOT_CONNECTING,        "not_connecting") \
+	X(CAUSE_NOT_RECEIVING,         "not_receiving") \
+	X(CAUSE_NOT_SENDING,           "not_sending") \
+	X(CAUSE_DEADLOCK,              "deadlock") \
+	X(CAUSE_UNKNOWN,               "unknown")
 
 #define CONFIDENCES(X) \
 	X(CONFIDENCE_HIGH,   "high") \
