@@ -12,7 +12,6 @@ make
 pkg-config
 libfabric-dev
 libibverbs-dev
-librdmacm-dev
 libmnl-dev
 libhwloc-dev
 libjansson-dev
@@ -49,13 +48,18 @@ python3-yaml
 debian-archive-keyring
 '
 
+# Recommended where jobs run on InfiniBand or RoCE. The plugin finds libibverbs at run time.
+rdma='
+libibverbs1
+ibverbs-providers
+'
+
 verbs='
 check
 iproute2
 kmod
 busybox-static
 qemu-system-x86
-ibverbs-providers
 '
 
 fuzz='
@@ -70,7 +74,7 @@ shellcheck
 '
 
 usage() {
-	echo "Usage: $0 install|explain build|deb|test|verbs|fuzz|fresh|lint" >&2
+	echo "Usage: $0 install|explain build|deb|test|rdma|verbs|fuzz|fresh|lint" >&2
 	exit 2
 }
 
@@ -109,7 +113,8 @@ case $2 in
 build) wanted=$build ;;
 deb) wanted=$build$deb ;;
 test) wanted=$build$deb$test ;;
-verbs) wanted=$build$verbs ;;
+rdma) wanted=$rdma ;;
+verbs) wanted=$build$rdma$verbs ;;
 fuzz) wanted=$build$fuzz ;;
 fresh) wanted=debootstrap ;;
 lint) wanted=$build$deb$test$lint ;; # the tests' sources are linted too, and need their headers
