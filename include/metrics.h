@@ -34,9 +34,9 @@
 	X(fences, "railscope_rail_fences_total", COUNTER, PLAIN, \
 	  "Times that this rail's write target was closed to stop late writes.") \
 	X(errors, "railscope_rail_errors_total", COUNTER, PLAIN, \
-	  "Operations that libfabric failed on this rail.") \
+	  "Operations that the transport failed on this rail.") \
 	X(backpressure, "railscope_rail_backpressure_total", COUNTER, PLAIN, \
-	  "Operations that libfabric asked to be tried again, as it also does while connecting.") \
+	  "Operations that the transport asked to be tried again, as it may while connecting.") \
 	X(dropped_messages, "railscope_rail_dropped_messages_total", COUNTER, PLAIN, \
 	  "Malformed or stray messages dropped.") \
 	X(busy_ns, "railscope_rail_busy_seconds_total", COUNTER, NANOSECONDS, \
