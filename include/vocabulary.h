@@ -28,16 +28,23 @@
 	X(DIRECTION_SEND, "send") \
 	X(DIRECTION_RECV, "recv")
 
-/* `none` means that no attempt has ended yet. It is never an attempt's result. */
+/*
+ * `none` means that no attempt has ended yet. It is never an attempt's result. The mismatches of
+ * link layer, partition, GID family and RoCE version show in the peer's address, with nothing sent.
+ */
 #define PROBE_RESULTS(X) \
-	X(PROBE_NONE,             "none") \
-	X(PROBE_OK,               "ok") \
-	X(PROBE_TIMEOUT,          "timeout") \
-	X(PROBE_UNREACHABLE,      "unreachable") \
-	X(PROBE_WRONG_SERVICE,    "wrong_service") \
-	X(PROBE_WRONG_INTERFACE,  "wrong_interface") \
-	X(PROBE_VERSION_MISMATCH, "version_mismatch") \
-	X(PROBE_SIZE_LIMITED,     "size_limited")
+	X(PROBE_NONE,                  "none") \
+	X(PROBE_OK,                    "ok") \
+	X(PROBE_TIMEOUT,               "timeout") \
+	X(PROBE_UNREACHABLE,           "unreachable") \
+	X(PROBE_WRONG_SERVICE,         "wrong_service") \
+	X(PROBE_WRONG_INTERFACE,       "wrong_interface") \
+	X(PROBE_VERSION_MISMATCH,      "version_mismatch") \
+	X(PROBE_SIZE_LIMITED,          "size_limited") \
+	X(PROBE_LINK_LAYER_MISMATCH,   "link_layer_mismatch") \
+	X(PROBE_PARTITION_MISMATCH,    "partition_mismatch") \
+	X(PROBE_GID_FAMILY_MISMATCH,   "gid_family_mismatch") \
+	X(PROBE_ROCE_VERSION_MISMATCH, "roce_version_mismatch")
 
 /*
  * An `unused` path is a candidate that pairing has not picked. A `degraded` one carries traffic,

@@ -18,16 +18,18 @@ $(BUILD)/obj/whole/%.o: %.c | $(BUILD)/packages-found
 # What `railscope info` needs to see the host as the plugin does.
 CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/util/settings.c \
 	$(addprefix plugin/util/,environment.c name_filter.c sysfs.c) plugin/gpu/cuda.c \
-	$(addprefix plugin/transport/,address.c fallback.c ports.c) \
-	$(addprefix plugin/transport/ofi/,abilities.c efa.c nic.c provider.c startup.c verbs.c) \
+	$(addprefix plugin/transport/,address.c fallback.c ib_settings.c nic.c ports.c providers.c) \
+	$(addprefix plugin/transport/ofi/,abilities.c efa.c nic.c provider.c startup.c) \
+	$(addprefix plugin/transport/verbs/,absence.c address.c discovery.c events.c gid.c gpu.c) \
+	$(addprefix plugin/transport/verbs/,library.c port.c query.c) \
 	$(addprefix plugin/topology/,catalog.c device.c grouping.c nccl_settings.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda
 %/plugin/gpu/cuda.o: CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))
 
-# Of rdma-core, only the headers: its libraries are found at run time.
-PACKAGES += libfabric libmnl hwloc libibverbs librdmacm
+# Of rdma-core, only the headers: its library is found at run time.
+PACKAGES += libfabric libmnl hwloc libibverbs
 PRODUCTS += $(PLUGIN)
 
 # NCCL closes the library after its last communicator, but the timer may still have messages to

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks that includes point one way, and that only plugin/transport/ofi/ and plugin/gpu/ know their
+# Checks that includes point one way, and that only the two back ends and plugin/gpu/ know their
 # libraries; `make lint` calls it. The argument is the tree, if not this one.
 set -eu
 cd "${1:-$(dirname "$0")/..}"
@@ -38,8 +38,14 @@ grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints common expo
 	$1 != "tools/bench/bare_driver.c" {
 		if ($1 !~ /^plugin.transport\// && $4 ~ /^plugin.transport.ofi\//)
 			refuse("is private to plugin/transport/; use the transport interface")
-		if ($1 !~ /^plugin.transport.ofi\// && $4 ~ /^(rdma|infiniband)\//)
+		if ($1 !~ /^plugin.transport.ofi\// && $4 ~ /^rdma\//)
 			refuse("belongs in plugin/transport/ofi/")
+	}
+	$1 !~ /^plugin.transport\// && $4 ~ /^plugin.transport.verbs\// {
+		refuse("is private to plugin/transport/; use the transport interface")
+	}
+	$1 !~ /^plugin.transport.verbs\// && $4 ~ /^infiniband\// {
+		refuse("belongs in plugin/transport/verbs/")
 	}
 	$1 !~ /^plugin.gpu/ && $4 ~ /^cuda/ { refuse("belongs in plugin/gpu/") }
 	END { exit failed }'

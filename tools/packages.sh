@@ -12,7 +12,6 @@ make
 pkg-config
 libfabric-dev
 libibverbs-dev
-librdmacm-dev
 libmnl-dev
 libhwloc-dev
 libjansson-dev

@@ -45,6 +45,7 @@ void links_poll(struct nic_list *list)
 {
 	_Alignas(struct nlmsghdr) char buffer[EVENT_BYTES_MAX];
 
+	nic_list_poll(list);
 	for (int i = 0; events && i < EVENTS_PER_POLL; i++) {
 		ssize_t size = mnl_socket_recvfrom(events, buffer, sizeof(buffer));
 

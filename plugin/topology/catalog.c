@@ -7,6 +7,7 @@
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
 #include "plugin/transport/fallback.h"
+#include "plugin/transport/ib_settings.h"
 #include "plugin/util/settings.h"
 
 static int wanted_family(void)
@@ -18,7 +19,14 @@ static int wanted_family(void)
 	return family && strcmp(family, "AF_INET6") == 0 ? AF_INET6 : AF_UNSPEC;
 }
 
-/* libfabric applies FI_PROVIDER itself. `shm` reaches no other host, so it must be asked for. */
+/* Railscope's own settings are the more specific, and so come first. */
+static bool is_disabled(const struct provider *provider)
+{
+	return provider->back_end == BACK_END_VERBS && ib_settings.disable && !*settings.provider &&
+	       !*settings.rails;
+}
+
+/* The back ends apply FI_PROVIDER. `shm` reaches no other host, so it must be asked for. */
 static bool provider_allowed(const struct provider *provider)
 {
 	const char *filter = getenv("FI_PROVIDER");
@@ -47,7 +55,8 @@ static bool is_candidate(const struct catalog *catalog, const struct provider *p
 
 	if (named && !named->unfit)
 		return provider == named->provider;
-	return provider_allowed(provider) && first_nic(catalog, provider->name);
+	return provider_allowed(provider) && !is_disabled(provider) &&
+	       first_nic(catalog, provider->name);
 }
 
 static void explain_failure(struct catalog *catalog)
@@ -60,9 +69,11 @@ static void explain_failure(struct catalog *catalog)
 	if (!error->length && *settings.provider)
 		line_add(error, "RAILSCOPE_PROVIDER=%.64s matches no provider", settings.provider);
 	else if (!error->length)
-		line_add(error, "libfabric has no provider that reaches other hosts");
+		line_add(error, "no provider reaches other hosts");
 	if (filter && *filter)
 		line_add(error, " with FI_PROVIDER=%.64s", filter);
+	if (first_nic(catalog, "verbs") && is_disabled(first_nic(catalog, "verbs")->provider))
+		line_add(error, " with NCCL_IB_DISABLE set");
 
 	line_add(error, ". Correct or unset that; `railscope info` tells more. This host has");
 	for_each_nic (nic, catalog) {
@@ -87,13 +98,24 @@ static bool all_rails_fit(struct catalog *catalog)
 	return true;
 }
 
+static void set_unused_aside(const struct catalog *catalog)
+{
+	for_each_nic (nic, catalog) {
+		if (grouping_why_unused(catalog, nic))
+			nic_set_aside(nic);
+	}
+}
+
 static bool adopt(struct catalog *catalog, const struct provider *provider)
 {
 	catalog->error = (struct line){0};
+	if (provider->back_end == BACK_END_VERBS)
+		ib_settings_warn();
 	if (all_rails_fit(catalog) &&
 	    fallback_is_allowed(provider, catalog->found.libfabric_version, &catalog->error) &&
 	    nccl_settings_apply(catalog)) {
 		catalog->provider = provider;
+		set_unused_aside(catalog);
 		return true;
 	}
 	catalog->failure = INIT_NO_PROVIDER;
@@ -105,7 +127,7 @@ bool catalog_load(struct catalog *catalog)
 {
 	*catalog = (struct catalog){.failure = INIT_RESOURCES};
 	if (!nic_list_load(&catalog->found, wanted_family())) {
-		line_add(&catalog->error, "out of memory while listing libfabric's providers");
+		line_add(&catalog->error, "out of memory while listing the NICs");
 		return false;
 	}
 	for (const struct provider *provider = providers; provider->name; provider++) {
@@ -128,6 +150,8 @@ const char *catalog_why_unused(const struct catalog *catalog, const struct nic *
 	if (!provider_allowed(nic->provider))
 		return *settings.provider ? "RAILSCOPE_PROVIDER names another provider"
 					  : "its provider reaches only this host";
+	if (is_disabled(nic->provider))
+		return "NCCL_IB_DISABLE is set";
 	if (catalog->provider && nic->provider != catalog->provider)
 		return "another provider is in use";
 	return grouping_why_unused(catalog, nic);

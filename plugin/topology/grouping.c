@@ -20,7 +20,7 @@ static bool passes_filter(const struct nic *nic)
 {
 	const char *variable = nic->provider->filter_variable;
 
-	return !variable || name_filter_passes(getenv(variable), nic->name);
+	return !variable || name_filter_passes_port(getenv(variable), nic->name, nic->port);
 }
 
 static unsigned times_listed(const struct catalog *catalog, const struct nic *nic)
@@ -99,11 +99,20 @@ static bool group_automatically(struct catalog *catalog, const struct provider *
 	return catalog->device_count;
 }
 
+/* A verbs port always answers to "device:port", even where its name leaves the port out. */
+static bool is_called(const struct nic *nic, const char *name)
+{
+	char in_full[sizeof(nic->name) + sizeof(":255")];
+
+	snprintf(in_full, sizeof(in_full), "%s:%u", nic->name, nic->port);
+	return strcmp(nic->name, name) == 0 || (nic->port && strcmp(in_full, name) == 0);
+}
+
 static const struct nic *find_nic(const struct catalog *catalog, const struct provider *provider,
 				  const char *name)
 {
 	for_each_nic (nic, catalog) {
-		if (nic->provider == provider && strcmp(nic->name, name) == 0)
+		if (nic->provider == provider && is_called(nic, name))
 			return nic;
 	}
 	return NULL;

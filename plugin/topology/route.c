@@ -66,9 +66,10 @@ struct route route_lookup(const struct nic *nic, const struct address *from,
 			  const struct address *to)
 {
 	struct answer answer = {0};
+	enum probe_result mismatch = nic_mismatch(nic, to);
 
-	if (!nic_can_address(nic, to))
-		return (struct route){.kind = ROUTE_NONE};
+	if (mismatch != PROBE_NONE)
+		return (struct route){.kind = ROUTE_NONE, .obstacle = mismatch};
 
 	struct mnl_socket *socket =
 		nic->interface ? mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK)
@@ -82,7 +83,7 @@ struct route route_lookup(const struct nic *nic, const struct address *from,
 	mnl_socket_close(socket);
 	/* EINVAL is the answer for a black-hole route, and for loopback's address toward a host. */
 	if (error == ENETUNREACH || error == EHOSTUNREACH || error == EINVAL)
-		return (struct route){.kind = ROUTE_NONE};
+		return (struct route){.kind = ROUTE_NONE, .obstacle = PROBE_UNREACHABLE};
 	if (error || answer.type == RTN_LOCAL || answer.interface == nic->interface)
 		return (struct route){.kind = ROUTE_DIRECT};
 	return (struct route){.kind = ROUTE_DETOUR, .interface = answer.interface};

@@ -13,7 +13,8 @@ enum route_kind {
 
 struct route {
 	enum route_kind kind;
-	unsigned interface; /* of a detour */
+	unsigned interface;	    /* of a detour */
+	enum probe_result obstacle; /* why there is none */
 };
 
 struct route route_lookup(const struct nic *nic, const struct address *from,

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "plugin/transport/verbs/address.h"
 #include "plugin/util/log.h"
 
 void address_describe(const struct address *address, char *text, size_t size)
@@ -14,6 +15,8 @@ void address_describe(const struct address *address, char *text, size_t size)
 		inet_ntop(AF_INET, &v4->sin_addr, line.s, sizeof(line.s));
 	} else if (address->size == sizeof(*v6) && v6->sin6_family == AF_INET6) {
 		inet_ntop(AF_INET6, &v6->sin6_addr, line.s, sizeof(line.s));
+	} else if (verbs_address_is_valid(address->bytes, address->size)) {
+		port_address_describe(&line, (const void *)address->bytes);
 	} else if (address->size > 3 && memcmp(address->bytes, "fi_", 3) == 0) {
 		line_add(&line, "%.*s", address->size, (const char *)address->bytes);
 	} else {

@@ -25,5 +25,5 @@ static inline void cursor_get_address(struct cursor *cursor, struct address *add
 	cursor_get(cursor, address->bytes, address->size);
 }
 
-/* For people: an IP address without its port, or else the bytes. */
+/* For people: an IP address without its port, an InfiniBand LID, or else the bytes. */
 void address_describe(const struct address *address, char *text, size_t size);

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "plugin/transport/ib_settings.h"
 #include "plugin/transport/ports.h"
+#include "plugin/transport/verbs/nics.h"
 #include "plugin/util/environment.h"
 #include "plugin/util/name_filter.h"
 #include "plugin/util/settings.h"
@@ -16,7 +18,8 @@ static bool is_for(const struct active_port *port, const char *provider)
 
 static bool left_out_by_hca(const struct active_port *port)
 {
-	return is_for(port, "verbs") && !name_filter_passes(getenv("NCCL_IB_HCA"), port->device);
+	return is_for(port, "verbs") &&
+	       !name_filter_passes_port(getenv("NCCL_IB_HCA"), port->device, port->number);
 }
 
 /*
@@ -25,11 +28,11 @@ static bool left_out_by_hca(const struct active_port *port)
  */
 static bool user_declines(const struct active_port *port)
 {
-	const char *filter = getenv("FI_PROVIDER"), *hcas = getenv("NCCL_IB_HCA");
+	const char *hcas = getenv("NCCL_IB_HCA");
 
-	if (filter && *filter && (*filter == '^') == !!strcasestr(filter, port->provider))
+	if (provider_is_declined(port->provider))
 		return true;
-	if (is_for(port, "verbs") && environment_is_on("NCCL_IB_DISABLE"))
+	if (is_for(port, "verbs") && (ib_settings.disable || environment_is_on("NCCL_IB_DISABLE")))
 		return true;
 	return hcas && strchr(hcas, '^') && left_out_by_hca(port);
 }
@@ -43,10 +46,7 @@ static void add_cause(struct line *line, const struct active_port *port, uint32_
 		line_add(line, "their device files are missing. Give a container %s",
 			 is_for(port, "cxi") ? "/dev/cxi*" : "/dev/infiniband");
 	else if (is_for(port, "verbs"))
-		line_add(line,
-			 "libfabric offers no `verbs;ofi_rxm` for them. That needs an IP "
-			 "address on each port (IPoIB on InfiniBand), the rdma_ucm module and "
-			 "rdma-core's driver for the NIC; FI_LOG_LEVEL=warn tells more. Mend that");
+		verbs_explain_absence(line, port->device);
 	else if (is_for(port, "efa") && libfabric_version < (2 << 16 | 2))
 		line_add(line,
 			 "libfabric offers no `efa` for them. It must be built with that "
@@ -70,6 +70,12 @@ static const struct active_port *most_telling(const struct active_port *ports, u
 	return ports;
 }
 
+static bool is_listed(const struct active_port *port, const struct active_port *ports,
+		      unsigned count)
+{
+	return count && strcmp(ports[count - 1].device, port->device) == 0;
+}
+
 bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_version,
 			 struct line *why_not)
 {
@@ -79,7 +85,7 @@ bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_ver
 	if (provider->kind != PROVIDER_IP || *settings.provider || *settings.rails)
 		return true;
 	for (unsigned i = 0, count = ports_list_active(ports); i < count; i++) {
-		if (!user_declines(&ports[i]))
+		if (!user_declines(&ports[i]) && !is_listed(&ports[i], ports, wanted))
 			ports[wanted++] = ports[i];
 	}
 	if (!wanted)

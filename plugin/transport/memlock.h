@@ -4,20 +4,12 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "plugin/util/log.h"
 
-enum memlock_use {
-	MEMLOCK_REGISTERED,
-	/* A provider pins this later, at a moment when it cannot report a failure. */
-	MEMLOCK_SET_ASIDE,
-};
-
-/* Returns false if this would leave no room for what is set aside. The kernel judges the rest. */
-bool memlock_take(enum memlock_use use, size_t bytes);
-void memlock_return(enum memlock_use use, size_t bytes);
+void memlock_add(size_t bytes);
+void memlock_remove(size_t bytes);
 /* In the child of a fork, which inherits no pinned memory. */
 void memlock_disown(void);
 

@@ -5,12 +5,13 @@
 
 #include "plugin/gpu/cuda.h"
 #include "plugin/transport/address.h"
+#include "vocabulary.h"
 
 enum back_end { BACK_END_OFI, BACK_END_VERBS };
 enum provider_kind { PROVIDER_RDMA, PROVIDER_IP, PROVIDER_LOCAL };
 
 struct provider {
-	const char *name;     /* libfabric's */
+	const char *name;     /* libfabric's, on that back end */
 	const char *asked_as; /* the values of RAILSCOPE_PROVIDER that mean it, between commas */
 	enum provider_kind kind;
 	const char *filter_variable; /* NCCL's setting that selects its NICs, or NULL */
@@ -19,6 +20,11 @@ struct provider {
 
 /* From best to worst. Ends with a NULL name. */
 extern const struct provider providers[];
+
+/* NULL if that back end has none of this name. */
+const struct provider *provider_named(enum back_end back_end, const char *name);
+/* Whether FI_PROVIDER leaves it out. */
+bool provider_is_declined(const char *name);
 
 /* All that the protocol may know of how one fabric differs from another. */
 struct transport_caps {
@@ -31,7 +37,7 @@ struct transport_caps {
 	bool virtual_addresses;	 /* a write names an address, and not an offset */
 };
 
-/* One domain of one provider, with the best of its addresses. */
+/* A verbs port, or one domain of a libfabric provider with the best of its addresses. */
 struct nic {
 	const struct provider *provider;
 	void *back_end_data;
@@ -40,6 +46,8 @@ struct nic {
 	char *pci_path;	    /* NULL if it is no PCI device */
 	unsigned interface; /* the kernel's index, for IP providers */
 	uint32_t speed_mbps;
+	uint8_t port; /* of a verbs device, from 1; otherwise 0 */
+	bool roce;
 	bool loopback;
 	atomic_uint link_losses;     /* how often the kernel has reported its link down */
 	atomic_uint address_changes; /* or has given it another address */
@@ -61,9 +69,16 @@ struct nic_list {
 /* `family` is AF_INET or AF_INET6 to allow only that, or AF_UNSPEC. Fails only for memory. */
 bool nic_list_load(struct nic_list *list, int family);
 void nic_list_free(struct nic_list *list);
+void nic_list_sort(struct nic_list *list);
+/* Counts what the NICs report in `link_losses` and `address_changes`. For the timer alone. */
+void nic_list_poll(struct nic_list *list);
+/* Lets go of the hardware of a NIC that no iface will open. Its description stays. */
+void nic_set_aside(const struct nic *nic);
 
 /* Whether an address from the wire is of this NIC's kind, and so safe to hand to its provider. */
 bool nic_can_address(const struct nic *nic, const struct address *address);
+/* PROBE_NONE if the two can talk as far as their addresses tell, and otherwise why they cannot. */
+enum probe_result nic_mismatch(const struct nic *nic, const struct address *address);
 
 /* What a peer must name to write to `at`, in memory that was registered from `base`. */
 static inline uint64_t nic_remote_address(const struct nic *nic, const void *base, const void *at)

@@ -8,3 +8,5 @@
  * empty filter passes everything.
  */
 bool name_filter_passes(const char *filter, const char *name);
+/* An entry that gives a port then matches only that one. `name` may end with its own ":port". */
+bool name_filter_passes_port(const char *filter, const char *name, unsigned port);

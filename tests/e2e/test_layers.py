@@ -32,7 +32,10 @@ pytestmark = pytest.mark.no_sanitizer
         ("plugin/topology/a.c", '"plugin/transport/ofi/b.h"', "private to plugin/transport/"),
         ("tools/info.c", '"plugin/transport/ofi/b.h"', "private to plugin/transport/"),
         ("plugin/transport/a.c", "<rdma/fabric.h>", "belongs in plugin/transport/ofi/"),
-        ("tools/info.c", "<infiniband/verbs.h>", "belongs in plugin/transport/ofi/"),
+        ("tools/info.c", "<infiniband/verbs.h>", "belongs in plugin/transport/verbs/"),
+        ("plugin/transport/verbs/a.c", "<infiniband/verbs.h>", None),
+        ("plugin/transport/ofi/a.c", "<infiniband/verbs.h>", "belongs in plugin/transport/verbs/"),
+        ("tools/info.c", '"plugin/transport/verbs/b.h"', "private to plugin/transport/"),
         ("plugin/core/a.c", "<cuda.h>", "belongs in plugin/gpu/"),
     ],
 )

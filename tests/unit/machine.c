@@ -173,7 +173,7 @@ void machine_form_devices(struct catalog *catalog)
 
 struct catalog *machine_with_devices(const char *drawing)
 {
-	struct catalog *catalog = machine_describe(drawing, "verbs;ofi_rxm");
+	struct catalog *catalog = machine_describe(drawing, "verbs");
 
 	machine_form_devices(catalog);
 	return catalog;

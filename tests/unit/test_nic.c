@@ -14,10 +14,10 @@ static const struct nic_case {
 	uint32_t mbps;
 } cases[] =
 	{
-		{"verbs;ofi_rxm", "card0", "400 Gb/sec (4X NDR)\n", 400000},
+		{"efa", "card0", "400 Gb/sec (4X NDR)\n", 400000},
 		{"efa", "card0-rdm", "100 Gb/sec (4X EDR)\n", 100000},
-		{"verbs;ofi_rxm", "card0", "Invalid\n", 10000},
-		{"verbs;ofi_rxm", "card1", "400 Gb/sec (4X NDR)\n", 10000},
+		{"efa", "card0", "Invalid\n", 10000},
+		{"efa", "card1", "400 Gb/sec (4X NDR)\n", 10000},
 },
   *described;
 
@@ -58,6 +58,7 @@ TEST_EACH(sysfs_gives_the_speed_that_libfabric_does_not_know, cases)
 	struct nic_list list;
 
 	described = &cases[_i];
+	setenv("FI_PROVIDER", "^verbs", 1);
 	ck_assert(nic_list_load(&list, AF_UNSPEC));
 	ck_assert_uint_eq(list.count, 1);
 	ck_assert_uint_eq(list.nics[0].speed_mbps, described->mbps);

@@ -198,6 +198,10 @@ static const struct nic *choose_nic(struct bare *bare)
 		errx(EXIT_CANNOT_RUN, "%s", bare->catalog.error.s);
 	if ((unsigned)device >= bare->catalog.device_count)
 		errx(EXIT_CANNOT_RUN, "there is no device %d", device);
+	if (bare->catalog.provider->back_end != BACK_END_OFI)
+		errx(EXIT_CANNOT_RUN,
+		     "the bare baseline is libfabric, which does not drive InfiniBand or RoCE "
+		     "here. Compare with ib_write_bw, or set RAILSCOPE_PROVIDER=tcp");
 	return bare->catalog.devices[device].rails[0].nic;
 }
 

@@ -1,7 +1,5 @@
 /* What each NIC can do beyond moving host memory, and how its provider must be treated. */
 #include "plugin/transport/ofi/provider.h"
-
-#include "plugin/transport/ofi/provider.h"
 #include "plugin/util/environment.h"
 
 static bool is_of(const struct nic *nic, const char *provider)
@@ -19,14 +17,6 @@ static void assess_cxi(struct nic *nic, uint32_t library)
 		nic->unfit =
 			"cxi delivers no completion data with writes unless it is told to. Set "
 			"FI_CXI_ENABLE_WRITEDATA=1";
-}
-
-static void assess_verbs(struct nic *nic)
-{
-	ofi_nic(nic)->quirks.over_verbs = true;
-	if (environment_is_on("FI_OFI_RXM_USE_SRX"))
-		nic->unfit = "with a shared receive queue, verbs loses the completions of writes. "
-			     "Unset FI_OFI_RXM_USE_SRX";
 }
 
 static const struct fi_info *find_offer(const struct nic *nic, const struct fi_info *offer)
@@ -90,8 +80,6 @@ bool abilities_assess(struct nic_list *list, const struct fi_info *gpu_offers)
 		};
 		if (is_of(nic, "cxi"))
 			assess_cxi(nic, list->libfabric_version);
-		if (verbs_library(nic))
-			assess_verbs(nic);
 	}
 	efa_assess(list);
 	return true;

@@ -72,9 +72,6 @@ static int take_error(struct ofi_iface *iface)
 	if (op && op->kind == OP_SEND && entry.prov_errno &&
 	    entry.prov_errno == iface->quirks->refusal_code)
 		presence_note_refusal(iface, owner_of(op, struct buffer, op)->to);
-	/* The entry does not say whose connection it was. */
-	for (int role = 0; role < ENDPOINT_COUNT && !iface->renewing; role++)
-		resolver_doubt(iface->resolver, (enum endpoint)role);
 	if (op)
 		ofi_finish(iface, op, false);
 	return 0;

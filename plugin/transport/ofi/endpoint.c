@@ -4,10 +4,11 @@
 
 #include "plugin/transport/ofi/descriptors.h"
 #include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/ofi/nics.h"
 #include "plugin/transport/ofi/provider.h"
 #include "plugin/util/signals.h"
 
-enum { NAMES_TRIED = 64, CATCH_UP_POLLS = 8 };
+enum { NAMES_TRIED = 64 };
 
 static int name_endpoint(struct fid_ep *ep, struct address *address)
 {
@@ -75,9 +76,6 @@ static void close_endpoint(struct ofi_iface *iface, struct endpoint_parts endpoi
 
 	if (iface->base.nic->interface && !name_endpoint(endpoint.ep, &name))
 		sockets_release(&iface->sockets, &name, drive, iface);
-	/* RxM crashes in the close on a receive's completion that it has yet to look at. */
-	for (int i = iface->quirks->over_verbs ? CATCH_UP_POLLS : 0; i > 0; i--)
-		drive(iface);
 	free_endpoint(endpoint);
 }
 
@@ -145,7 +143,6 @@ void ofi_retire_endpoint(struct ofi_iface *iface, enum endpoint role)
 	struct endpoint_parts old = iface->endpoints[role].parts;
 
 	iface->endpoints[role].parts = (struct endpoint_parts){0};
-	resolver_doubt(iface->resolver, role);
 	iface->own_target = 0;
 	ofi_unbind_memory(iface, role);
 	/* Opened while the old one stands, the new target cannot be given the same address. */
@@ -179,7 +176,7 @@ void ofi_unlink_files(const struct ofi_iface *iface)
 		struct fid_ep *ep = iface->endpoints[role].parts.ep;
 		struct address name = {0};
 
-		if (ep && !name_endpoint(ep, &name) && nic_can_address(iface->base.nic, &name))
+		if (ep && !name_endpoint(ep, &name) && ofi_can_address(iface->base.nic, &name))
 			shm_unlink(basename((const char *)name.bytes));
 	}
 }

@@ -9,8 +9,6 @@
 #include "plugin/util/clock.h"
 
 enum { RECEIVE_BLOCKS = 2, EMPTY_RECEIVES = 256, COMPLETIONS = 4096, DRAIN_POLLS_MAX = 10000 };
-/* For messages, the writer and the target. The other two open only after trouble. */
-enum { USUAL_ENDPOINTS = 3 };
 
 /*
  * Within one process, `shm` endpoints point into each other's memory, which a close unmaps. So
@@ -29,34 +27,16 @@ static const char *ofi_error_text(int error)
 
 static void ofi_explain_error(struct line *line, const struct nic *nic, int error)
 {
-	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(nic);
-
 	line_add(line, "%s.", ofi_error_text(error));
 	if (shortage_explain_error(line, error))
 		return;
 	if (error == -FI_ENOMEM && nic_is_efa(nic))
 		line_add(line, " " EFA_QUEUE_PAIR_LIMIT);
-	if (error == -FI_ENOMEM && needed)
-		line_add(line, " A rail needs %zu bytes of locked memory in each worker.", needed);
 	if (error == -FI_ENOMEM && nic->provider->kind == PROVIDER_RDMA)
 		memlock_explain(line);
-	else if (error == -FI_EINVAL && needed)
-		line_add(line, " If the NIC's completion queues are small and the program starts "
-			       "libfabric before NCCL does, set FI_UNIVERSE_SIZE=64.");
 	else
 		line_add(line, " Check the NIC, and the limits on open files and locked memory "
 			       "(ulimit -n, ulimit -l).");
-}
-
-/* RxM pins its buffers as it connects, and a failure then looks like a peer that never answers. */
-static int set_memory_aside(struct ofi_iface *iface)
-{
-	size_t needed = USUAL_ENDPOINTS * verbs_endpoint_bytes(iface->base.nic);
-
-	if (needed && !memlock_take(MEMLOCK_SET_ASIDE, needed))
-		return -FI_ENOMEM;
-	iface->set_aside = needed;
-	return 0;
 }
 
 static int find_message_limit(struct ofi_iface *iface)
@@ -136,10 +116,6 @@ static int open_parts(struct ofi_iface *iface, int traffic_class)
 	int error = fi_fabric(info->fabric_attr, &iface->fabric, NULL);
 
 	if (!error)
-		error = set_memory_aside(iface);
-	if (!error)
-		error = resolver_open(iface->base.nic, &iface->resolver);
-	if (!error)
 		error = fi_domain(iface->fabric, info, &iface->domain, NULL);
 	if (!error)
 		error = open_queues(iface);
@@ -161,8 +137,6 @@ static void close_parts(struct ofi_iface *iface)
 	retired_destroy(&iface->retired);
 	sockets_forget(&iface->sockets);
 	ofi_free_buffers(iface);
-	resolver_close(iface->resolver);
-	memlock_return(MEMLOCK_SET_ASIDE, iface->set_aside);
 	CLOSE_IF_OPEN(iface->addresses);
 	CLOSE_IF_OPEN(iface->completions);
 	CLOSE_IF_OPEN(iface->domain);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "plugin/transport/ofi/provider.h"
-#include "plugin/transport/ofi/resolver.h"
 #include "plugin/transport/ofi/retired.h"
 #include "plugin/transport/ofi/sockets.h"
 
@@ -31,7 +30,6 @@ struct ofi_iface {
 	struct fid_cq *completions;
 	const struct quirks *quirks;
 	size_t inject_bytes;
-	struct resolver *resolver;  /* NULL for most providers */
 	struct list unposted;	    /* receive buffers that the provider has yet to take */
 	struct list empty_receives; /* likewise */
 	struct list idle;	    /* send buffers */
@@ -54,7 +52,6 @@ struct ofi_iface {
 	struct fid_eq *events; /* NULL for most providers */
 	struct list blocks;    /* the memory of all buffers */
 	unsigned block_count;
-	size_t set_aside; /* of locked memory, for the provider */
 	struct list parked;
 	struct sockets sockets;
 	bool renewing; /* cancellations are expected, and are not errors */

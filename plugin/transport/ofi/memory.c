@@ -120,10 +120,8 @@ static size_t locked_bytes(const struct memory_range *range)
 int ofi_register(struct ofi_iface *iface, const struct memory_range *range,
 		 struct iface_memory *memory)
 {
-	*memory = (struct iface_memory){0};
-	if (!memlock_take(MEMLOCK_REGISTERED, locked_bytes(range)))
-		return -FI_ENOMEM;
-	memory->range = range;
+	*memory = (struct iface_memory){.range = range};
+	memlock_add(locked_bytes(range));
 	list_init(&memory->link);
 
 	int error = register_or_bind(iface, memory);
@@ -139,7 +137,7 @@ void ofi_deregister(struct iface_memory *memory)
 		return;
 	close_memory(memory);
 	list_remove(&memory->link);
-	memlock_return(MEMLOCK_REGISTERED, locked_bytes(memory->range));
+	memlock_remove(locked_bytes(memory->range));
 	memory->range = NULL;
 }
 

@@ -1,17 +1,14 @@
 /* Lists the NICs that libfabric offers. */
-#include <fnmatch.h>
 #include <limits.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "plugin/transport/ofi/nics.h"
 #include "plugin/transport/ofi/provider.h"
+#include "plugin/transport/ports.h"
 #include "plugin/util/parse.h"
 #include "plugin/util/sysfs.h"
-
-/* As NCCL assumes for a link that does not tell. */
-enum { DEFAULT_SPEED_MBPS = 10000 };
 
 static struct fi_info *make_hints(bool for_gpu)
 {
@@ -57,7 +54,7 @@ static struct nic *find_nic(const struct nic_list *list, const struct fi_info *i
 	return NULL;
 }
 
-static void free_nic(struct nic *nic)
+void ofi_free_nic(struct nic *nic)
 {
 	fi_freeinfo(ofi_nic(nic)->info);
 	free(nic->back_end_data);
@@ -82,7 +79,7 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 		return false;
 	}
 	if (nic)
-		free_nic(nic);
+		ofi_free_nic(nic);
 	else
 		nic = &list->nics[list->count++];
 	*nic = (struct nic){.provider = provider_of(info), .back_end_data = copy};
@@ -90,54 +87,44 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 	return true;
 }
 
-/* Release 1.17 knows no InfiniBand rate beyond EDR, and says 0. Sysfs says "400 Gb/sec (4X NDR)".
- */
+static uint32_t interface_speed(const char *name)
+{
+	int mbps = DEFAULT_SPEED_MBPS;
+
+	integer_parse(sysfs_read("/sys/class/net/%s/speed", name).text, 1, INT_MAX / 64, &mbps);
+	return (uint32_t)mbps;
+}
+
 static uint32_t link_speed(const struct nic *nic)
 {
 	const struct fid_nic *device = ofi_nic(nic)->info->nic;
-	const char *suffix = strstr(nic->name, "-rdm"); /* which efa adds to the kernel's name */
-	int length = (int)(suffix ? (size_t)(suffix - nic->name) : sizeof(nic->name));
-	int unit = nic->interface ? 1 : 1000, speed = DEFAULT_SPEED_MBPS / unit;
+	char kernel_name[sizeof(nic->name)];
 
-	if (!nic->interface && device && device->link_attr && device->link_attr->speed)
+	if (nic->interface)
+		return interface_speed(nic->name);
+	if (device && device->link_attr && device->link_attr->speed)
 		return (uint32_t)(device->link_attr->speed / 1000000);
+	memcpy(kernel_name, nic->name, sizeof(kernel_name));
 
-	struct sysfs_value rate =
-		nic->interface ? sysfs_read("/sys/class/net/%s/speed", nic->name)
-			       : sysfs_read("/sys/class/infiniband/%.*s/ports/1/rate", length,
-					    nic->name);
+	char *suffix = strstr(kernel_name, "-rdm"); /* which efa adds */
 
-	rate.text[strspn(rate.text, "0123456789")] = '\0';
-	integer_parse(rate.text, 1, INT_MAX / 64 / unit, &speed);
-	return (uint32_t)(speed * unit);
-}
-
-/* NCCL wants a PCI function's own directory, and a virtio or USB device lies below that. */
-static char *cut_at_pci_function(char *path)
-{
-	for (char *last; path && (last = strrchr(path, '/')); *last = '\0') {
-		if (fnmatch("/????*:??:??.[0-7]", last, 0) == 0)
-			return path;
-	}
-	free(path);
-	return NULL;
+	if (suffix)
+		*suffix = '\0';
+	return port_speed_mbps(kernel_name, 1);
 }
 
 static char *pci_path(const struct nic *nic)
 {
 	const struct fid_nic *device = ofi_nic(nic)->info->nic;
-	char path[PATH_MAX];
 
-	if (device && device->bus_attr && device->bus_attr->bus_type == FI_BUS_PCI) {
-		const struct fi_pci_attr *pci = &device->bus_attr->attr.pci;
+	if (!device || !device->bus_attr || device->bus_attr->bus_type != FI_BUS_PCI)
+		return pci_function_of("/sys/class/%s/%s/device",
+				       nic->interface ? "net" : "infiniband", nic->name);
 
-		snprintf(path, sizeof(path), "/sys/bus/pci/devices/%04x:%02x:%02x.%x",
-			 pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
-	} else {
-		snprintf(path, sizeof(path), "/sys/class/%s/%s/device",
-			 nic->interface ? "net" : "infiniband", nic->name);
-	}
-	return cut_at_pci_function(realpath(path, NULL));
+	const struct fi_pci_attr *pci = &device->bus_attr->attr.pci;
+
+	return pci_function_of("/sys/bus/pci/devices/%04x:%02x:%02x.%x", pci->domain_id,
+			       pci->bus_id, pci->device_id, pci->function_id);
 }
 
 static void describe(struct nic *nic)
@@ -157,15 +144,6 @@ static void describe(struct nic *nic)
 	nic->pci_path = pci_path(nic);
 }
 
-static int compare_nics(const void *left, const void *right)
-{
-	const struct nic *a = left, *b = right;
-
-	if (a->provider != b->provider)
-		return a->provider < b->provider ? -1 : 1;
-	return strverscmp(a->name, b->name);
-}
-
 static bool collect(struct nic_list *list, const struct fi_info *offers, int family)
 {
 	size_t most = 1;
@@ -182,7 +160,7 @@ static bool collect(struct nic_list *list, const struct fi_info *offers, int fam
 	}
 	for (unsigned i = 0; i < list->count; i++)
 		describe(&list->nics[i]);
-	qsort(list->nics, list->count, sizeof(*list->nics), compare_nics);
+	nic_list_sort(list);
 	return true;
 }
 
@@ -200,12 +178,12 @@ static bool ask_libfabric(bool for_gpu, struct fi_info **offers)
 	return error != -FI_ENOMEM;
 }
 
-bool nic_list_load(struct nic_list *list, int family)
+bool ofi_list_nics(struct nic_list *list, int family)
 {
 	struct fi_info *offers = NULL, *gpu_offers = NULL;
 
 	libfabric_start();
-	*list = (struct nic_list){.libfabric_version = fi_version()};
+	list->libfabric_version = fi_version();
 
 	bool loaded = ask_libfabric(false, &offers) && collect(list, offers, family);
 
@@ -216,16 +194,5 @@ bool nic_list_load(struct nic_list *list, int family)
 		fi_freeinfo(offers);
 	if (gpu_offers)
 		fi_freeinfo(gpu_offers);
-	if (!loaded)
-		nic_list_free(list);
 	return loaded;
-}
-
-void nic_list_free(struct nic_list *list)
-{
-	for (unsigned i = 0; i < list->count; i++)
-		free_nic(&list->nics[i]);
-	free(list->nics);
-	list->nics = NULL;
-	list->count = 0;
 }

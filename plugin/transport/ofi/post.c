@@ -12,13 +12,6 @@ static bool accepted(struct ofi_iface *iface, const char *operation, ssize_t res
 	return result == 0;
 }
 
-static bool posted(struct ofi_iface *iface, enum endpoint role, destination to, ssize_t result)
-{
-	if (iface->resolver)
-		resolver_note(iface->resolver, role, to, result);
-	return accepted(iface, role == ENDPOINT_WRITER ? "write" : "send", result);
-}
-
 /* What that endpoint calls a destination. */
 static bool find_address(struct ofi_iface *iface, enum endpoint role, destination to,
 			 fi_addr_t *address)
@@ -35,8 +28,6 @@ static bool find_address(struct ofi_iface *iface, enum endpoint role, destinatio
 static struct fid_ep *endpoint(struct ofi_iface *iface, enum endpoint role, destination to,
 			       fi_addr_t *address)
 {
-	if (iface->resolver && !resolver_allows(iface->resolver, role, to))
-		return NULL;
 	if (!iface->endpoints[role].parts.ep)
 		ofi_need_endpoint(iface, role);
 	return find_address(iface, role, to, address) ? iface->endpoints[role].parts.ep : NULL;
@@ -86,7 +77,7 @@ bool ofi_send(struct iface *base, enum endpoint role, destination to, const void
 	if (!ep)
 		return false;
 	if (size <= iface->inject_bytes)
-		return posted(iface, role, to, fi_inject(ep, bytes, size, address));
+		return accepted(iface, "send", fi_inject(ep, bytes, size, address));
 	if (list_empty(&iface->idle) && ofi_add_buffers(iface, &iface->idle, OP_SEND))
 		return false;
 
@@ -95,8 +86,8 @@ bool ofi_send(struct iface *base, enum endpoint role, destination to, const void
 
 	memcpy(buffer->bytes, bytes, size);
 	buffer->to = to;
-	if (!posted(iface, role, to,
-		    fi_send(ep, buffer->bytes, size, buffer->descriptor, address, &buffer->op)))
+	if (!accepted(iface, "send",
+		      fi_send(ep, buffer->bytes, size, buffer->descriptor, address, &buffer->op)))
 		return false;
 	list_remove(&buffer->op.link);
 	list_append(&iface->endpoints[role].pending, &buffer->op.link);
@@ -109,9 +100,10 @@ bool ofi_write(struct iface *base, const struct iface_write *write, struct iface
 	fi_addr_t address;
 	struct fid_ep *ep = endpoint(iface, ENDPOINT_WRITER, write->to, &address);
 
-	if (!ep || !posted(iface, ENDPOINT_WRITER, write->to,
-			   fi_writedata(ep, write->from, write->size, write->memory->descriptor,
-					write->immediate, address, write->address, write->key, op)))
+	if (!ep ||
+	    !accepted(iface, "write",
+		      fi_writedata(ep, write->from, write->size, write->memory->descriptor,
+				   write->immediate, address, write->address, write->key, op)))
 		return false;
 	op->kind = OP_WRITE;
 	list_append(&iface->endpoints[ENDPOINT_WRITER].pending, &op->link);

@@ -2,39 +2,14 @@
 
 #include <sys/socket.h>
 
-/*
- * A flag for registering that libfabric uses itself, at this value from 1.17 to 2.6, and does not
- * publish. The cache would keep memory pinned, and its key good, after it has been deregistered.
- */
-#define VERBS_BYPASS_CACHE (UINT64_C(1) << 60)
-
-/*
- * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
- * `tcp;ofi_rxm` is left out, because it crashes in a close under a half-received write.
- */
-const struct provider providers[] = {
-	{"efa-direct", ",efa-direct,efa,", .kind = PROVIDER_RDMA},
-	{"efa", ",efa,", .kind = PROVIDER_RDMA},
-	{"cxi", ",cxi,", .kind = PROVIDER_RDMA},
-	{"verbs;ofi_rxm", ",verbs,verbs;ofi_rxm,", .kind = PROVIDER_RDMA,
-	 .filter_variable = "NCCL_IB_HCA"},
-	{"tcp", ",tcp,net,", .kind = PROVIDER_IP, .filter_variable = "NCCL_SOCKET_IFNAME"},
-	{"net", ",net,tcp,", .kind = PROVIDER_IP, .filter_variable = "NCCL_SOCKET_IFNAME"},
-	{"shm", ",shm,", .kind = PROVIDER_LOCAL},
-	{0},
-};
+#include "plugin/transport/ofi/nics.h"
 
 const struct provider *provider_of(const struct fi_info *info)
 {
 	const struct fi_fabric_attr *fabric = info->fabric_attr;
 	bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
-	const char *name = direct ? fabric->name : fabric->prov_name;
 
-	for (const struct provider *provider = providers; provider->name; provider++) {
-		if (strcmp(provider->name, name) == 0)
-			return provider;
-	}
-	return NULL;
+	return provider_named(BACK_END_OFI, direct ? fabric->name : fabric->prov_name);
 }
 
 bool info_is_ip(const struct fi_info *info)
@@ -44,7 +19,7 @@ bool info_is_ip(const struct fi_info *info)
 		info->addr_format == FI_SOCKADDR_IN6);
 }
 
-bool nic_can_address(const struct nic *nic, const struct address *address)
+bool ofi_can_address(const struct nic *nic, const struct address *address)
 {
 	const struct fi_info *info = ofi_nic(nic)->info;
 
@@ -88,8 +63,7 @@ int registration_open(const struct nic *nic, struct fid_domain *domain,
 			 .iface = declared ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
 			 .device.cuda = declared ? range->gpu : 0},
 	};
-	uint64_t flags = (range->by_dmabuf ? REGISTER_DMABUF : 0) |
-			 (ofi_nic(nic)->quirks.over_verbs ? VERBS_BYPASS_CACHE : 0);
 
-	return fi_mr_regattr(domain, &roomy.attr, flags, registration);
+	return fi_mr_regattr(domain, &roomy.attr, range->by_dmabuf ? REGISTER_DMABUF : 0,
+			     registration);
 }

@@ -1,7 +1,6 @@
 /* What the back end knows of libfabric's providers, and of their faults in each release. */
 #pragma once
 
-#include <dlfcn.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
@@ -10,7 +9,6 @@
 
 /* How an iface must treat its provider. In brackets are the providers and releases that need it. */
 struct quirks {
-	bool over_verbs; /* [verbs;ofi_rxm] caches registrations, and crashes in a hasty close */
 	bool aborts_without_event_queue; /* [efa, efa-direct] on an error of no operation's */
 	bool vector_per_endpoint;	 /* [efa-direct 2.1] no two endpoints can share a vector */
 	bool domains_share_keys; /* [efa-direct 2.1] a key is good at all the process's endpoints */
@@ -64,16 +62,3 @@ int efa_set_options(const struct nic *nic, struct fid_ep *ep);
 	"An EFA NIC has 256 queue pairs for all processes together (`rdma resource show` counts " \
 	"them), and each worker takes 3, or 5 during a failover. If they have run out, lower " \
 	"RAILSCOPE_WORKERS, or run fewer processes on this NIC."
-
-/* verbs.c */
-
-/* Points the member of `table` that has a function's name at it, and is false if there is none. */
-#define FIND_FUNCTION(library, table, name) \
-	(((table).name = (typeof(&(name)))dlsym(library, #name)) != NULL)
-
-/* The peers for which RxM's completion queues fit this host's NICs, or 0 if its default does. */
-int verbs_fitting_universe(void);
-/* librdmacm, if this is a NIC of the verbs provider, which has loaded it. Otherwise NULL. */
-void *verbs_library(const struct nic *nic);
-/* What the provider will pin for each endpoint once that is in use. 0 for other providers. */
-size_t verbs_endpoint_bytes(const struct nic *nic);

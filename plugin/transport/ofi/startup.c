@@ -13,14 +13,6 @@
 
 /* Each of these takes the user's value, or NULL, and adds nothing if that is to stand. */
 
-static void fitting_universe(const char *given, struct line *value)
-{
-	int peers = given ? 0 : verbs_fitting_universe();
-
-	if (peers)
-		line_add(value, "%d", peers);
-}
-
 /* From 1.19 each domain has 1,024 of these, 16 MiB, for tagged messages, and we send none. */
 static void smallest_tcp_buffer(const char *given, struct line *value)
 {
@@ -63,8 +55,6 @@ static struct variable {
 	const char *reason;
 	struct line entry; /* empty unless it is lent to the environment */
 } variables[] = {
-	{"FI_UNIVERSE_SIZE", fitting_universe,
-	 .reason = "the completion queues of this host's RDMA NICs have room for no more peers"},
 	{"FI_TCP_MAX_RX_SIZE", smallest_tcp_buffer,
 	 .reason = "that saves 16 MiB on each TCP rail of each worker"},
 	{"FI_TCP_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},

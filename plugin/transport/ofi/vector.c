@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "plugin/transport/ofi/iface.h"
+#include "plugin/transport/ofi/nics.h"
 
 struct own_vector {
 	struct fid_av *addresses;
@@ -30,15 +31,13 @@ destination ofi_resolve(struct iface *base, const struct address *address)
 {
 	struct ofi_iface *iface = ofi_iface(base);
 
-	if (!nic_can_address(iface->base.nic, address))
+	if (!ofi_can_address(iface->base.nic, address))
 		return 0;
 
 	destination resolved = insert(iface->addresses, address->bytes);
 
-	if (resolved && resolver_add(iface->resolver, resolved, address))
-		return resolved;
-	iface->base.counters->errors++;
-	return 0;
+	iface->base.counters->errors += !resolved;
+	return resolved;
 }
 
 int vector_bind(struct ofi_iface *iface, struct endpoint_parts *endpoint)

@@ -11,6 +11,12 @@ extern struct verbs_library {
 	typeof(&ibv_open_device) open_device;
 	typeof(&ibv_close_device) close_device;
 	typeof(&ibv_query_device) query_device;
+	typeof(&ibv_query_port) query_port;
+	typeof(&ibv_query_gid) query_gid;
+	typeof(&ibv_query_pkey) query_pkey;
+	typeof(&ibv_get_async_event) get_async_event;
+	typeof(&ibv_ack_async_event) ack_async_event;
+	typeof(&ibv_fork_init) fork_init;
 	typeof(&ibv_alloc_pd) alloc_pd;
 	typeof(&ibv_dealloc_pd) dealloc_pd;
 	typeof(&ibv_reg_mr_iova2) reg_mr_iova2;
@@ -30,3 +36,5 @@ extern struct verbs_library {
 
 /* Returns false if the library is missing or too old. */
 bool verbs_load(void);
+/* The cause of that and the remedy, or NULL. */
+const char *verbs_why_not_loaded(void);

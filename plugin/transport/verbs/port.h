@@ -5,6 +5,9 @@
 
 #include "plugin/transport/nic.h"
 #include "plugin/transport/verbs/library.h"
+#include "plugin/util/log.h"
+
+enum { PKEY_FULL_MEMBER = 0x8000 };
 
 /* What a peer must know to reach a port. It travels in handles, so what varies most comes last. */
 struct port_address {
@@ -30,6 +33,7 @@ struct port_state {
 	uint8_t gid_index;
 	uint16_t pkey_index;
 	bool active;
+	bool needs_global_route; /* within its own subnet too, as a virtual function may */
 };
 
 struct verbs_nic {
@@ -48,6 +52,12 @@ struct verbs_nic {
 
 	pthread_mutex_t lock; /* of `state`, which the timer's thread changes */
 	struct port_state state;
+
+	pid_t opener;
+	struct line unfit; /* the text of the NIC's */
+	/* The timer's thread alone uses these two. */
+	unsigned polls_until_query; /* 0 for never */
+	bool failed;		    /* for good */
 };
 
 static inline struct verbs_nic *verbs_nic(const struct nic *nic)
