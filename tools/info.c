@@ -2,10 +2,13 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/options.h"
 #include "plugin/topology/catalog.h"
 #include "plugin/topology/grouping.h"
+#include "plugin/transport/ib_settings.h"
+#include "plugin/transport/ports.h"
 #include "plugin/util/settings.h"
 #include "tools/commands.h"
 #include "tools/report.h"
@@ -136,6 +139,66 @@ static json_t *settings_json(void)
 	return list;
 }
 
+static bool has_verbs_port(void)
+{
+	struct active_port ports[ACTIVE_PORTS_MAX];
+
+	for (unsigned i = 0, count = ports_list_active(ports); i < count; i++)
+		if (!strcmp(ports[i].provider, "verbs"))
+			return true;
+	return false;
+}
+
+static struct ib_use ib_use_of(const struct catalog *catalog)
+{
+	struct ib_use use = {.has_ports = has_verbs_port(),
+			     .named_provider = *settings.provider,
+			     .named_rails = *settings.rails};
+
+	for_each_nic (nic, catalog) {
+		if (nic->provider->back_end != BACK_END_VERBS || catalog_why_unused(catalog, nic))
+			continue;
+		use.roce |= nic->roce;
+		use.infiniband |= !nic->roce;
+	}
+	return use;
+}
+
+/* Without a verbs rail, the defaults are of no interest. */
+static json_t *ib_settings_json(struct ib_use use)
+{
+	json_t *list = json_array();
+
+	for (const struct ib_setting *setting = ib_setting_table; setting->name; setting++) {
+		const char *given = ib_setting_given(setting);
+
+		if (ib_setting_why_idle(setting->name, use) ||
+		    !(given || use.infiniband || use.roce))
+			continue;
+		json_array_append_new(list,
+				      json_pack("{ss so ss? ss ss}", "name", setting->name, "value",
+						report_text(given ? given : setting->fallback),
+						"source", given ? setting->name : NULL, "default",
+						setting->fallback, "help", setting->help));
+	}
+	return list;
+}
+
+static json_t *idle_settings_json(struct ib_use use)
+{
+	json_t *list = json_array();
+
+	for (char **entry = environ; *entry; entry++) {
+		size_t length = strcspn(*entry, "=");
+		char name[128];
+
+		copy_printable(name, sizeof(name), *entry, length);
+		if (!strncmp(name, "NCCL_IB_", strlen("NCCL_IB_")) && strlen(*entry) > length + 1)
+			add_unused(list, name, ib_setting_why_idle(name, use));
+	}
+	return list;
+}
+
 static const char *string_of(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));
@@ -217,17 +280,32 @@ static void print_unused(const json_t *unused)
 	printf("  %-14s %s\n", string_of(unused, "name"), string_of(unused, "reason"));
 }
 
-static void print_setting(const json_t *setting)
+static void print_idle_setting(const json_t *idle)
+{
+	printf("  %-31s %s\n", string_of(idle, "name"), string_of(idle, "reason"));
+}
+
+static void print_setting_in(int name_width, const json_t *setting)
 {
 	const char *name = string_of(setting, "name");
 	const char *value = string_of(setting, "value");
 	const char *source = string_of(setting, "source");
 
-	printf("  %-26s %-20s ", name, *value ? value : "(automatic)");
+	printf("  %-*s %-20s ", name_width, name, *value ? value : "(automatic)");
 	if (source && strcmp(source, name) != 0)
 		printf("from %s\n", source);
 	else
 		puts(source ? "set" : "default");
+}
+
+static void print_setting(const json_t *setting)
+{
+	print_setting_in(26, setting);
+}
+
+static void print_ib_setting(const json_t *setting)
+{
+	print_setting_in(31, setting);
 }
 
 static void print_warning(const json_t *warning)
@@ -256,6 +334,9 @@ static void print_info(const json_t *info)
 	print_section(info, "devices", "Devices and their rails", print_device);
 	print_section(info, "unused", "Unused interfaces", print_unused);
 	print_section(info, "settings", "Settings", print_setting);
+	print_section(info, "ib_settings", "NCCL's settings for InfiniBand and RoCE",
+		      print_ib_setting);
+	print_section(info, "without_effect", "Set, but without effect here", print_idle_setting);
 	if (string_of(info, "sets_for_nccl"))
 		printf("\nThe plugin sets for NCCL\n  %s\n", string_of(info, "sets_for_nccl"));
 	print_section(info, "warnings", "Warnings", print_warning);
@@ -281,11 +362,13 @@ int info_main(int argc, char **argv)
 	settings_load();
 
 	bool starts = catalog_load(&catalog);
+	struct ib_use use = ib_use_of(&catalog);
 	json_t *info = json_pack(
-		"{ss ss so so so so ss? so so?}", "version", RAILSCOPE_VERSION, "libfabric",
+		"{ss ss so so so so so so ss? so so?}", "version", RAILSCOPE_VERSION, "libfabric",
 		text_libfabric(catalog.found.libfabric_version).s, "providers",
 		providers_json(&catalog), "devices", devices_json(&catalog), "unused",
-		unused_json(&catalog), "settings", settings_json(), "sets_for_nccl",
+		unused_json(&catalog), "settings", settings_json(), "ib_settings",
+		ib_settings_json(use), "without_effect", idle_settings_json(use), "sets_for_nccl",
 		catalog.nccl_settings.length ? catalog.nccl_settings.s : NULL, "warnings", warnings,
 		"error", starts ? NULL : report_text(catalog.error.s));
 

@@ -80,11 +80,14 @@ bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_ver
 			 struct line *why_not)
 {
 	struct active_port ports[ACTIVE_PORTS_MAX];
+	bool to_verbs = provider->back_end == BACK_END_VERBS;
 	unsigned wanted = 0;
 
-	if (provider->kind != PROVIDER_IP || *settings.provider || *settings.rails)
+	if ((provider->kind != PROVIDER_IP && !to_verbs) || *settings.provider || *settings.rails)
 		return true;
 	for (unsigned i = 0, count = ports_list_active(ports); i < count; i++) {
+		if (to_verbs && is_for(&ports[i], "verbs"))
+			continue;
 		if (!user_declines(&ports[i]) && !is_listed(&ports[i], ports, wanted))
 			ports[wanted++] = ports[i];
 	}
@@ -96,5 +99,8 @@ bool fallback_is_allowed(const struct provider *provider, uint32_t libfabric_ver
 	line_add(why_not, "%s), but they cannot be used: ", wanted > NAMES_SHOWN ? ", ..." : "");
 	add_cause(why_not, most_telling(ports, wanted), libfabric_version);
 	line_add(why_not, ", or set RAILSCOPE_PROVIDER=tcp to run over TCP, which is far slower.");
+	if (to_verbs)
+		line_add(why_not, " RAILSCOPE_PROVIDER=verbs takes the host's InfiniBand or RoCE "
+				  "ports, but those may only manage its NVSwitches.");
 	return false;
 }

@@ -1,4 +1,7 @@
-/* Keeps a host with RDMA NICs from running over TCP, at a fraction of its speed, unasked. */
+/*
+ * Keeps a host with RDMA NICs from running over TCP, at a fraction of its speed, unasked. Likewise
+ * keeps one with EFA or Slingshot off its InfiniBand ports, which may lead to no other host.
+ */
 #pragma once
 
 #include "plugin/transport/nic.h"

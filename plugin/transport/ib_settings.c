@@ -201,7 +201,7 @@ static const char *why_idle(enum ib_scope scope, struct ib_use use)
 	if (scope == IB_SCOPE_PROVIDER && use.named_provider)
 		return "RAILSCOPE_PROVIDER names the provider";
 	if (scope <= IB_SCOPE_FILTER)
-		return NULL;
+		return use.has_ports ? NULL : "this host has no active InfiniBand or RoCE port";
 	if (!use.infiniband && !use.roce)
 		return "no rail is an InfiniBand or RoCE port";
 	if (scope == IB_SCOPE_INFINIBAND && !use.infiniband)

@@ -65,6 +65,7 @@ const char *ib_setting_given(const struct ib_setting *setting);
 
 /* What a process's rails are. */
 struct ib_use {
+	bool has_ports; /* the host has an active one, in use or not */
 	bool infiniband, roce;
 	bool named_provider, named_rails; /* by RAILSCOPE_PROVIDER and RAILSCOPE_RAILS */
 };
