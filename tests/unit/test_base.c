@@ -67,6 +67,27 @@ static const struct {
 	{"=mlx5_0:1,mlx5_1:1", "mlx5_1", true},
 };
 
+static const struct {
+	const char *filter, *name;
+	unsigned port;
+	bool passes;
+} port_filters[] = {
+	{"mlx5_0:1", "mlx5_0", 1, true},      {"mlx5_0:1", "mlx5_0:2", 2, false},
+	{"mlx5_0:2", "mlx5_0", 2, true},      {"mlx5_0:1,mlx5_0:2", "mlx5_0:2", 2, true},
+	{"=mlx5_0", "mlx5_0:2", 2, true},     {"=mlx5_1:1", "mlx5_10", 1, false},
+	{"mlx5:2", "mlx5_10:2", 2, true},     {"^mlx5_0:2", "mlx5_0", 1, true},
+	{"^=mlx5_0:2", "mlx5_0:2", 2, false}, {"mlx5_0::3:1", "mlx5_0", 1, true},
+	{"mlx5_0:2:1", "mlx5_0", 1, false},   {"mlx5_0:-1", "mlx5_0", 1, true},
+	{"mlx5_0:", "mlx5_0", 1, true},
+};
+
+TEST_EACH(name_filters_tell_ports_apart, port_filters)
+{
+	ck_assert_int_eq(name_filter_passes_port(port_filters[_i].filter, port_filters[_i].name,
+						 port_filters[_i].port),
+			 port_filters[_i].passes);
+}
+
 TEST_EACH(name_filters_follow_nccl, filters)
 {
 	ck_assert_int_eq(name_filter_passes(filters[_i].filter, filters[_i].name),
