@@ -95,9 +95,11 @@ static void begin_recording(struct recording *recording, unsigned variant)
 /* No scene gives cause for these. */
 static void tell_rare_messages(struct conn *receiver)
 {
+	lock_take(&receiver->worker->lock);
 	channel_tell(receiver->peer, CONTROL_LINK_DOWN, 0, 1);
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, true);
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, false);
+	lock_release(&receiver->worker->lock);
 }
 
 /* With `failing`, a rail dies with stripes on their way in both directions. */
@@ -111,9 +113,9 @@ static void seed_wire(unsigned variant, bool failing)
 	play_for(NS_PER_MS / 2);
 	scene_cut(1, failing);
 	play_for(failing ? 500 * NS_PER_MS : 10 * NS_PER_MS);
+	tell_rare_messages(scene_ends[PEER][END_SENDING].conn);
 	plain_close(&scene_ends[PEER][END_SENDING]);
 	lock_take(&scene_worker(PEER)->lock);
-	tell_rare_messages(scene_ends[PEER][END_RECEIVING].conn);
 	worker_take_leave(scene_worker(PEER));
 	lock_release(&scene_worker(PEER)->lock);
 	play_for(NS_PER_MS);
