@@ -199,12 +199,12 @@ void hca_plug_in(uint8_t link_layer)
 				      .transport_type = IBV_TRANSPORT_IB,
 				      .ibdev_path = "/tmp/railscope-hca-XXXXXX"},
 			   .pkeys = {0xffff, 0x8005}};
-	for (uint16_t port = 1; port <= HCA_PORTS; port++)
+	for (int port = 1; port <= HCA_PORTS; port++)
 		hca.ports[port] =
 			(struct ibv_port_attr){.state = port == 1 ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 					       .active_mtu = IBV_MTU_4096,
 					       .gid_tbl_len = HCA_GIDS,
-					       .lid = port,
+					       .lid = (uint16_t)port,
 					       .link_layer = link_layer};
 	ck_assert_ptr_nonnull(mkdtemp(hca.device.ibdev_path));
 	for (size_t depth = 1; depth < COUNT_OF(directories); depth++)
