@@ -26,6 +26,15 @@ void path_find_route(struct path *path)
 		path->probe.route = (struct route){.kind = ROUTE_NONE};
 }
 
+void path_start_over(struct path *path)
+{
+	if (path->destination)
+		path->peer->worker->transport->forget(path->rail->iface, path->destination);
+	path->destination = 0;
+	path->probe.due_at = path->probe.pause = 0;
+	path_find_route(path);
+}
+
 destination path_destination(struct path *path)
 {
 	if (!path->destination)

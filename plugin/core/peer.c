@@ -28,7 +28,7 @@ struct peer *peer_find(struct worker *worker, uint64_t id)
 /* Its places in the worker's lists. */
 #define PEER_LINKS(peer) \
 	&(peer)->channel.sending, &(peer)->channel.owing, &(peer)->writing, &(peer)->refused, \
-		&(peer)->changed, &(peer)->awake, &(peer)->alert, &(peer)->link
+		&(peer)->changed, &(peer)->awake, &(peer)->alert, &(peer)->revoking, &(peer)->link
 
 static void init_parts(struct peer *peer)
 {
@@ -73,12 +73,28 @@ static struct peer *add_peer(struct worker *worker, const struct introduction *i
 	return peer;
 }
 
+void peer_move_rail(struct peer *peer, unsigned remote, const struct address *address)
+{
+	struct address *known = &peer->rails[remote].address;
+
+	if (!peer->worker->caps->addresses_change || !address->size ||
+	    !memcmp(known->bytes, address->bytes, sizeof(known->bytes)))
+		return;
+	*known = *address;
+	for_each_rail (rail, peer->worker)
+		path_start_over(peer_path(peer, rail->index, remote));
+	peer_want_check(peer);
+}
+
 static void learn_rail(struct peer *peer, unsigned remote, const struct peer_rail *told)
 {
 	struct peer_rail *known = &peer->rails[remote];
 
 	if (*told->name)
 		memcpy(known->name, told->name, sizeof(known->name));
+	/* One that is awake says so when it moves, and a handle may be older than that word. */
+	if (known->address.size && !peer_is_awake(peer))
+		peer_move_rail(peer, remote, &told->address);
 	if (known->address.size || !told->address.size)
 		return;
 	known->address = told->address;
@@ -139,6 +155,7 @@ void peer_wake(struct peer *peer)
 	if (peer_is_awake(peer))
 		return;
 	list_append(&worker->awake, &peer->awake);
+	peer->released = false;
 	/* Whatever refused our last connections may have been a firewall. */
 	if (peer->fate == FAILURE_PEER_LOST)
 		peer->fate = FAILURE_NONE;

@@ -26,9 +26,11 @@ struct path {
 	struct load load;
 	uint32_t stripe_bytes; /* of the latest stripe */
 	destination target;    /* resolved at first use in each epoch */
+	destination written;   /* the target of the latest stripe */
 	struct backoff write_backoff;
-	bool writes_failed; /* in this epoch */
-	bool revoke_due;    /* health has given up on its stripes */
+	bool writes_failed;  /* in this epoch */
+	bool revoke_due;     /* health has given up on its stripes */
+	bool disconnect_due; /* the transport is to give back those that it holds */
 
 	/* health/probe.c and its neighbours. */
 	struct {
@@ -144,6 +146,11 @@ struct peer {
 		struct address address; /* none before it is announced, or once it is revoked */
 		uint32_t epoch;
 	} targets[DEVICE_RAILS_MAX];
+	/* The same, where the transport revokes by peer. */
+	struct own_target own_targets[DEVICE_RAILS_MAX];
+	uint32_t revokes_due; /* a bit for each */
+	struct list revoking;
+	bool released; /* the transport holds nothing for it */
 
 	struct list conns;
 	struct list handshakes; /* those of them that are not yet connected */
@@ -189,6 +196,8 @@ static inline struct path *peer_path(const struct peer *peer, unsigned local, un
 struct peer *peer_find(struct worker *worker, uint64_t id);
 /* Finds or adds it, and learns what is new. NULL without memory, or if it contradicts itself. */
 struct peer *peer_meet(struct worker *worker, const struct introduction *introduction);
+/* Where addresses can change, takes this for the present one of its rail. */
+void peer_move_rail(struct peer *peer, unsigned remote, const struct address *address);
 /* It must have no connections. */
 void peer_free(struct peer *peer);
 
@@ -246,6 +255,8 @@ static inline bool path_takes_work(const struct path *path)
 
 struct path_note path_describe(const struct path *path);
 void path_find_route(struct path *path);
+/* One of its two addresses is new, so what was found out about the old one no longer holds. */
+void path_start_over(struct path *path);
 /* Returns 0 if its address cannot be resolved. */
 destination path_destination(struct path *path);
 /* Fills in the header's rail and channel numbers. Returns false if it must be tried again. */

@@ -53,6 +53,7 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 			.counters = &slot->counters,
 			.index = i,
 			.link_losses = spec->nic->link_losses,
+			.address_changes = spec->nic->address_changes,
 			.spec = spec,
 			.slot = slot,
 		};
@@ -67,7 +68,8 @@ static void init_containers(struct worker *worker)
 	struct list *lists[] = {&worker->failed,  &worker->changed,  &worker->writing,
 				&worker->refused, &worker->flushing, &worker->sending,
 				&worker->owing,	  &worker->probing,  &worker->awake,
-				&worker->alert,	  &worker->peers,    &worker->bindings};
+				&worker->alert,	  &worker->peers,    &worker->bindings,
+				&worker->revoking};
 
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
@@ -169,5 +171,7 @@ bool rail_send(struct rail *rail, enum endpoint role, destination to, struct hea
 	if (!rail->used[role].first)
 		rail->used[role].first = rail->worker->now;
 	message->rail = rail->index;
+	if (message->kind != MESSAGE_PACKET)
+		role = rail_probe_endpoint(rail, role);
 	return rail->worker->transport->send(rail->iface, role, to, message, size);
 }

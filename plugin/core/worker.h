@@ -26,6 +26,14 @@
 
 enum { RECENT_ERRORS = 4 };
 
+/* Where peers write to. protocol/revoke.c owns it. */
+struct own_target {
+	struct address address; /* as announced in this epoch */
+	uint32_t epoch;
+	bool untold;  /* no peer knows of this epoch yet */
+	bool missing; /* the endpoint would not open */
+};
+
 struct rail {
 	struct worker *worker;
 	struct iface *iface; /* NULL if the NIC could not be opened */
@@ -39,13 +47,7 @@ struct rail {
 		int64_t first, last; /* 0 for an endpoint that has sent nothing */
 	} used[ENDPOINT_COUNT];
 
-	/* Where peers write to. protocol/revoke.c owns it. */
-	struct {
-		struct address address; /* as announced in this epoch */
-		uint32_t epoch;
-		bool untold;  /* no peer knows of this epoch yet */
-		bool missing; /* the endpoint would not open */
-	} target;
+	struct own_target target; /* unless each peer has its own */
 
 	/* The writer is to be renewed, once the stripes that are worth keeping have been acked. */
 	int64_t drain_until; /* 0 unless it is */
@@ -69,7 +71,7 @@ struct rail {
 		bool warned;
 	} recent_errors[RECENT_ERRORS];
 
-	unsigned link_losses; /* the NIC's count, as last seen */
+	unsigned link_losses, address_changes; /* the NIC's counts, as last seen */
 	bool warned_of_detour;
 	const struct rail_spec *spec;
 	struct state_rail_slot *slot;
@@ -89,6 +91,7 @@ struct worker {
 	/* What is to be done. */
 	struct list failed;   /* connections whose work has yet to be cancelled */
 	struct list changed;  /* peers whose paths have changed */
+	struct list revoking; /* peers with a target to close, or a path to disconnect */
 	struct list writing;  /* peers with stripes to post */
 	struct list refused;  /* those whose stripes the transport would not take, in turn */
 	struct list flushing; /* reads that a flush waits for */
@@ -184,6 +187,12 @@ uint64_t worker_comm_id(const struct worker *worker);
 void rail_renew(struct rail *rail, enum endpoint role);
 /* The same, if it began to send more than `age` ago. */
 void rail_renew_if_older(struct rail *rail, enum endpoint role, int64_t age);
+/* The endpoint for a message that is no packet, where the path's packets take this one. */
+static inline enum endpoint rail_probe_endpoint(const struct rail *rail, enum endpoint role)
+{
+	return rail->worker->caps->probes_by_datagram ? ENDPOINT_PROBE : role;
+}
+
 /* Returns false if it must be tried again. */
 bool rail_send(struct rail *rail, enum endpoint role, destination to, struct header *message,
 	       size_t size);

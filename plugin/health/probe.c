@@ -85,7 +85,7 @@ void probe_begin(struct path *path)
 		path_find_route(path);
 	}
 	if (path->probe.route.kind == ROUTE_NONE)
-		fail_attempt(path, PROBE_UNREACHABLE);
+		fail_attempt(path, path->probe.route.obstacle ?: PROBE_UNREACHABLE);
 	else
 		probe_want_post(path);
 }

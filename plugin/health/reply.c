@@ -43,8 +43,9 @@ static bool post_reject(struct rail *rail)
 	if (backoff_holds(&reject->backoff))
 		return false;
 
-	bool posted = rail->worker->transport->send(rail->iface, ENDPOINT_PRIMARY, reject->to,
-						    &reject->message, sizeof(reject->message));
+	bool posted = rail->worker->transport->send(
+		rail->iface, rail_probe_endpoint(rail, ENDPOINT_PRIMARY), reject->to,
+		&reject->message, sizeof(reject->message));
 
 	backoff_note(&reject->backoff, posted);
 	return posted;
@@ -136,6 +137,7 @@ struct peer *reply_take_probe(struct rail *rail, const struct probe *probe, size
 
 	struct path *path = peer_path(peer, rail->index, probe->header.rail);
 
+	peer_move_rail(peer, path->remote, &from);
 	health_presence_seen(&path->health, false, rail->worker->now);
 	/* It seemed gone, and evidently is not. */
 	if (peer->fate == FAILURE_PEER_LOST) {

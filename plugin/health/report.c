@@ -152,7 +152,8 @@ static bool deserves_warning(const struct rail *rail, const struct iface_error *
 {
 	if (!rail->iface || rail->spec->nic->provider->kind != PROVIDER_RDMA)
 		return false;
-	return (!error->vendor_code && error->vendor_text) || has_failed_path(rail);
+	return error->unusual || (!error->vendor_code && !error->about && error->vendor_text) ||
+	       has_failed_path(rail);
 }
 
 /* Where to note it, or NULL if it is no news or there has been too much of that. */
@@ -170,6 +171,22 @@ static struct recent_error *place_for(struct rail *rail, const struct iface_erro
 	return vacant;
 }
 
+static void add_other_end(struct line *line, const struct rail *rail, destination about)
+{
+	list_for_each (peer, &rail->worker->peers, struct peer, link) {
+		for (unsigned remote = 0; remote < peer->rail_count; remote++) {
+			const struct path *path = peer_path(peer, rail->index, remote);
+
+			if (path->destination != about)
+				continue;
+			line_add(line, "with rail %s of ", path_describe(path).peer_rail);
+			line_add_identity(line, &peer->identity);
+			line_add(line, ": ");
+			return;
+		}
+	}
+}
+
 void report_transport_error(struct rail *rail, const struct iface_error *error)
 {
 	/* In this order, since a dead rail can fail every post, and there may be many peers. */
@@ -180,6 +197,12 @@ void report_transport_error(struct rail *rail, const struct iface_error *error)
 		return;
 	*place = (struct recent_error){rail->worker->now + ERROR_INTERVAL, error->error,
 				       error->vendor_code, warn};
+
+	struct line text = {0};
+
+	if (error->about)
+		add_other_end(&text, rail, error->about);
+	line_add(&text, "%s", error->vendor_text ?: "");
 	observe_provider_error(
 		&(struct provider_error){
 			.comm = worker_comm_id(rail->worker),
@@ -188,7 +211,7 @@ void report_transport_error(struct rail *rail, const struct iface_error *error)
 			.error = error->error,
 			.error_text = rail->worker->transport->error_text(-error->error),
 			.vendor_code = error->vendor_code,
-			.vendor_text = error->vendor_text,
+			.vendor_text = text.s,
 		},
 		warn);
 }

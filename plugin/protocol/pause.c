@@ -33,6 +33,8 @@ void pause_siblings(const struct conn *closing)
 	if (closing->worker->binding_count == 1)
 		return;
 	list_for_each (conn, &closing->binding->conns, struct conn, binding_link) {
+		if (closing->worker->caps->revokes_by_peer && conn->peer != closing->peer)
+			continue;
 		if (conn != closing && conn->stage == STAGE_CONNECTED &&
 		    conn->direction == closing->direction && conn->unfinished && !conn->paused)
 			set_paused(conn, true);

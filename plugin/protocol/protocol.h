@@ -144,12 +144,21 @@ struct path *schedule_path(const struct peer *peer, uint32_t bytes, bool *retry)
 /*
  * revoke.c keeps the epochs. A write that is stuck on a dead rail can arrive whenever the rail
  * heals, and only closing the endpoint that it aims at will stop it. Each such revocation begins a
- * new epoch of that rail's target, at a new address, which all who write to it are told.
+ * new epoch of that rail's target, at a new address, which all who write to it are told. Where the
+ * transport revokes by peer, that is one peer.
  */
 
 /* Renews the endpoints that are marked for it. This runs the transport's handlers. */
 void revoke_settle(struct worker *worker);
-void revoke_all_rails(struct worker *worker);
+/* Marks all targets that this peer can write to. */
+void revoke_all_rails(struct peer *peer);
+/* Marks a path to have its posted stripes cancelled, where the transport revokes by peer. */
+void revoke_disconnect(struct path *path);
+/* Frees what the transport holds for a peer that has left. This runs handlers, as does the next. */
+void revoke_release(struct peer *peer);
+/* Moves a rail to the new address of its NIC, and tells the peers. */
+void revoke_old_address(struct rail *rail);
+bool revoke_take_address(struct peer *peer, const struct control *control);
 bool revoke_take_request(struct peer *peer, const struct control *control);
 bool revoke_take_writer(struct peer *peer, const struct control *control);
 /* Tells one peer of all targets, unless it knows them. */

@@ -206,7 +206,7 @@ bool receiver_cancel(struct conn *conn)
 		free_unexpected(conn, message);
 	flushes_cancel(conn);
 	if (revokes)
-		revoke_all_rails(conn->worker);
+		revoke_all_rails(conn->peer);
 	return revokes;
 }
 

@@ -25,17 +25,25 @@ static bool open_target(struct rail *rail, struct address *address)
 	return !rail->worker->transport->address(rail->iface, ENDPOINT_TARGET, address);
 }
 
+static struct own_target *own_target(struct peer *peer, struct rail *rail)
+{
+	return peer->worker->caps->revokes_by_peer ? &peer->own_targets[rail->index]
+						   : &rail->target;
+}
+
 /*
  * Where the target will not open, the address is empty, and senders pass that rail by. All hear the
  * same for a whole epoch, so such an epoch can end without anything being closed.
  */
 static void announce(struct peer *peer, struct rail *rail)
 {
-	if (rail->iface && !rail->target.address.size && !rail->target.missing)
-		rail->target.missing = !open_target(rail, &rail->target.address);
+	struct own_target *target = own_target(peer, rail);
 
-	struct control_epoch *epoch = tell_address(peer, CONTROL_EPOCH, rail->target.epoch,
-						   sizeof(*epoch), &rail->target.address);
+	if (rail->iface && !target->address.size && !target->missing)
+		target->missing = !open_target(rail, &target->address);
+
+	struct control_epoch *epoch =
+		tell_address(peer, CONTROL_EPOCH, target->epoch, sizeof(*epoch), &target->address);
 
 	epoch->control.detail = rail->index;
 	epoch->requested = peer->revokes_granted >> rail->index & 1;
@@ -78,8 +86,9 @@ void revoke_announce_epochs(struct worker *worker)
 		/* One with no connections is told when it next has one. */
 		peer->knows_targets = peer->knows_targets && peer_has_conns(peer);
 		for_each_rail (rail, worker) {
-			if (peer->knows_targets && rail->target.untold)
+			if (peer->knows_targets && own_target(peer, rail)->untold)
 				announce_epoch(peer, rail);
+			peer->own_targets[rail->index].untold = false;
 		}
 		peer->epoch_mark = peer->channel.next;
 	}
@@ -99,12 +108,34 @@ void revoke_announce_targets(struct peer *peer)
 		announce(peer, rail);
 }
 
-void revoke_all_rails(struct worker *worker)
+static void want_settling(struct peer *peer)
 {
-	for_each_rail (rail, worker) {
-		if (!rail->target.untold)
-			rail_renew(rail, ENDPOINT_TARGET);
+	list_join(&peer->worker->revoking, &peer->revoking);
+	peer->worker->renewals_due = true;
+}
+
+static void mark_target(struct peer *peer, struct rail *rail)
+{
+	if (!peer->worker->caps->revokes_by_peer) {
+		rail_renew(rail, ENDPOINT_TARGET);
+		return;
 	}
+	peer->revokes_due |= 1U << rail->index;
+	want_settling(peer);
+}
+
+void revoke_all_rails(struct peer *peer)
+{
+	for_each_rail (rail, peer->worker) {
+		if (!own_target(peer, rail)->untold)
+			mark_target(peer, rail);
+	}
+}
+
+void revoke_disconnect(struct path *path)
+{
+	path->disconnect_due = true;
+	want_settling(path->peer);
 }
 
 bool revoke_take_request(struct peer *peer, const struct control *control)
@@ -115,27 +146,28 @@ bool revoke_take_request(struct peer *peer, const struct control *control)
 	struct rail *rail = &peer->worker->rails[control->detail];
 
 	/* Otherwise that epoch is over already, and word of it is on its way. */
-	if (control->subject == rail->target.epoch) {
-		rail_renew(rail, ENDPOINT_TARGET);
+	if (control->subject == own_target(peer, rail)->epoch) {
+		mark_target(peer, rail);
 		peer->revokes_granted |= 1U << rail->index;
 	}
 	return true;
 }
 
-static void begin_epoch(struct rail *rail)
+static void begin_epoch(struct rail *rail, struct own_target *target)
 {
-	rail->target.epoch++;
-	rail->target.address.size = 0;
-	rail->target.untold = rail->worker->epochs_untold = true;
-	rail->counters->fences++;
+	target->epoch++;
+	target->address.size = 0;
+	target->untold = rail->worker->epochs_untold = true;
 }
 
 static void renew(struct rail *rail, enum endpoint role)
 {
 	rail->worker->transport->renew(rail->iface, role);
 	rail->used[role].first = rail->used[role].last = 0;
-	if (role == ENDPOINT_TARGET)
-		begin_epoch(rail);
+	if (role == ENDPOINT_TARGET) {
+		begin_epoch(rail, &rail->target);
+		rail->counters->fences++;
+	}
 	if (role != ENDPOINT_WRITER)
 		return;
 	list_for_each (peer, &rail->worker->peers, struct peer, link)
@@ -154,6 +186,37 @@ static void settle_rail(struct rail *rail)
 	}
 }
 
+static void close_own_target(struct peer *peer, struct rail *rail)
+{
+	struct own_target *target = &peer->own_targets[rail->index];
+
+	if (target->address.size)
+		peer->worker->transport->close_target(rail->iface, &target->address);
+	begin_epoch(rail, target);
+}
+
+/* One thing at a time, since the handlers that run meanwhile may ask for more. */
+static void settle_peer(struct peer *peer)
+{
+	for_each_path (path, peer) {
+		if (!path->disconnect_due)
+			continue;
+		peer->worker->transport->disconnect(path->rail->iface, path->written);
+		path->disconnect_due = false;
+		return;
+	}
+	if (!peer->revokes_due) {
+		list_remove(&peer->revoking);
+		return;
+	}
+
+	struct rail *rail = &peer->worker->rails[__builtin_ctz(peer->revokes_due)];
+
+	close_own_target(peer, rail);
+	rail->counters->fences++;
+	peer->revokes_due &= ~(1U << rail->index);
+}
+
 void revoke_settle(struct worker *worker)
 {
 	assert_locked(worker);
@@ -161,6 +224,8 @@ void revoke_settle(struct worker *worker)
 		worker->renewals_due = false;
 		for_each_rail (rail, worker)
 			settle_rail(rail);
+		while (!list_empty(&worker->revoking))
+			settle_peer(owner_of(worker->revoking.next, struct peer, revoking));
 	}
 }
 
@@ -174,20 +239,88 @@ static bool all_know_epochs(const struct worker *worker)
 	return !worker->epochs_untold;
 }
 
+static void retry_target(struct rail *rail, struct own_target *target)
+{
+	struct address address;
+
+	if (!target->missing || !open_target(rail, &address))
+		return;
+	target->missing = false;
+	begin_epoch(rail, target);
+	target->address = address;
+}
+
 void revoke_tidy_targets(struct worker *worker)
 {
+	if (worker->caps->revokes_by_peer) {
+		list_for_each (peer, &worker->awake, struct peer, awake) {
+			for_each_rail (rail, worker)
+				retry_target(rail, own_target(peer, rail));
+		}
+		return;
+	}
+
 	bool forgets = worker->old_targets_known && all_know_epochs(worker);
-	struct address address;
 
 	worker->old_targets_known &= !forgets;
 	for_each_rail (rail, worker) {
 		if (forgets && rail->iface)
 			worker->transport->forget_targets(rail->iface);
-		if (rail->target.missing && open_target(rail, &address)) {
-			rail->target.missing = false;
-			begin_epoch(rail);
-		}
+		retry_target(rail, &rail->target);
 	}
+}
+
+void revoke_release(struct peer *peer)
+{
+	if (!peer->worker->caps->revokes_by_peer || peer->released)
+		return;
+	peer->released = true;
+	peer->knows_targets = false;
+	for_each_path (path, peer) {
+		if (path->destination)
+			peer->worker->transport->forget(path->rail->iface, path->destination);
+	}
+	for_each_rail (rail, peer->worker)
+		close_own_target(peer, rail);
+}
+
+/* Its probes carry the address too, but cannot arrive if the peer's has changed as well. */
+static void tell_new_address(struct peer *peer, const struct rail *rail,
+			     const struct address *address)
+{
+	struct control *control = tell_address(peer, CONTROL_ADDRESS, 0, sizeof(*control), address);
+
+	control->detail = rail->index;
+}
+
+void revoke_old_address(struct rail *rail)
+{
+	struct worker *worker = rail->worker;
+	struct address *address = &worker->self.rails[rail->index].address;
+
+	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
+	worker->transport->address(rail->iface, ENDPOINT_PRIMARY, address);
+	list_for_each (peer, &worker->peers, struct peer, link) {
+		if (peer_has_conns(peer))
+			tell_new_address(peer, rail, address);
+		if (own_target(peer, rail)->address.size)
+			mark_target(peer, rail);
+		for (unsigned remote = 0; remote < peer->rail_count; remote++)
+			path_start_over(peer_path(peer, rail->index, remote));
+		if (peer_is_awake(peer))
+			peer_want_check(peer);
+	}
+}
+
+bool revoke_take_address(struct peer *peer, const struct control *control)
+{
+	struct address address;
+
+	if (control->detail >= peer->rail_count ||
+	    !read_address(control, sizeof(*control), &address))
+		return false;
+	peer_move_rail(peer, control->detail, &address);
+	return true;
 }
 
 bool revoke_writer_is_known(struct peer *peer, struct rail *rail)

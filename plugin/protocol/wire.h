@@ -102,6 +102,7 @@ struct control {
 	X(EPOCH,       control_epoch)     /* receiver: my rail is in epoch `subject` */ \
 	X(WRITER,      control)           /* sender: an address that I will write from follows */ \
 	X(LINK_DOWN,   control)           /* either: my kernel says that my rail has lost its link */ \
+	X(ADDRESS,     control)           /* either: my rail's new address follows */ \
 	X(FAREWELL,    control)           /* either: my worker is ending, and needs nothing more */
 /* clang-format on */
 

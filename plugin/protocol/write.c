@@ -136,6 +136,7 @@ static void enter_flight(struct stripe *stripe, struct path *path, int64_t now)
 	struct rail *rail = path->rail;
 
 	stripe->path = path;
+	path->written = path->target;
 	stripe->posted_at = now;
 	stripe->epoch = path->peer->targets[path->remote].epoch;
 	stripe->posted = true;
@@ -276,7 +277,6 @@ static bool doubt_arrival(const struct stripe *stripe)
 void write_done(struct rail *rail, struct iface_op *op, bool ok)
 {
 	struct stripe *stripe = owner_of(op, struct stripe, op);
-	bool cancelled_by_us = rail->renewals >> ENDPOINT_WRITER & 1;
 
 	assert(stripe->posted);
 	stripe->posted = false;
@@ -284,6 +284,10 @@ void write_done(struct rail *rail, struct iface_op *op, bool ok)
 		pool_put(&rail->worker->stripes, stripe);
 		return;
 	}
+
+	bool cancelled_by_us =
+		rail->renewals >> ENDPOINT_WRITER & 1 || stripe->path->disconnect_due;
+
 	if (!ok && doubt_arrival(stripe) && !cancelled_by_us)
 		stripe->path->writes_failed = true;
 	settle(stripe);
@@ -320,10 +324,15 @@ void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
 	}
 }
 
+/* Writes to a queue pair that is gone get no answer, until the NIC's retries run out. */
 void writes_recover(struct peer *peer)
 {
-	list_for_each (stripe, &peer->flight, struct stripe, link)
+	list_for_each (stripe, &peer->flight, struct stripe, link) {
+		if (stripe->posted && epoch_has_ended(stripe) &&
+		    peer->worker->caps->revokes_by_peer)
+			revoke_disconnect(stripe->path);
 		settle(stripe);
+	}
 	writes_want_post(peer);
 }
 
@@ -336,6 +345,19 @@ static void drain_writer(struct rail *rail)
 	if (!rail->drain_until)
 		rail->drain_until = rail->worker->now + DRAIN_LONGEST;
 	rail->worker->draining = true;
+}
+
+/* Has the transport give a posted stripe back, with whatever else it must cancel to do so. */
+static void recall(const struct stripe *stripe, bool at_once)
+{
+	struct path *path = stripe->path;
+
+	if (path->peer->worker->caps->revokes_by_peer)
+		revoke_disconnect(path);
+	else if (at_once)
+		rail_renew(path->rail, ENDPOINT_WRITER);
+	else
+		drain_writer(path->rail);
 }
 
 void writers_check_drained(struct worker *worker)
@@ -359,7 +381,7 @@ void writes_abandon(struct path *path)
 		path->rail->abandoned_stripes += !stripe->abandoned;
 		stripe->abandoned = true;
 		if (stripe->posted)
-			drain_writer(path->rail);
+			recall(stripe, false);
 		doubt_arrival(stripe);
 	}
 }
@@ -368,7 +390,7 @@ void writes_reclaim_acked(struct peer *peer)
 {
 	list_for_each (stripe, &peer->flight, struct stripe, link) {
 		if (stripe->acked)
-			drain_writer(stripe->path->rail);
+			recall(stripe, false);
 	}
 }
 
@@ -381,7 +403,7 @@ static bool cancel_in(struct list *stripes, const struct conn *conn)
 			continue;
 		renews |= stripe->posted;
 		if (stripe->posted)
-			rail_renew(stripe->path->rail, ENDPOINT_WRITER);
+			recall(stripe, true);
 		if (stripe->path)
 			leave_flight(stripe, false);
 		list_remove(&stripe->link);

@@ -35,6 +35,8 @@ static void tend_descriptors(struct worker *worker)
 {
 	int64_t now = clock_coarse();
 
+	if (!worker->transport->tend_descriptors)
+		return;
 	/* Routine probes open no sockets. */
 	if (now < worker->descriptors_at || now > MAX(busy_until, watch_until) + STIRRED_FOR)
 		return;

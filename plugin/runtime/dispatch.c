@@ -63,6 +63,8 @@ static bool take_control(struct peer *peer, const struct control *control, struc
 	case CONTROL_LINK_DOWN:
 		monitor_link_lost(peer, control->detail, false);
 		return true;
+	case CONTROL_ADDRESS:
+		return revoke_take_address(peer, control);
 	case CONTROL_FAREWELL:
 		peer->fate = FAILURE_PEER_CLOSED;
 		peer->wanted_until = peer->worker->now;
@@ -176,7 +178,8 @@ static void on_write_received(void *owner, uint32_t immediate)
 	rail_keep_hot(rail);
 	rail->received_at = rail->worker->now;
 	rail->worker->lively = true;
-	if (!receive_take_stripe(rail, immediate) && !(rail->renewals >> ENDPOINT_TARGET & 1))
+	if (!receive_take_stripe(rail, immediate) && !(rail->renewals >> ENDPOINT_TARGET & 1) &&
+	    list_empty(&rail->worker->revoking))
 		rail->counters->dropped_messages++;
 }
 

@@ -72,15 +72,39 @@ static void follow_link_loss(struct rail *rail)
 	}
 }
 
+/* One that is only idle keeps its connections in the transport, for the next communicator. */
+static void tidy_peer(struct peer *peer)
+{
+	if (peer_is_awake(peer) || (!peer->fate && !channel_busy(&peer->channel)))
+		return;
+	revoke_release(peer);
+	if (peer->fate == FAILURE_PEER_CLOSED && !peer_is_awake(peer) &&
+	    peer->worker->now - peer->wanted_until > DEPARTED_KEPT)
+		peer_free(peer);
+}
+
+static void follow_nic(struct rail *rail)
+{
+	const struct nic *nic = rail->spec->nic;
+
+	if (rail->iface)
+		rail->worker->transport->poll_events(rail->iface);
+	if (rail->link_losses != nic->link_losses)
+		follow_link_loss(rail);
+	if (rail->iface && rail->address_changes != nic->address_changes) {
+		rail->address_changes = nic->address_changes;
+		revoke_old_address(rail);
+	}
+}
+
 static void check_deadlines(struct worker *worker)
 {
 	worker->deadlines_at = worker->now + DEADLINE_INTERVAL;
 	list_for_each (peer, &worker->peers, struct peer, link) {
 		if (peer_has_conns(peer))
 			deadlines_check(peer);
-		else if (peer->fate == FAILURE_PEER_CLOSED &&
-			 worker->now - peer->wanted_until > DEPARTED_KEPT)
-			peer_free(peer);
+		else
+			tidy_peer(peer);
 	}
 	revoke_tidy_targets(worker);
 }
@@ -90,12 +114,8 @@ static void keep_alive(struct worker *worker)
 	worker->keepalive_at = worker->now + KEEPALIVE_INTERVAL;
 	worker_note_keepalive(worker);
 	channels_release_acks(worker);
-	for_each_rail (rail, worker) {
-		if (rail->iface)
-			worker->transport->poll_events(rail->iface);
-		if (rail->link_losses != rail->spec->nic->link_losses)
-			follow_link_loss(rail);
-	}
+	for_each_rail (rail, worker)
+		follow_nic(rail);
 	keepalive_run(worker);
 	if (worker->pauses)
 		pauses_expire(worker);

@@ -32,8 +32,8 @@ struct transport_caps {
 	bool must_know_writer; /* a target takes writes only from resolved addresses */
 	bool keys_end_with_target; /* memory gets new keys when the target is renewed */
 	bool revokes_by_peer; /* each peer has a target of its own, and its own queue of writes */
-	bool probes_by_datagram; /* only packets need a connection; all else goes by ENDPOINT_PROBE
-				  */
+	bool probes_by_datagram; /* all messages but packets go by ENDPOINT_PROBE */
+	bool addresses_change;	 /* a port may return with another one */
 	bool virtual_addresses;	 /* a write names an address, and not an offset */
 };
 

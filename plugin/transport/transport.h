@@ -2,8 +2,8 @@
  * The interface between the protocol and a fabric. An iface is one worker's use of one NIC: a
  * completion queue and a few endpoints. The worker's lock covers it.
  *
- * Handlers run inside `poll` and `renew`, and must not call either. Functions that return an int
- * return 0 or a negative error, which `error_text` explains.
+ * Handlers run inside `poll` and the calls that cancel, and must not call those. Functions that
+ * return an int return 0 or a negative error, which `error_text` explains.
  */
 #pragma once
 
@@ -15,6 +15,9 @@
 /*
  * Closing an endpoint is the only way to cancel what it holds, so each thing that may need
  * cancelling has an endpoint to itself. All but the first open when they are first used.
+ *
+ * A transport that `revokes_by_peer` cancels writes with `close_target` and `disconnect` instead.
+ * It has a target for each peer, and its writer posts only reads.
  */
 enum endpoint {
 	ENDPOINT_PRIMARY, /* receives all messages, and sends them; lasts as long as the iface */
@@ -78,6 +81,8 @@ struct iface_error {
 	int error;		 /* as a positive number */
 	int vendor_code;	 /* 0 for none */
 	const char *vendor_text; /* may be NULL */
+	destination about;	 /* where the other end's messages go, if that end is known */
+	bool unusual;		 /* a healthy job never meets it */
 };
 
 struct iface_handlers {
@@ -104,6 +109,7 @@ struct transport {
 	int (*open)(const struct iface *wanted, struct iface **opened);
 	/* Runs no handler. All memory must have been deregistered. */
 	void (*close)(struct iface *iface);
+	/* With `revokes_by_peer`, each call for ENDPOINT_TARGET opens another target. */
 	int (*address)(struct iface *iface, enum endpoint role, struct address *address);
 	destination (*resolve)(struct iface *iface, const struct address *address);
 	/* The answer may take a round trip, so the caller asks again while it is unknown. */
@@ -130,16 +136,25 @@ struct transport {
 
 	/*
 	 * Closes an endpoint; the next one of that role has another address. On return the old one
-	 * touches no memory, and all its operations have been reported.
+	 * touches no memory, and all its operations have been reported. For ENDPOINT_PRIMARY, which
+	 * is renewed only when the NIC has a new address, that holds for all endpoints.
 	 */
 	void (*renew)(struct iface *iface, enum endpoint role);
-	/* No peer will write to an earlier target again, so new endpoints may reuse its address. */
+	/* At exit, in place of `close`: finishes or removes what would outlast the process. */
+	void (*abandon)(struct iface *iface);
+
+	/* With `revokes_by_peer`. The first two end one peer's writes as `renew` ends everybody's.
+	 */
+	void (*close_target)(struct iface *iface, const struct address *target);
+	void (*disconnect)(struct iface *iface, destination target);
+	/* Frees what idle connections hold. The destination stays valid, and no handler runs. */
+	void (*forget)(struct iface *iface, destination to);
+	/* Without it. No peer will write to an earlier target again, so its address may be reused.
+	 */
 	void (*forget_targets)(struct iface *iface);
 
-	/* Sets the options of the descriptors that the iface has gained, such as close-on-exec. */
+	/* These may be NULL. The first sets close-on-exec and the like on new descriptors. */
 	void (*tend_descriptors)(struct iface *iface);
-	/* At exit, in place of `close`: removes what would outlast the process. */
-	void (*abandon)(struct iface *iface);
 	void (*before_fork)(void);
 	void (*after_fork)(bool in_child);
 

@@ -97,6 +97,7 @@ static void tell_rare_messages(struct conn *receiver)
 {
 	lock_take(&receiver->worker->lock);
 	channel_tell(receiver->peer, CONTROL_LINK_DOWN, 0, 1);
+	channel_tell(receiver->peer, CONTROL_ADDRESS, 0, 1);
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, true);
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, false);
 	lock_release(&receiver->worker->lock);

@@ -60,9 +60,6 @@ __attribute__((constructor)) static void prepare(void)
 	setenv("RAILSCOPE_TRACE", "off", 1);
 	use_fabric(FOUR_RAILS);
 
-	/* On verbs, the plugin has to be the one that starts it. */
-	if (getenv("TEST_RAILS"))
-		return;
 	if (!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers))
 		fi_freeinfo(providers);
 }

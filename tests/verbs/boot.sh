@@ -9,7 +9,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 build=$(realpath "${BUILD:-build}")
 guest=$build/guest
-modules='virtio_pci 9pnet_virtio 9p crc32_generic veth bridge rdma_rxe rdma_ucm'
+modules='virtio_pci 9pnet_virtio 9p crc32_generic veth bridge rdma_rxe'
 PATH=$PATH:/usr/sbin:/sbin
 
 # Keeps the kernel, and the modules under names that sort in the order of their loading.

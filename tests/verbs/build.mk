@@ -1,13 +1,9 @@
-# Tests over verbs;ofi_rxm, on Soft-RoCE in a QEMU guest. `make test` leaves them out.
+# Tests of the verbs back end, on Soft-RoCE in a QEMU guest. `make test` leaves them out.
 $(BUILD)/tests/verbs: $(call objects,$(wildcard tests/verbs/test_*.c) tests/verbs/hosts.c) \
 		$(call objects,tests/integration/rig.c tests/integration/pair.c tools/install.c common/text.c) \
 		$(CHECK_MAIN) $(STREAM_OBJECTS) | $(PLUGIN)
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(CHECK_LIBS) $(call libraries,libfabric) -ldl
-
-$(BUILD)/tests/purge.so: $(call objects,tests/verbs/purge.c)
-	$(call say,LINK)
-	$(Q)$(LINK) -shared -o $@ $^ -ldl
 
 .PHONY: test-verbs test-verbs-run
 
@@ -15,5 +11,5 @@ test-verbs:
 	@tools/packages.sh install verbs
 	@$(MAKE) --no-print-directory -j$(shell nproc) test-verbs-run
 
-test-verbs-run: $(PLUGIN) $(addprefix $(BUILD)/tests/,integration verbs purge.so)
+test-verbs-run: $(PLUGIN) $(addprefix $(BUILD)/tests/,integration verbs)
 	@BUILD='$(BUILD)' tests/verbs/run.sh

@@ -36,8 +36,8 @@ mount --bind /dev/null /proc/kallsyms
 mkdir -p /tmp/build/tests
 cd /tmp/build
 cp -r /mnt/lib .
-cp /mnt/tests/integration /mnt/tests/verbs /mnt/tests/purge.so tests
-export TEST_GUEST=1 TEST_RAILS=a0,a1 LD_PRELOAD="$PWD/tests/purge.so" IPATH_NO_BACKTRACE=1
+cp /mnt/tests/integration /mnt/tests/verbs tests
+export TEST_GUEST=1 TEST_RAILS=a0,a1 IPATH_NO_BACKTRACE=1
 
 set --
 while read -r word; do

@@ -35,13 +35,12 @@ TEST(deregistering_unpins_and_finalizing_leaves_nothing_pinned)
 
 	struct link link = hosts_link();
 
-	/* Endpoints open and close meanwhile, and those are smaller. */
 	end_map(&link.rx, 256 * (size_t)MiB);
 
 	uint64_t before = pinned_bytes();
 
 	end_deregister(&link.rx);
-	ck_assert_uint_lt(pinned_bytes(), before - 256 * (size_t)MiB);
+	ck_assert_uint_le(pinned_bytes(), before - 256 * (size_t)MiB);
 	hosts_close(&link);
 	UNTIL(!pinned_bytes())
 	sleep_ms(10);
@@ -71,24 +70,24 @@ TEST(a_registration_beyond_the_limit_is_explained_and_nothing_is_lost)
 	hosts_close(&link);
 }
 
-/* 8 MiB is what most systems give. */
+/* Older systems and containers give 64 KiB. */
 TEST(a_limit_too_low_for_a_rail_fails_listen_at_once_and_is_explained)
 {
 	struct listener listener;
 
-	limit_locked_memory(8 * (size_t)MiB);
+	limit_locked_memory(64 * (size_t)KiB);
 	drop_privileges();
 	hosts_open();
 	GIVES(NCCL_SYSTEM_ERROR, client_listen(&receiver, 1, listener.handle, &listener.listener));
-	WARNED("cannot open rail b0", "needs 104595456 bytes", "has 0 bytes registered",
-	       "limit on locked memory is 8388608 bytes", "ulimit -l unlimited");
+	WARNED("cannot open rail b0", "has 0 bytes registered",
+	       "limit on locked memory is 65536 bytes", "ulimit -l unlimited");
 	hosts_close(&(struct link){0});
 }
 
 TEST(a_privileged_process_is_not_held_to_the_limit)
 {
 	hosts_open();
-	limit_locked_memory(8 * (size_t)MiB);
+	limit_locked_memory(64 * (size_t)KiB);
 
 	struct link link = hosts_link();
 

@@ -38,7 +38,7 @@ static void report_completion(struct ofi_iface *iface, const struct fi_cq_err_en
 	char buffer[VENDOR_TEXT_BYTES] = "";
 	struct iface_error error = {
 		operations[entry->flags & FI_REMOTE_WRITE ? OP_EMPTY_RECEIVE : OP_SEND], entry->err,
-		entry->prov_errno, NULL};
+		.vendor_code = entry->prov_errno};
 
 	if (op)
 		error.operation = operations[op->kind];
@@ -146,6 +146,6 @@ void ofi_poll_events(struct iface *base)
 						  buffer, sizeof(buffer));
 
 		ofi_report(iface, (struct iface_error){"endpoint", abs(entry.err), entry.prov_errno,
-						       text});
+						       .vendor_text = text});
 	}
 }

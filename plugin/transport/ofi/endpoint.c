@@ -125,8 +125,9 @@ int ofi_need_endpoint(struct ofi_iface *iface, enum endpoint role)
 	bool full = error == -FI_ENOMEM && nic_is_efa(iface->base.nic);
 
 	if (error)
-		ofi_report(iface, (struct iface_error){"endpoint", -error, 0,
-						       full ? EFA_QUEUE_PAIR_LIMIT : NULL});
+		ofi_report(iface,
+			   (struct iface_error){"endpoint", -error, 0,
+						.vendor_text = full ? EFA_QUEUE_PAIR_LIMIT : NULL});
 	return error;
 }
 

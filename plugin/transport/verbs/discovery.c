@@ -90,6 +90,7 @@ static void describe(struct nic *nic, struct verbs_nic *own, bool first)
 		.speed_mbps = port_speed_mbps(device, own->port),
 		.caps = {.revokes_by_peer = true,
 			 .probes_by_datagram = true,
+			 .addresses_change = true,
 			 .virtual_addresses = true},
 		.gpu = verbs_assess_gpu(own->domain),
 		.unfit = own->unfit.length ? own->unfit.s : NULL,
