@@ -16,28 +16,20 @@
 #define MAKES_NOTHING(name) ABSENT(void *, name, NULL)
 #define FAILS(name)	    ABSENT(int, name, EOPNOTSUPP)
 #define DOES_NOTHING(name)  ABSENT(void, name, )
-#define HAS_NO_TEXT(name)   ABSENT(const char *, name, "unknown")
 
 MAKES_NOTHING(ibv_create_comp_channel)
-MAKES_NOTHING(ibv_create_cq)
-MAKES_NOTHING(ibv_create_qp)
-MAKES_NOTHING(ibv_create_srq)
 FAILS(ibv_attach_mcast)
 FAILS(ibv_destroy_comp_channel)
-FAILS(ibv_destroy_srq)
 FAILS(ibv_detach_mcast)
 FAILS(ibv_get_cq_event)
 FAILS(ibv_get_pkey_index)
 FAILS(ibv_query_ece)
 FAILS(ibv_query_qp)
 FAILS(ibv_set_ece)
-DOES_NOTHING(ibv_ack_async_event)
 DOES_NOTHING(ibv_ack_cq_events)
 DOES_NOTHING(ibv_copy_ah_attr_from_kern)
 DOES_NOTHING(ibv_copy_path_rec_from_kern)
 DOES_NOTHING(ibv_copy_qp_attr_from_kern)
-HAS_NO_TEXT(ibv_event_type_str)
-HAS_NO_TEXT(ibv_wc_status_str)
 
 /* Without these two, libfabric 2.3 and later go through libibverbs and not to the device's rings.
  */

@@ -5,6 +5,7 @@
 
 #include "tests/nic/device.h"
 #include "tests/nic/efadv.h"
+#include "tests/nic/mlx5/mlx5.h"
 
 uint16_t ah_find(const struct nic *nic, uint32_t pd, const union ibv_gid *gid)
 {
@@ -40,6 +41,8 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	const struct nic *nic = nic_of(pd->context);
 
+	if (is_mlx5(pd->context))
+		return mlx5_create_ah(pd, attr);
 	process_lock();
 
 	struct nic *remote = nic_attach(&attr->grh.dgid);
@@ -64,6 +67,8 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 	const struct nic *nic = nic_of(ah->context);
 	struct shared_ah *shared = &nic->file->ahs[ah->handle];
 
+	if (is_mlx5(ah->context))
+		return mlx5_destroy_ah(ah);
 	process_lock();
 	nic_lock(nic);
 	if (shared->owner.pid == getpid() && !--shared->references)

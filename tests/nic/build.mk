@@ -1,6 +1,6 @@
 # The stand-in NIC: one library in the place of libibverbs and libefa. See docs/production.md.
 STANDIN_NIC := $(BUILD)/tests/nic/libibverbs.so.1
-STANDIN_NIC_OBJECTS := $(call objects,$(wildcard tests/nic/*.c))
+STANDIN_NIC_OBJECTS := $(call objects,$(wildcard tests/nic/*.c tests/nic/mlx5/*.c))
 
 $(STANDIN_NIC_OBJECTS): WARNINGS += -Wno-missing-prototypes
 $(STANDIN_NIC_OBJECTS): COMPILE += -fvisibility=default

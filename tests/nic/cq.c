@@ -2,10 +2,10 @@
 #include "tests/nic/cq.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tests/nic/device.h"
 #include "tests/nic/efadv.h"
+#include "tests/nic/mlx5/mlx5.h"
 #include "tests/nic/qp.h"
 #include "tests/nic/wire.h"
 
@@ -206,8 +206,9 @@ int ibv_destroy_cq(struct ibv_cq *verbs)
 {
 	struct cq *cq = cq_of((struct ibv_cq_ex *)verbs);
 
-	if (shared_part(cq)->owner.pid == getpid())
-		shared_part(cq)->owner.pid = 0;
+	if (is_mlx5(verbs->context))
+		return mlx5_destroy_cq(verbs);
+	owner_release(&shared_part(cq)->owner);
 	free(cq);
 	return 0;
 }

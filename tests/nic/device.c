@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "tests/nic/mlx5/mlx5.h"
 #include "tests/nic/qp.h"
 
 #undef ibv_query_port
@@ -69,6 +70,7 @@ static struct device *describe(const char *uverbs_path)
 		fatal("out of memory");
 
 	struct ibv_device *verbs = &device->verbs;
+	char gid[sizeof(struct attribute) + 8];
 
 	snprintf(verbs->dev_name, sizeof(verbs->dev_name), "%s", basename(uverbs_path));
 	snprintf(verbs->dev_path, sizeof(verbs->dev_path), "%s", uverbs_path);
@@ -77,7 +79,8 @@ static struct device *describe(const char *uverbs_path)
 		 verbs->name);
 	device->vendor = read_number(verbs, "device/vendor");
 	device->part = read_number(verbs, "device/device");
-	inet_pton(AF_INET6, read_attribute(verbs, "ports/1/gids/0").text, &device->gid);
+	snprintf(gid, sizeof(gid), "fe80::%s", read_attribute(verbs, "node_guid").text);
+	inet_pton(AF_INET6, gid, &device->gid);
 	verbs->node_type = device->vendor == AMAZON ? IBV_NODE_UNSPECIFIED : IBV_NODE_CA;
 	verbs->transport_type =
 		device->vendor == AMAZON ? IBV_TRANSPORT_UNSPECIFIED : IBV_TRANSPORT_IB;
@@ -155,35 +158,43 @@ struct ibv_context *ibv_open_device(struct ibv_device *verbs)
 	device->nic = nic_attach(&device->gid);
 	process_unlock();
 
-	struct verbs_context *opened = device->nic ? calloc(1, sizeof(*opened)) : NULL;
-
-	if (!opened)
+	if (!device->nic)
 		return refuse(ENODEV);
+
+	struct context *whole = allocate(sizeof(*whole));
+	struct verbs_context *opened = &whole->verbs;
+
 	opened->sz = sizeof(*opened);
 	opened->context = (struct ibv_context){
 		.device = verbs,
 		.ops.post_recv = qp_post_recv,
 		.cmd_fd = -1,
-		.async_fd = eventfd(0, EFD_CLOEXEC),
 		.num_comp_vectors = 1,
 		.abi_compat = __VERBS_ABI_IS_EXTENDED, /* NOLINT(performance-no-int-to-ptr) */
 	};
+	if (is_mlx5(&opened->context))
+		mlx5_open(&opened->context);
+	else
+		opened->context.async_fd = eventfd(0, EFD_CLOEXEC);
 	return &opened->context;
 }
 
 int ibv_close_device(struct ibv_context *context)
 {
+	if (is_mlx5(context))
+		mlx5_close(context);
 	close(context->async_fd);
-	free(verbs_get_ctx(context));
+	free((char *)context - offsetof(struct context, verbs.context));
 	return 0;
 }
 
-/* A cut is silent, so there never is one. */
+/* A cut is silent, so EFA never has one. */
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
 	eventfd_t never;
 
-	(void)event;
+	if (is_mlx5(context))
+		return mlx5_get_async_event(context, event);
 	return eventfd_read(context->async_fd, &never);
 }
 
@@ -211,40 +222,45 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.max_pkeys = 1,
 		.phys_port_cnt = 1,
 	};
+	if (is_mlx5(context))
+		mlx5_query_device(attr);
 	return 0;
 }
 
 int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *result)
 {
-	bool efa = device_of(context)->vendor == AMAZON;
 	uint32_t gbps = read_number(context->device, "ports/1/rate");
 	struct ibv_port_attr attr = {
 		.state = read_number(context->device, "ports/1/state"),
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.gid_tbl_len = 1,
-		.max_msg_sz = efa ? EFA_MESSAGE_BYTES : 1U << 30,
+		.max_msg_sz = EFA_MESSAGE_BYTES,
 		.pkey_tbl_len = 1,
-		.lid = !efa,
 		.active_width = WIDTH_4X,
 		.active_speed = (uint8_t)(gbps * SPEED_EDR / 100),
 		.phys_state = PHYSICAL_LINK_UP,
-		.link_layer = efa ? IBV_LINK_LAYER_UNSPECIFIED : IBV_LINK_LAYER_INFINIBAND,
+		.link_layer = IBV_LINK_LAYER_UNSPECIFIED,
 	};
 
+	if (is_mlx5(context))
+		mlx5_query_port(nic_of(context), &attr);
 	memcpy(result, &attr, offsetof(struct ibv_port_attr, port_cap_flags2));
 	return port == 1 ? 0 : EINVAL;
 }
 
 int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid)
 {
+	if (is_mlx5(context) && port == 1)
+		return mlx5_query_gid(nic_of(context), index, gid);
 	*gid = device_of(context)->gid;
 	return port == 1 && index == 0 ? 0 : -1;
 }
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pkey)
 {
-	(void)context;
+	if (is_mlx5(context) && port == 1)
+		return mlx5_query_pkey(nic_of(context), index, pkey);
 	*pkey = htobe16(0xffff);
 	return port == 1 && index == 0 ? 0 : -1;
 }

@@ -40,20 +40,38 @@ int ibv_fork_init(void)
 	return 0;
 }
 
+struct domain {
+	struct ibv_pd verbs;
+	_Atomic unsigned users;
+};
+
+_Atomic unsigned *pd_users(struct ibv_pd *pd)
+{
+	return &((struct domain *)pd)->users;
+}
+
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	struct ibv_pd *pd = malloc(sizeof(*pd));
+	struct domain *domain = allocate(sizeof(*domain));
+	uint32_t *made = &nic_of(context)->file->pds_made;
 
-	if (pd)
-		*pd = (struct ibv_pd){context, __atomic_add_fetch(&nic_of(context)->file->pds_made,
-								  1, __ATOMIC_RELAXED)};
-	return pd;
+	domain->verbs = (struct ibv_pd){context, __atomic_add_fetch(made, 1, __ATOMIC_RELAXED)};
+	return &domain->verbs;
 }
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+	if (is_mlx5(pd->context) && *pd_users(pd))
+		fatal("ibv_dealloc_pd: %u things are still in it", *pd_users(pd));
 	free(pd);
 	return 0;
+}
+
+bool mr_exists(const struct nic *nic, uint32_t key)
+{
+	const struct shared_mr *mr = &nic->file->mrs[key % MRS_MAX];
+
+	return mr->owner.pid && mr->key == key;
 }
 
 const struct shared_mr *mr_find(const struct nic *nic, uint32_t pd, const struct ibv_sge *range,
@@ -67,38 +85,64 @@ const struct shared_mr *mr_find(const struct nic *nic, uint32_t pd, const struct
 	return offset <= mr->length && range->length <= mr->length - offset ? mr : NULL;
 }
 
+uint64_t whole_pages(uint64_t bytes)
+{
+	return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
 /* The kernel counts whole pages, and each registration in full. */
 static uint64_t pinned_by(const struct shared_mr *mr)
 {
-	uint64_t span = mr->address % PAGE_BYTES + mr->length;
-
-	return mr->gpu_file < 0 ? (span + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES : 0;
+	return mr->gpu_file < 0 ? whole_pages(mr->address % PAGE_BYTES + mr->length) : 0;
 }
 
-static bool may_pin(const struct nic *nic, uint64_t bytes)
+bool memory_pin(const struct nic *nic, uint64_t bytes)
 {
+	struct nic_counters *counters = &nic->file->counters;
 	struct rlimit limit;
 
-	return !nic->file->controls.limits_memlock || getrlimit(RLIMIT_MEMLOCK, &limit) ||
-	       pinned_by_process + bytes <= limit.rlim_cur;
+	if (nic->file->controls.limits_memlock && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	    pinned_by_process + bytes > limit.rlim_cur)
+		return false;
+	pinned_by_process += bytes;
+	counters->pinned_bytes += bytes;
+	if (counters->pinned_bytes > counters->pinned_peak)
+		counters->pinned_peak = counters->pinned_bytes;
+	return true;
+}
+
+void memory_unpin(const struct nic *nic, uint64_t bytes)
+{
+	pinned_by_process -= bytes;
+	nic->file->counters.pinned_bytes -= bytes;
+}
+
+static void count_rights(const struct nic *nic, unsigned access, uint64_t change)
+{
+	if (access & IBV_ACCESS_REMOTE_WRITE)
+		nic->file->counters.writable_bytes += change;
+	if (access & IBV_ACCESS_REMOTE_READ)
+		nic->file->counters.readable_bytes += change;
 }
 
 /* Returns NULL if a limit is in the way. */
 static struct shared_mr *add_to_nic(const struct nic *nic, uint32_t pd, struct shared_mr wanted)
 {
 	struct nic_file *file = nic->file;
-	uint64_t bytes = pinned_by(&wanted);
-	int index = may_pin(nic, bytes) ? table_claim(file->mrs, sizeof(wanted), MRS_MAX, pd) : -1;
 
-	if (index < 0)
+	if (!memory_pin(nic, pinned_by(&wanted)))
 		return NULL;
+
+	int index = table_claim(file->mrs, sizeof(wanted), MRS_MAX, pd);
+
+	if (index < 0) {
+		memory_unpin(nic, pinned_by(&wanted));
+		return NULL;
+	}
 	wanted.owner = file->mrs[index].owner;
 	wanted.key = (file->mrs[index].key / MRS_MAX + 1) * MRS_MAX + (uint32_t)index;
 	file->mrs[index] = wanted;
-	pinned_by_process += bytes;
-	file->counters.pinned_bytes += bytes;
-	if (file->counters.pinned_bytes > file->counters.pinned_peak)
-		file->counters.pinned_peak = file->counters.pinned_bytes;
+	count_rights(nic, wanted.access, wanted.length);
 	has_registered = true;
 	return &file->mrs[index];
 }
@@ -123,6 +167,7 @@ static struct ibv_mr *add_registration(struct ibv_pd *pd, struct shared_mr wante
 
 	if (!mr)
 		return refuse(ENOMEM);
+	++*pd_users(pd);
 	*mr = (struct ibv_mr){.context = pd->context,
 			      .pd = pd,
 			      .addr = (void *)wanted.iova, /* NOLINT(performance-no-int-to-ptr) */
@@ -133,7 +178,7 @@ static struct ibv_mr *add_registration(struct ibv_pd *pd, struct shared_mr wante
 }
 
 /* Asks the kernel, which fails where the CPU would fault. */
-static bool cpu_can_read(char *byte)
+bool cpu_can_read(char *byte)
 {
 	char copy;
 	struct iovec local = {&copy, 1}, remote = {byte, 1};
@@ -195,13 +240,13 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 	process_lock();
 	nic_lock(nic);
-	if (shared->owner.pid == getpid()) {
-		pinned_by_process -= pinned_by(shared);
-		nic->file->counters.pinned_bytes -= pinned_by(shared);
-		shared->owner.pid = 0;
+	if (owner_release(&shared->owner)) {
+		memory_unpin(nic, pinned_by(shared));
+		count_rights(nic, shared->access, -shared->length);
 	}
 	nic_unlock(nic);
 	process_unlock();
+	--*pd_users(mr->pd);
 	free(mr);
 	return 0;
 }

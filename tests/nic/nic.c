@@ -1,6 +1,7 @@
 #include "tests/nic/nic.h"
 
 #include <arpa/inet.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/nic/mlx5/card.h"
+#include "tests/nic/mlx5/mlx5.h"
 #include "tests/nic/wire.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -30,6 +33,7 @@ void process_unlock(void)
 static void after_fork_in_child(void)
 {
 	wire_disown();
+	mlx5_disown();
 	process_unlock();
 }
 
@@ -50,15 +54,37 @@ void fatal(const char *format, ...)
 	abort();
 }
 
-static int open_file(const union ibv_gid *gid)
+void *allocate(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	if (!memory)
+		fatal("out of memory");
+	return memory;
+}
+
+static const char *fabric_directory(void)
 {
 	const char *directory = getenv("STANDIN_FABRIC");
-	char name[INET6_ADDRSTRLEN], path[PATH_MAX];
 
 	if (!directory)
 		fatal("STANDIN_FABRIC is not set");
-	snprintf(path, sizeof(path), "%s/%s", directory,
+	return directory;
+}
+
+void nic_path(const union ibv_gid *gid, char *path)
+{
+	char name[INET6_ADDRSTRLEN];
+
+	snprintf(path, PATH_MAX, "%s/%s", fabric_directory(),
 		 inet_ntop(AF_INET6, gid, name, sizeof(name)));
+}
+
+static int open_file(const union ibv_gid *gid)
+{
+	char path[PATH_MAX];
+
+	nic_path(gid, path);
 	return open(path, O_RDWR | O_CLOEXEC);
 }
 
@@ -75,12 +101,32 @@ struct nic *nic_attach(const union ibv_gid *gid)
 		return NULL;
 
 	struct nic *nic = malloc(sizeof(*nic));
-	void *file = mmap(NULL, sizeof(struct nic_file), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *file = mmap(NULL, sizeof(struct card), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	if (!nic || file == MAP_FAILED || ftruncate(fd, sizeof(struct nic_file)))
+	if (!nic || file == MAP_FAILED || ftruncate(fd, sizeof(struct card)))
 		fatal("cannot map a NIC's file: %s", strerror(errno));
 	*nic = (struct nic){.gid = *gid, .file = file, .fd = fd, .next = attached};
 	return attached = nic;
+}
+
+struct nic *nics_attached(void)
+{
+	return attached;
+}
+
+struct nic *nics_attach_all(void)
+{
+	DIR *directory = opendir(fabric_directory());
+	union ibv_gid gid;
+
+	if (!directory)
+		return attached;
+	for (const struct dirent *entry; (entry = readdir(directory));) {
+		if (inet_pton(AF_INET6, entry->d_name, &gid) == 1)
+			nic_attach(&gid);
+	}
+	closedir(directory);
+	return attached;
 }
 
 static void set_lock(const struct nic *nic, short type)
@@ -101,6 +147,26 @@ void nic_lock(const struct nic *nic)
 void nic_unlock(const struct nic *nic)
 {
 	set_lock(nic, F_UNLCK);
+}
+
+void nic_enter(const struct nic *nic)
+{
+	process_lock();
+	nic_lock(nic);
+}
+
+void nic_leave(const struct nic *nic)
+{
+	nic_unlock(nic);
+	process_unlock();
+}
+
+bool owner_release(struct owner *owner)
+{
+	if (owner->pid != getpid())
+		return false;
+	owner->pid = 0;
+	return true;
 }
 
 bool owner_lives(const struct owner *owner)

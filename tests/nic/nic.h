@@ -1,6 +1,6 @@
 /*
  * One stand-in NIC, as every process sees it: a file that holds what real hardware keeps on the
- * card. It is named after the NIC's GID, in the directory $STANDIN_FABRIC.
+ * card. It is named after the NIC's link-local GID, in the directory $STANDIN_FABRIC.
  *
  * Locking. `process_lock` covers all that is private to a process. A NIC's own lock covers its
  * file, and is a POSIX record lock, so that a killed process lets go of it and a test can hold it.
@@ -35,6 +35,7 @@ struct nic_controls {
 	_Atomic uint64_t reports_order;	 /* promises to write each aligned 128 bytes in order */
 	_Atomic uint64_t old_firmware;	 /* a write with immediate data always takes a receive */
 	_Atomic uint64_t limits_memlock; /* applies RLIMIT_MEMLOCK, even to root */
+	_Atomic uint64_t datagram_loss;	 /* in percent of those that it sends */
 };
 
 /* They follow the controls, and a test reads them. */
@@ -49,6 +50,37 @@ struct nic_counters {
 	_Atomic uint64_t failed; /* work requests that it completed with an error */
 	_Atomic uint64_t overtaken;
 	_Atomic uint64_t repeated;
+	_Atomic uint64_t writable_bytes; /* registered now with remote write access */
+	_Atomic uint64_t readable_bytes; /* and with remote read access */
+
+	/* The rest are of InfiniBand and RoCE alone. */
+	_Atomic uint64_t written_bytes;	 /* into any memory through this NIC */
+	_Atomic uint64_t writes_refused; /* tries that found no queue pair to take them */
+	_Atomic uint64_t not_ready;	 /* tries that found no receive */
+	_Atomic uint64_t datagrams_lost;
+	_Atomic uint64_t qps_made;
+	_Atomic uint64_t writing_qps;		     /* so far */
+	_Atomic uint64_t plain_writes, empty_writes; /* with no immediate data, and with no bytes */
+	/* Of its last write, of the last one to it, and of its last datagram. */
+	_Atomic uint64_t service_level, traffic_class, gid_index, pkey_index, path_mtu;
+	_Atomic uint64_t timeout, retry_count;
+	_Atomic uint64_t relaxed_ordering;
+	_Atomic uint64_t datagram_service_level, datagram_traffic_class;
+};
+
+enum { PKEYS = 4, GIDS = 16 };
+
+struct gid_entry {
+	union ibv_gid gid;
+	uint64_t roce_version; /* 0 on InfiniBand */
+};
+
+/* An InfiniBand or RoCE port. It follows the counters, and a test keeps it in step with sysfs. */
+struct port {
+	_Atomic uint64_t roce, active, lid;
+	_Atomic uint64_t mtu; /* enum ibv_mtu */
+	_Atomic uint64_t pkeys[PKEYS];
+	struct gid_entry gids[GIDS];
 };
 
 /* Each table's entries begin with this. An entry is free if its pid is 0, or has ended. */
@@ -112,6 +144,7 @@ struct shared_ah {
 struct nic_file {
 	struct nic_controls controls;
 	struct nic_counters counters;
+	struct port port;
 	uint32_t pds_made;
 	uint32_t ahs_used; /* no entry from here on has ever been taken */
 	struct shared_ah ahs[AHS_MAX];
@@ -126,21 +159,35 @@ struct nic {
 	struct nic_file *file;
 	int fd;
 	int64_t busy_until_ns;	 /* with writes, under a limit on their rate */
-	struct qp *qps[QPS_MAX]; /* those of this process */
+	struct qp *qps[QPS_MAX]; /* those of this process, on EFA */
+	struct pair **pairs;	 /* and on InfiniBand and RoCE */
+	bool resolved;		 /* this host knows its Ethernet address */
 	struct nic *next;
 };
 
 void process_lock(void);
 void process_unlock(void);
+/* Both locks. */
+void nic_enter(const struct nic *nic);
+void nic_leave(const struct nic *nic);
+/* `path` holds PATH_MAX bytes. */
+void nic_path(const union ibv_gid *gid, char *path);
+/* Zeroed. It never fails. */
+void *allocate(size_t size);
 
 /* The rest need the process's lock. */
 
 /* NULL if the fabric has no such NIC. */
 struct nic *nic_attach(const union ibv_gid *gid);
+/* Each returns the first of a list. */
+struct nic *nics_attached(void);
+struct nic *nics_attach_all(void);
 void nic_lock(const struct nic *nic);
 void nic_unlock(const struct nic *nic);
 
 bool owner_lives(const struct owner *owner);
+/* Frees the entry, unless this is the child of a fork. Returns whether it did. */
+bool owner_release(struct owner *owner);
 /*
  * Takes a free entry among the first `count` of a table, with the NIC locked. The lowest comes
  * first, so that numbers are reused as soon as any device would. Returns its index, or -1.

@@ -1,11 +1,11 @@
 #include "tests/nic/qp.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tests/nic/cq.h"
 #include "tests/nic/device.h"
 #include "tests/nic/efadv.h"
+#include "tests/nic/mlx5/mlx5.h"
 #include "tests/nic/wire.h"
 
 static struct shared_qp *shared_part(const struct qp *qp)
@@ -93,6 +93,8 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = (struct qp *)verbs;
 
+	if (is_mlx5(verbs->context))
+		return mlx5_modify_qp(verbs, attr, mask);
 	process_lock();
 	nic_lock(qp->nic);
 	if (mask & IBV_QP_QKEY)
@@ -111,13 +113,14 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 {
 	struct qp *qp = (struct qp *)verbs;
 
+	if (is_mlx5(verbs->context))
+		return mlx5_destroy_qp(verbs);
 	cq_expect_no_poll(verbs->send_cq, "ibv_destroy_qp");
 	cq_expect_no_poll(verbs->recv_cq, "ibv_destroy_qp");
 	process_lock();
 	wire_cancel(qp);
 	nic_lock(qp->nic);
-	if (shared_part(qp)->owner.pid == getpid())
-		shared_part(qp)->owner.pid = 0;
+	owner_release(&shared_part(qp)->owner);
 	count_qps(qp->nic->file);
 	nic_unlock(qp->nic);
 	qp->nic->qps[verbs->qp_num] = NULL;

@@ -1,5 +1,6 @@
 """Describes a host's hardware as the kernel does, for libfabric, hwloc, NCCL and the plugin."""
 
+import ipaddress
 import os
 import struct
 
@@ -9,6 +10,10 @@ _FIRST_BUS, _LAST_BUS = 0x13, 0x3F
 _BRIDGE, _GPU = 0x060400, 0x030200
 
 ETHERNET, INFINIBAND = 0x020000, 0x020700
+
+
+def _in_full(gid):
+    return ipaddress.IPv6Address(gid).packed.hex(":", 2)
 
 
 class Sysfs:
@@ -26,7 +31,10 @@ class Sysfs:
     def _write(self, directory, **files):
         (self.root / directory).mkdir(parents=True, exist_ok=True)
         for name, value in files.items():
-            (self.root / directory / name).write_text(f"{value}\n")
+            # A process may be reading it.
+            fresh = self.root / directory / f".{name}"
+            fresh.write_text(f"{value}\n")
+            fresh.replace(self.root / directory / name)
 
     def _link(self, name, target):
         self._write(os.path.dirname(name))
@@ -67,7 +75,7 @@ class Sysfs:
     def add_gpu(self):
         self._add_card(0x10DE, 0x2330, _GPU)
 
-    def add_rdma_nic(self, name, *, driver, vendor, device, kind, gid, gbps, active=True):
+    def add_rdma_nic(self, name, *, driver, vendor, device, kind, gid, gbps):
         """Returns the name of its file in /dev/infiniband."""
         card = self._add_card(vendor, device, kind)
         verbs = f"uverbs{self._rdma_devices}"
@@ -75,11 +83,12 @@ class Sysfs:
         port = f"{card}/infiniband/{name}/ports/1"
         self._write(
             port,
-            state="4: ACTIVE" if active else "1: DOWN",
+            state="4: ACTIVE",
             rate=f"{gbps} Gb/sec",
-            link_layer="InfiniBand" if kind == INFINIBAND else "Unknown",
+            link_layer="Unknown",
         )
         self._write(f"{port}/gids", **{"0": gid})
+        self._write(f"{card}/infiniband/{name}", node_guid=_in_full(gid)[20:])
         self._write(f"bus/pci/drivers/{driver}")
         self._link(f"{card}/driver", f"bus/pci/drivers/{driver}")
         self._link(f"{card}/infiniband/{name}/device", card)
@@ -87,3 +96,22 @@ class Sysfs:
         self._write("class/infiniband_verbs", abi_version=6)
         self._write(f"class/infiniband_verbs/{verbs}", ibdev=name)
         return verbs
+
+    def describe_port(self, name, *, active, lid, pkeys, gids):
+        """Of an InfiniBand NIC, or of a RoCE one, which has no LID."""
+        port = f"class/infiniband/{name}/ports/1"
+        self._write(f"{port}/pkeys", **{str(at): f"{key:#06x}" for at, key in enumerate(pkeys)})
+        for index, entry in enumerate(gids):
+            address, version = entry or ("::", 0)
+            self._write(f"{port}/gids", **{str(index): _in_full(address)})
+            kind = "RoCE v2" if version == 2 else "IB/RoCE v1"
+            self._write(f"{port}/gid_attrs/types", **{str(index): kind})
+            if not entry:
+                (self.root / port / f"gid_attrs/types/{index}").unlink()
+        self._write(
+            port,
+            state="4: ACTIVE" if active else "1: DOWN",
+            phys_state="5: LinkUp" if active else "2: Polling",
+            link_layer="InfiniBand" if lid else "Ethernet",
+            lid=f"{lid:#x}",
+        )
