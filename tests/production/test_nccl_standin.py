@@ -1,11 +1,13 @@
-"""The stand-in GPU is as strict as the other tests need, and copes with a new build of NCCL."""
+"""The stand-ins are as strict as the other tests need, and cope with a new build of NCCL."""
 
 import signal
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT, environment
+from application import Communicator
+from cluster import LINK_LAYERS
+from harness import BUILD, ROOT, MiB, environment
 from harness.basics import PATIENCE
 from releases import on_releases
 
@@ -73,3 +75,16 @@ def test_a_new_build_that_does_not_run_is_no_error(tmp_path, links):
 
 def test_a_known_build_that_does_not_link_is_an_error(tmp_path):
     assert judge(tmp_path, "2.22.3-1-1", links=False) is None
+
+
+@on_releases(newest=True)
+@pytest.mark.parametrize("layer", LINK_LAYERS)
+def test_nccls_own_transport_runs_on_the_stand_in_nic(cluster, job, nccl, layer):
+    """It is known to work on real NICs, so a rule that it breaks here is a wrong one."""
+    hosts = cluster.verbs_hosts(layer, nics=1)
+    env = {"NCCL_NET_PLUGIN": "none", "NCCL_NET": "IB", "STANDIN_GPU_ARCH": 80}
+    ranks = nccl.spawn(job, hosts, env=env)
+
+    Communicator(ranks).wait_ready().all_reduce(4, MiB).exchange(MiB).destroy()
+
+    assert all(nic.gpu_bytes() and nic.read_bytes() for nic in cluster.nics)
