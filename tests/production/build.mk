@@ -1,4 +1,4 @@
-# make test-production: real NCCL and the real EFA provider, on a stand-in GPU and NIC.
+# make test-production: real NCCL, over EFA, InfiniBand and RoCE, on a stand-in GPU and NIC.
 # See docs/production.md.
 LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
@@ -6,7 +6,7 @@ LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
 # tests/nccl/build.mk and tests/nic/build.mk are read before this file.
 PRODUCTION_NEEDS += $(STANDIN_NIC) $(BUILD)/tests/rank $(BUILD)/tests/state-json \
-	$(BUILD)/tests/cuda/libcudart.so.13 \
+	$(BUILD)/tests/cuda/libcudart.so.13 $(BUILD)/tests/misuse \
 	$(foreach release,$(LIBFABRICS),build/libfabric/$(basename $(release))/lib/libfabric.so.1)
 
 test-production:
@@ -24,6 +24,10 @@ test-production-run: production-build
 
 bench-production: production-build
 	@$(PRODUCTION_PYTEST) /usr/bin/python3 -m pytest -q -s tests/production/bench_cut.py
+
+$(BUILD)/tests/misuse: $(call objects,tests/production/misuse.c) $(STANDIN_NIC)
+	$(call say,LINK)
+	$(Q)$(LINK) -o $@ $^
 
 # The plugin would otherwise prefer the real runtime of a toolkit on this machine.
 $(BUILD)/tests/cuda/libcudart.so.13: $(STANDIN_CUDA)
