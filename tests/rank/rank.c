@@ -138,6 +138,19 @@ static bool is_vacant(int comm)
 	return finalized[comm];
 }
 
+/* The client sets no traffic class, so with one this calls ABI v12 itself. */
+static enum nccl_result init_client(struct client *client, uint64_t id, const json_t *traffic_class)
+{
+	struct nccl_config config = {.traffic_class = (int)json_integer_value(traffic_class)};
+	const struct nccl_net_v12 *table = client->table;
+
+	if (!json_is_integer(traffic_class))
+		return client_init(client, id, log_line);
+	if (client->abi != 12)
+		errx(2, "a traffic class needs ABI v12");
+	return table->init(&client->context, id, &config, log_line, NULL);
+}
+
 static json_t *do_init(const json_t *command)
 {
 	int comm = 0;
@@ -150,8 +163,8 @@ static json_t *do_init(const json_t *command)
 	comms[comm] = plugin;
 	finalized[comm] = false;
 
-	enum nccl_result result =
-		client_init(&comms[comm], (uint64_t)number(command, "id"), log_line);
+	enum nccl_result result = init_client(&comms[comm], (uint64_t)number(command, "id"),
+					      json_object_get(command, "traffic_class"));
 
 	return json_pack("{si si}", "result", result, "comm", comm);
 }

@@ -163,10 +163,11 @@ class Rank:
             raise PluginError(self, reply.result)
         return reply
 
-    def init(self, comm=DEFAULT_COMM, *, name=None, size=1):
+    def init(self, comm=DEFAULT_COMM, *, name=None, size=1, traffic_class=None):
         """Makes a communicator. With `name`, it is announced through the profiler hook too."""
         signed = comm - (comm >> 63 << 64)
-        self._comms[comm] = self._comms[None] = self.checked(self.ask("init", id=signed)).comm
+        reply = self.checked(self.ask("init", id=signed, traffic_class=traffic_class))
+        self._comms[comm] = self._comms[None] = reply.comm
         if name is not None:
             self.checked(self.ask("name", id=signed, name=name, rank=self.number, size=size))
         return self
