@@ -1,11 +1,13 @@
-"""`make bench-production`: what a silent cut costs on EFA, and what a rail pins. RUNS=N cuts."""
+"""`make bench-production`: what a silent cut costs, and what a rail pins. RUNS=N cuts."""
 
 import os
 import statistics
 import time
 
 from harness import KiB, MiB, link, until
-from test_efa_traffic import BOTH, each_fabric
+from test_efa_traffic import each_fabric
+from test_verbs_settings import footprint
+from test_verbs_traffic import each_link_layer
 
 RUNS = int(os.environ.get("RUNS", "9"))
 PHASE_SECONDS = 1
@@ -22,26 +24,50 @@ def spread(values):
     return f"{statistics.median(values):.0f} ms ({min(values):.0f} to {max(values):.0f})"
 
 
+def measure_cuts(stream, nics_by_host, phases):
+    """Cuts each NIC in turn, and ends the stream."""
+    sender, healthy, cut = stream.tx.rank, [], []
+    for run in range(RUNS):
+        nics = nics_by_host[run % 2]
+        nic = nics[run // 2 % 2]
+        stream.wait_traffic({each.rail for each in nics}, 16 * MiB).rx.longest_gap()
+        healthy.append(longest_gap_ms(stream))
+        nic.cut()
+        cut.append(max(longest_gap_ms(stream) for _ in range(phases)))
+        nic.heal()
+        until(lambda: not sender.state().find("paths", state="down"), "the path to return")
+    stream.finish()
+    return f"longest gap {spread(cut)} at a cut, and {spread(healthy)} just before"
+
+
 @each_fabric
 def test_stall_and_pinned_memory(job, cluster, libfabric, provider):
     hosts = cluster.hosts(libfabric=libfabric)
     cluster.set(mbit=2000)
     a, b = job.spawn(hosts, provider=provider)
     stream = link(a, b).stream(None, SIZE, window=WINDOW, gpu=not provider)
-    healthy, cut = [], []
-    for run in range(RUNS):
-        nic = hosts[run % 2].efa[run // 2 % 2]
-        stream.wait_traffic(BOTH, 16 * MiB).rx.longest_gap()
-        healthy.append(longest_gap_ms(stream))
-        nic.cut()
-        # Until the NIC has reported its failures too.
-        cut.append(max(longest_gap_ms(stream) for _ in range(3)))
-        nic.heal()
-        until(lambda: not a.state().find("paths", state="down"), "the path to return")
-    stream.finish()
+    # Three phases, until the NIC has reported its failures too.
+    gaps = measure_cuts(stream, [host.efa for host in hosts], phases=3)
 
     pinned = max(nic.pinned_peak() for nic in cluster.nics) - (WINDOW * SIZE if provider else 0)
     print(
-        f"\nlibfabric {libfabric} {provider or 'efa-direct':10}: longest gap {spread(cut)} at a "
-        f"cut, and {spread(healthy)} just before; a rail pins {pinned / MiB:.1f} MiB"
+        f"\nlibfabric {libfabric} {provider or 'efa-direct':10}: {gaps}; "
+        f"a rail pins {pinned / MiB:.1f} MiB"
+    )
+
+
+@each_link_layer
+def test_stall_on_verbs(job, cluster, layer):
+    hosts = cluster.verbs_hosts(layer)
+    cluster.set(mbit=2000)
+    stream = link(*job.spawn(hosts)).stream(None, SIZE, window=WINDOW, gpu=True)
+    print(f"\n{layer:10}: {measure_cuts(stream, [host.mlx5 for host in hosts], phases=1)}")
+
+
+@each_link_layer
+def test_footprint_on_verbs(job, cluster, layer):
+    for_rail, for_peer, qps = footprint(job, cluster, layer, peers=6)
+    print(
+        f"\n{layer:10}: a rail pins {for_rail / MiB:.2f} MiB; a peer with traffic both ways pins "
+        f"{for_peer / KiB:.0f} KiB and takes {qps:.0f} queue pairs on it"
     )

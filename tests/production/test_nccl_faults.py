@@ -20,9 +20,9 @@ def wait_rails(comm, rails):
     sum_until(comm, lambda: rank.state().rails_in_use() == rails, f"{rank} to use {sorted(rails)}")
 
 
-def cut_in_an_all_reduce(comm, hosts, nic):
+def cut_in_an_all_reduce(comm, nics, nic):
     """Until the cut, the rail is so slow that it cannot come too late."""
-    senders = [other for host in hosts for other in host.efa if other.rail == nic.rail]
+    senders = [other for other in nics if other.rail == nic.rail]
     comm.settle()
     for sender in senders:
         sender.set(mbit=1)
@@ -44,7 +44,7 @@ def cut_and_heal(cluster, job, serve, nccl, protocol="Simple", libfabric="2.6"):
     spared, nic = hosts[1].efa
     wait_rails(comm, {spared.rail, nic.rail})
 
-    cut_in_an_all_reduce(comm, hosts, nic)
+    cut_in_an_all_reduce(comm, cluster.nics, nic)
     wait_rails(comm, {spared.rail})
     warning = f"NCCL WARN NET/Railscope.*{nic.rail}.* down"
     sum_until(comm, lambda: all(rank.lines(warning) for rank in ranks), "both ranks to warn")
