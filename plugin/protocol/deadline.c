@@ -1,3 +1,4 @@
+#include "mismatch.h"
 #include "plugin/protocol/protocol.h"
 #include "plugin/transport/shortage.h"
 #include "plugin/util/settings.h"
@@ -25,6 +26,19 @@ void conn_lose_peer(struct conn *conn, enum failure reason)
 		conn_fail_for_peer(conn);
 }
 
+/* Of the first such rail only, since the line has little room. */
+static void add_mismatch(struct line *advice, const struct path_note *paths, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		const char *mismatch = mismatch_advice(paths[i].result);
+
+		if (mismatch) {
+			line_add(advice, " On %s, %s.", paths[i].rail, mismatch);
+			return;
+		}
+	}
+}
+
 static void add_advice(struct line *advice, bool answers)
 {
 	if (shortage_explain(advice))
@@ -50,7 +64,10 @@ static void time_out(struct conn *conn, bool connecting, int64_t waited)
 	for (unsigned i = 0; i < count; i++)
 		answers |= paths[i].result == PROBE_SIZE_LIMITED;
 	line_add_paths(&evidence, paths, count);
-	add_advice(&advice, answers);
+	if (connecting || all_mismatch(paths, count))
+		add_mismatch(&advice, paths, count);
+	if (!all_mismatch(paths, count))
+		add_advice(&advice, answers);
 	conn_fail(conn, connecting ? FAILURE_CONNECT_TIMEOUT : FAILURE_PEER_TIMEOUT,
 		  "%s for %.1f s (RAILSCOPE_%s_TIMEOUT). Rails: %s.%s",
 		  connecting ? "no rail has answered"
@@ -65,9 +82,10 @@ static int64_t message_stall(const struct peer *peer)
 	return MAX(peer_silence(peer), peer_channel_stall(peer));
 }
 
+/* Small writes pass an MTU black hole, and must not put off the deadline of a large one. */
 static int64_t write_stall(const struct peer *peer)
 {
-	return peer->backlog ? peer->worker->now - peer->progress_at : 0;
+	return peer->backlog ? peer->worker->now - peer->large_progress_at : 0;
 }
 
 /* Fails it if it has waited in vain for one `share`th of its time. */
@@ -111,7 +129,7 @@ void deadlines_check(struct peer *peer)
 	if (peer->seemed_lost && !peer->fate)
 		regain_peer(peer);
 	peer->seemed_lost = peer->fate == FAILURE_PEER_LOST;
-	if (write_stall(peer) > NS_PER_S)
+	if (peer->backlog && peer->worker->now - peer->progress_at > NS_PER_S)
 		writes_reclaim_acked(peer);
 	if (!peer->fate &&
 	    MAX(stall, write_stall(peer)) < MIN(settings.connect_timeout, settings.peer_timeout))

@@ -11,10 +11,12 @@
 #define INVARIANTS(X) \
 	X(INVARIANT_NONE,       "none") \
 	X(INVARIANT_DELIVERY,   "wrong delivery") \
+	X(INVARIANT_LOST_SEND,  "lost send") \
 	X(INVARIANT_LATE_WRITE, "late write") \
 	X(INVARIANT_LATE_READ,  "late read") \
 	X(INVARIANT_ERROR,      "wrong error") \
 	X(INVARIANT_PROGRESS,   "no progress") \
+	X(INVARIANT_DEADLINE,   "missed deadline") \
 	X(INVARIANT_BLAME,      "wrong blame") \
 	X(INVARIANT_COUNTERS,   "wrong counter") \
 	X(INVARIANT_LEAK,       "leak") \
@@ -25,10 +27,16 @@
 	X(TALLY_FAULTS,         "faults") \
 	X(TALLY_FAILED_CALLS,   "failed calls") \
 	X(TALLY_FAILOVERS,      "failovers") \
-	X(TALLY_FENCES,         "fences") \
-	X(TALLY_WRITES_STOPPED, "writes stopped by a fence") \
+	X(TALLY_REVOCATIONS,         "revocations") \
+	X(TALLY_WRITES_STOPPED, "writes stopped by a revocation") \
 	X(TALLY_FLUSHES,        "flushes of GPU memory") \
 	X(TALLY_ABORTS,         "aborts under a request") \
+	X(TALLY_SHARED_EXITS,   "early finalizes on a shared worker") \
+	X(TALLY_EAGER_SURVIVORS, "eager messages that outlived their sender") \
+	X(TALLY_SHORT_SURVIVORS, "short writes that outlived their sender") \
+	X(TALLY_TIMEOUTS,       "timeouts behind a black hole") \
+	X(TALLY_DROPS,          "drops from a full queue") \
+	X(TALLY_LIVES,          "communicators on threads of their own") \
 	X(TALLY_ERRORS,         "rightful errors")
 
 #define CROWD_PHASES(X) \
@@ -43,7 +51,7 @@ VOCABULARY(invariant, INVARIANTS, INVARIANT_COUNT)
 VOCABULARY(tally,     TALLIES,    TALLY_COUNT)
 /* clang-format on */
 
-/* What a crowd of peers costs the station at its centre. */
+/* What a crowd of peers costs the worker at its centre. */
 enum cost {
 	COST_BYTES,
 	COST_MESSAGES,
@@ -51,7 +59,7 @@ enum cost {
 	COST_CALLS,
 	COST_PROCESSOR_NS,
 	COST_FAILOVERS,
-	COST_FENCES,
+	COST_REVOCATIONS,
 	COST_VIRTUAL_NS,
 	COST_COUNT,
 };

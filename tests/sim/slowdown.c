@@ -12,8 +12,10 @@
 #define PHASE_LONGEST  (5 * NS_PER_S)
 #define REJOINS_WITHIN (1200 * NS_PER_MS)
 #define SLOW_FOR       (2 * NS_PER_S)
-/* Between completions at a silent cut. It is half that unless the rail carried the acks too. */
-#define STALL_LONGEST (190 * NS_PER_MS)
+/* Between completions, when a rail dies. */
+#define STALL_LONGEST (100 * NS_PER_MS)
+/* When the kernel reports the link down. The stripes then queue behind those of the other rail. */
+#define REVOKES_WITHIN (20 * NS_PER_MS)
 
 enum { SENDER, RECEIVER };
 enum { USUAL_MBPS_LEAST = 200, USUAL_MBPS_MOST = 1000, SLOW_MBPS = 10 };
@@ -74,31 +76,49 @@ static void await_traffic_on_victim(uint64_t bytes)
 		poll_since(began, "traffic on the rail");
 }
 
-static void set_cut(bool cut)
+static void set_cut(bool link_down, bool cut)
 {
 	struct adapter *adapter = &network.adapters[RECEIVER][victim];
 
-	tell("%s: silent drop %s", adapter->name, cut ? "BEGINS" : "ENDS");
-	adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
+	tell("%s: %s %s", adapter->name, link_down ? "link down" : "silent drop",
+	     cut ? "BEGINS" : "ENDS");
+	if (link_down)
+		adapter->defects[DEFECT_LINK_DOWN] = cut;
+	else
+		adapter->defects[DEFECT_DROP_IN] = adapter->defects[DEFECT_DROP_OUT] = cut;
 }
 
-static void die_and_heal(void)
+/* Only IP links are watched. */
+static void await_prompt_reaction(void)
+{
+	const struct rail_counters *sending = counters_of(SENDER, victim);
+
+	poll_for(REVOKES_WITHIN);
+	require(!sending->in_flight_bytes, INVARIANT_PROGRESS,
+		"%" PRIu64 " bytes still wait on a rail whose link is down",
+		sending->in_flight_bytes);
+}
+
+static void die_and_heal(bool link_down)
 {
 	const struct rail_counters *sending = counters_of(SENDER, victim);
 	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
 	uint64_t at_sender = sending->failovers, at_receiver = receiving->failovers;
 
 	longest_gap = 0;
-	set_cut(true);
+	set_cut(link_down, true);
+	if (link_down && scenario.tcp)
+		await_prompt_reaction();
 	for (int64_t began = world.now;
 	     sending->failovers == at_sender || receiving->failovers == at_receiver;)
 		poll_since(began, "a failover at both ends");
 	tell("the longest gap between completions was %.3f s", to_seconds(longest_gap));
 	require(longest_gap <= STALL_LONGEST, INVARIANT_PROGRESS,
-		"a silent cut stalled the stream for %.3f s", to_seconds(longest_gap));
+		"%s stalled the connection for %.3f s", link_down ? "a lost link" : "a silent cut",
+		to_seconds(longest_gap));
 	/* The rail may heal under a probe, whose round trip then says nothing of the path. */
 	poll_for(draw_between(0, NS_PER_S));
-	set_cut(false);
+	set_cut(link_down, false);
 	poll_for(REJOINS_WITHIN);
 	await_traffic_on_victim(WARM_UP_BYTES);
 }
@@ -107,7 +127,7 @@ static void slow_down(void)
 {
 	struct adapter *adapter = &network.adapters[SENDER][victim];
 	const struct rail_counters *receiving = counters_of(RECEIVER, victim);
-	uint64_t failovers_before = failovers(), fences_before = receiving->fences;
+	uint64_t failovers_before = failovers(), revocations_before = receiving->fences;
 
 	tell("%s falls to %d Mbit/s", adapter->name, SLOW_MBPS);
 	adapter->mbps = SLOW_MBPS;
@@ -115,9 +135,9 @@ static void slow_down(void)
 	await_traffic_on_victim(1);
 	require(failovers() == failovers_before, INVARIANT_BLAME,
 		"a rail that only slowed failed over");
-	require(receiving->fences - fences_before <= FALSE_ALARMS_MOST, INVARIANT_BLAME,
-		"a rail that only slowed was fenced %" PRIu64 " times",
-		receiving->fences - fences_before);
+	require(receiving->fences - revocations_before <= FALSE_ALARMS_MOST, INVARIANT_BLAME,
+		"a rail that only slowed was revoked %" PRIu64 " times",
+		receiving->fences - revocations_before);
 }
 
 static void open_end(unsigned host, int64_t mbps)
@@ -128,14 +148,13 @@ static void open_end(unsigned host, int64_t mbps)
 	for (unsigned rail = 0; rail < network.rails[host]; rail++)
 		network.adapters[host][rail].mbps = mbps;
 	require(!program_init(&end->context, host), INVARIANT_ERROR, "init failed");
-	hosts[host] = (struct host){.finalized = true}; /* it takes no turns of its own */
 	for (unsigned n = 0; n < WINDOW; n++)
 		plain_add_buffer(end, (struct buffer){.capacity = MESSAGE_BYTES,
 						      .size = MESSAGE_BYTES,
 						      .message = n});
 }
 
-static void start_stream(void)
+static void start_traffic(void)
 {
 	int64_t mbps = draw_scale(USUAL_MBPS_LEAST, USUAL_MBPS_MOST);
 
@@ -150,7 +169,7 @@ static void start_stream(void)
 	await_traffic_on_victim(WARM_UP_BYTES);
 }
 
-static void end_stream(void)
+static void end_traffic(void)
 {
 	ends[SENDER].limit = ends[RECEIVER].limit = MAX(ends[SENDER].posted, ends[RECEIVER].posted);
 	for (int64_t began = world.now;
@@ -166,10 +185,10 @@ void slowdown_run(uint64_t seed)
 {
 	run_begin(seed, FORM_SLOWDOWN);
 	victim = draw_below(2);
-	start_stream();
-	die_and_heal();
-	die_and_heal();
+	start_traffic();
+	die_and_heal(one_in(2));
+	die_and_heal(one_in(2));
 	slow_down();
-	end_stream();
+	end_traffic();
 	run_end();
 }

@@ -7,8 +7,10 @@
 
 /* How long a link may stand still once no fault is beginning or healing. */
 #define STANDSTILL_LONGEST  (12 * NS_PER_S)
-#define KILL_NOTICED_WITHIN (5 * NS_PER_S)
-#define FAILBACK_WITHIN	    (3 * NS_PER_S)
+#define KILL_NOTICED_WITHIN (3 * NS_PER_S)
+/* For what was on its way as the wait began, and for the caller to look. */
+#define DEADLINE_MARGIN (3 * NS_PER_S)
+#define FAILBACK_WITHIN (3 * NS_PER_S)
 
 static struct link links[LINKS_MAX];
 static struct end *ends[2 * LINKS_MAX];
@@ -19,14 +21,15 @@ static void add_end(struct end *end)
 	snprintf(end->name, sizeof(end->name), "h%d %s %u", end->host->index,
 		 end->sends ? "sender" : "receiver", end_count / 2);
 	for (unsigned i = 0; i < end->link->message_count; i++)
-		(end->sends ? &end->host->sent : &end->host->received)->most +=
+		(end->sends ? &end->rank->sent : &end->rank->received)->most +=
 			end->buffers[i]->size;
 	ends[end_count++] = end;
 }
 
 void links_draw(void)
 {
-	unsigned count = 1 + draw_below(MIN(2 * scenario.hosts - 1, LINKS_MAX)), messages = 0;
+	unsigned count = 1 + draw_below(MIN(2 * scenario.hosts + scenario.comms - 2, LINKS_MAX));
+	unsigned messages = 0;
 	bool fan_in = one_in(3);
 	bool both_ways = scenario.form == FORM_SHORT_LIFE;
 
@@ -34,12 +37,13 @@ void links_draw(void)
 	for (struct link *link = links; link < links + (both_ways ? 2 : count); link++) {
 		unsigned to = both_ways ? link == links : fan_in ? 0 : draw_below(scenario.hosts);
 		unsigned from = (to + 1 + draw_below(scenario.hosts - 1)) % scenario.hosts;
+		unsigned comm = draw_below(scenario.comms);
 
-		link_draw(link, &hosts[from], &hosts[to], messages);
+		link_draw(link, &hosts[from].ranks[comm], &hosts[to].ranks[comm], messages);
 		add_end(&link->sender);
 		add_end(&link->receiver);
-		tell("%s has %u messages from number %u for %s", link->sender.name,
-		     link->message_count, messages, link->receiver.name);
+		tell("%s has %u messages from number %u for %s, in communicator %u",
+		     link->sender.name, link->message_count, messages, link->receiver.name, comm);
 		messages += link->message_count;
 	}
 }
@@ -56,7 +60,7 @@ static void enter(struct end *end, enum end_stage stage)
 
 static void quit(struct end *end)
 {
-	end->quit = end->other->host->forsaken = true;
+	end->quit = true;
 }
 
 /* As NCCL aborts: the memory goes first, with requests still posted, and the close comes later. */
@@ -78,9 +82,14 @@ static void close_end(struct end *end)
 	enter(end, END_CLOSED);
 }
 
+static bool is_doomed(const struct end *end)
+{
+	return end->host->doomed || end->rank->must_finalize;
+}
+
 static bool is_forsaken(const struct end *end)
 {
-	return end->other->quit || end->other->host->doomed || end->host->doomed;
+	return end->other->quit || is_doomed(end->other) || is_doomed(end);
 }
 
 static void take_error(struct end *end, enum nccl_result error)
@@ -93,6 +102,8 @@ static void take_error(struct end *end, enum nccl_result error)
 	require(error != NCCL_SYSTEM_ERROR || program_was_warned(), INVARIANT_ERROR,
 		"%s got a system error with no warning", end->name);
 	report->tallies[TALLY_ERRORS]++;
+	report->tallies[TALLY_TIMEOUTS] +=
+		faults_left_black_hole() && world.now - end->link->worked_at > PLUGIN_TIMEOUT / 2;
 	wind_up(end);
 }
 
@@ -102,8 +113,8 @@ static bool begin(struct end *end)
 	struct host *host = end->host;
 
 	if (!end->sends)
-		link->handle_ready = !FAILED_BY_FAULT(
-			PLUGIN.listen(host->context, host->index, link->handle, &end->listener));
+		link->handle_ready = !FAILED_BY_FAULT(PLUGIN.listen(end->rank->context, host->index,
+								    link->handle, &end->listener));
 	if (link->handle_ready)
 		enter(end, END_OPENING);
 	return link->handle_ready;
@@ -115,12 +126,14 @@ static bool shake_hands(struct end *end, enum nccl_result *error)
 	uint64_t failed_calls = report->tallies[TALLY_FAILED_CALLS];
 	void *offload = NULL;
 
-	*error = end->sends ? PLUGIN.connect(host->context, host->index, end->link->handle,
+	*error = end->sends ? PLUGIN.connect(end->rank->context, host->index, end->link->handle,
 					     &end->conn, &offload)
 			    : PLUGIN.accept(end->listener, &end->conn, &offload);
 	if (*error == NCCL_SYSTEM_ERROR && !host->lacks_memory &&
 	    excuse_failure(*error, failed_calls, "connect"))
 		*error = NCCL_OK;
+	require(!*error || end->sends || host->lacks_memory || !end->other->done,
+		INVARIANT_LOST_SEND, "%s cannot accept, and a send has completed", end->name);
 	if (!end->conn)
 		return false;
 	PLUGIN.close_listen(end->listener);
@@ -152,7 +165,7 @@ static bool awaits_failback(struct end *end)
 	if (world.now < MAX(faults_settled_at(), end->link->opened_at) + FAILBACK_WITHIN ||
 	    end->other->stage < END_WORKING)
 		return true;
-	audit_paths(end->host, end->other->host);
+	audit_paths(end->rank, end->other->rank);
 	return false;
 }
 
@@ -188,6 +201,20 @@ static bool advance(struct end *end, enum nccl_result *error)
 	}
 }
 
+static void depart(struct end *end)
+{
+	tell("%s leaves at once", end->name);
+	end->departed = true;
+	if (end->departure == DEPARTURE_CLOSE) {
+		wind_up(end);
+		close_end(end);
+	} else if (end->departure == DEPARTURE_FINALIZE) {
+		end->rank->must_finalize = true;
+	} else {
+		faults_kill((unsigned)end->host->index);
+	}
+}
+
 static bool step(struct end *end)
 {
 	enum nccl_result error = NCCL_OK;
@@ -195,13 +222,11 @@ static bool step(struct end *end)
 
 	if (error)
 		take_error(end, error);
+	if (moved && end->stage <= END_WORKING)
+		end->link->worked_at = world.now;
+	if (end->departure && end->stage == END_WORKING && end->done >= end->departs_after)
+		depart(end);
 	return moved || error;
-}
-
-/* Paths are then dialled afresh, and a kill before the first answer looks like a dead rail. */
-static bool was_paused(const struct end *end)
-{
-	return end->host->paused_until || end->other->host->paused_until;
 }
 
 /* A peer that has gone may have had no way to say so, and then only the deadline ends the wait. */
@@ -210,9 +235,10 @@ static int64_t longest_standstill(const struct end *end)
 	const struct host *other = end->other->host;
 
 	if (other->killed && scenario.tcp && end->conn && !end->host->doomed &&
-	    !faults_harmed_rails() && !was_paused(end))
+	    !faults_harmed_rails())
 		return KILL_NOTICED_WITHIN;
-	if (end->host->doomed || other->doomed || (end->other->quit && other->finalized))
+	if (is_doomed(end) || is_doomed(end->other) ||
+	    (end->other->quit && end->other->rank->finalized))
 		return STANDSTILL_LONGEST + PLUGIN_TIMEOUT;
 	return STANDSTILL_LONGEST;
 }
@@ -225,6 +251,40 @@ static void check_progress(const struct end *end)
 	require(world.now - since < longest_standstill(end), INVARIANT_PROGRESS,
 		"%s has stood still for %.1f s, with %u of %u requests done", end->name,
 		to_seconds(world.now - since), end->done, end->job_count);
+}
+
+/* They are in the control channel, so the sender's probes tell the receiver that it is behind. */
+static bool awaits_eager_messages(const struct end *end)
+{
+	const struct job *job = &end->jobs[end->oldest];
+
+	for (unsigned i = job->first; i < job->first + job->count; i++) {
+		if (!end->other->jobs[i].posted || end->buffers[i]->size > EAGER_BYTES)
+			return false;
+	}
+	return job->posted && !end->on_gpu && !end->other->on_gpu;
+}
+
+/* Nothing tells a receiver of a write that never arrives, so its wait begins at the sender's error.
+ */
+static bool knows_of_delay(const struct end *end)
+{
+	if (end->stage != END_WORKING || end->done == end->job_count ||
+	    (end->leaves_it_to_timer && !faults_left_black_hole()))
+		return false;
+	return end->sends ? end->posted > end->done : awaits_eager_messages(end);
+}
+
+/* Each end has a deadline of its own, which the other's error must not begin anew. */
+static void check_deadline(const struct end *end)
+{
+	int64_t other_resumes_at = end->other->stage <= END_WORKING ? end->other->resumes_at : 0;
+	int64_t since = MAX(MAX(end->link->worked_at, faults_settled_at()),
+			    MAX(end->resumes_at, other_resumes_at));
+
+	require(!knows_of_delay(end) || world.now - since < PLUGIN_TIMEOUT + DEADLINE_MARGIN,
+		INVARIANT_DEADLINE, "%s has waited for %.1f s, with %u of %u requests done",
+		end->name, to_seconds(world.now - since), end->done, end->job_count);
 }
 
 bool links_step(struct host *host)
@@ -241,26 +301,27 @@ bool links_step(struct host *host)
 			end->link->progress_at = world.now;
 			moved = true;
 		}
+		check_deadline(end);
 		check_progress(end);
 	}
 	return moved;
 }
 
-bool links_closed(const struct host *host)
+bool links_closed(const struct rank *rank)
 {
 	for (unsigned i = 0; i < end_count; i++) {
-		if (ends[i]->host == host && ends[i]->stage != END_CLOSED)
+		if (ends[i]->rank == rank && ends[i]->stage != END_CLOSED)
 			return false;
 	}
 	return true;
 }
 
-void links_forget(const struct host *host)
+void links_forget(const struct rank *rank)
 {
 	for (unsigned i = 0; i < end_count; i++) {
 		struct end *end = ends[i];
 
-		if (end->host != host)
+		if (end->rank != rank)
 			continue;
 		if (end->stage < END_CLOSING)
 			quit(end);

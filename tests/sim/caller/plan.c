@@ -3,7 +3,7 @@
 
 #include "tests/sim/caller/end.h"
 
-enum { EAGER_BYTES = 4 * KIB, STRIPE_BYTES = 64 * KIB };
+enum { STRIPE_BYTES = 64 * KIB };
 
 /* Each has few bytes on average, since copying them is most of what a run costs. */
 static const struct mix {
@@ -34,8 +34,11 @@ static size_t draw_size(const struct mix *mix)
 						: size;
 }
 
-static void draw_habits(struct end *end, struct link *link, struct host *host, unsigned most_depth)
+static void draw_habits(struct end *end, struct link *link, struct rank *rank, unsigned most_depth)
 {
+	struct host *host = rank->host;
+
+	end->rank = rank;
 	end->link = link;
 	end->host = host;
 	end->sends = end == &link->sender;
@@ -66,12 +69,13 @@ static void draw_jobs(struct link *link)
 	}
 }
 
-static struct buffer *add_buffer(const struct end *end, unsigned message, size_t size, size_t spare)
+static struct buffer *add_buffer(const struct end *end, unsigned message, size_t size, size_t slack)
 {
-	return ledger_add((struct buffer){.capacity = size + spare,
+	return ledger_add((struct buffer){.capacity = size + slack,
 					  .size = size,
 					  .message = message,
 					  .host = (unsigned)end->host->index,
+					  .comm = end->rank->comm,
 					  .receives = !end->sends,
 					  .on_gpu = end->on_gpu});
 }
@@ -90,10 +94,10 @@ static void draw_messages(struct link *link, const struct mix *mix, unsigned fir
 	}
 	for (unsigned i = 0; i < link->message_count; i++) {
 		size_t size = link->sender.buffers[i]->size;
-		size_t spare = one_in(2) ? 0 : (size_t)draw_scale(1, mix->largest);
+		size_t slack = one_in(2) ? 0 : (size_t)draw_scale(1, mix->largest);
 
 		link->receiver.buffers[i] =
-			add_buffer(&link->receiver, first_message + i, size, spare);
+			add_buffer(&link->receiver, first_message + i, size, slack);
 	}
 }
 
@@ -115,13 +119,29 @@ static void shorten_life(struct link *link)
 	}
 }
 
-void link_draw(struct link *link, struct host *from, struct host *to, unsigned first_message)
+/* Mostly with all sent. Otherwise the receiver is owed some messages, and waits in vain for more.
+ */
+static void draw_departure(struct end *sender)
+{
+	unsigned count = sender->link->message_count;
+
+	if (scenario.form != FORM_RANDOM || !count || !one_in(4))
+		return;
+	sender->departure = one_in(2)	? DEPARTURE_CLOSE
+			    : one_in(2) ? DEPARTURE_FINALIZE
+					: DEPARTURE_KILL;
+	sender->departs_after = one_in(4) ? 1 + draw_below(count) : count;
+	sender->leaves_it_to_timer = false;
+}
+
+void link_draw(struct link *link, struct rank *from, struct rank *to, unsigned first_message)
 {
 	const struct mix *mix = mixes;
 
 	while (!one_in(mix->odds))
 		mix++;
-	*link = (struct link){.progress_at = world.now, .sees_failback = one_in(12)};
+	*link = (struct link){
+		.progress_at = world.now, .worked_at = world.now, .sees_failback = one_in(12)};
 	link->message_count = one_in(40) ? 0 : (unsigned)draw_between(1, mix->most_messages);
 	draw_habits(&link->sender, link, from, 2 * GROUP_MOST * NCCL_RECEIVES_IN_FLIGHT);
 	draw_habits(&link->receiver, link, to, 2 * NCCL_RECEIVES_IN_FLIGHT);
@@ -129,6 +149,7 @@ void link_draw(struct link *link, struct host *from, struct host *to, unsigned f
 		(one_in(2) ? &link->sender : &link->receiver)->leaves_it_to_timer = true;
 	if (scenario.form == FORM_SHORT_LIFE)
 		shorten_life(link);
+	draw_departure(&link->sender);
 	draw_jobs(link);
 	draw_messages(link, mix, first_message);
 }

@@ -1,7 +1,7 @@
 /* Fabrics, domains and address vectors. */
 #include "tests/sim/provider/parts.h"
 
-/* Outside a crowd each host has one communicator, and so one domain on each NIC. */
+/* The latest on each NIC, which has one for each worker. */
 static struct domain *domains[HOSTS_MAX * RAILS_MAX];
 
 struct domain *domain_of(const struct adapter *adapter)
@@ -36,6 +36,7 @@ static void make_room(struct vector *vector)
 static int insert_address(struct fid_av *fid, const void *address, size_t count,
 			  fi_addr_t *resolved, UNUSED uint64_t flags, UNUSED void *context)
 {
+	SERIALIZE();
 	struct vector *vector = (struct vector *)fid;
 
 	require(count == 1, INVARIANT_API, "the simulation inserts one address at a time");
@@ -50,6 +51,7 @@ static int insert_address(struct fid_av *fid, const void *address, size_t count,
 
 static int close_vector(struct fid *fid)
 {
+	SERIALIZE();
 	struct vector *vector = (struct vector *)fid;
 
 	require(list_empty(&vector->domain->endpoints), INVARIANT_API,
@@ -63,6 +65,7 @@ static int close_vector(struct fid *fid)
 static int open_vector(struct fid_domain *fid, UNUSED struct fi_av_attr *attributes,
 		       struct fid_av **opened, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_vector};
 	static struct fi_ops_av calls = {.insert = insert_address};
 	struct domain *domain = (struct domain *)fid;
@@ -77,6 +80,7 @@ static int open_vector(struct fid_domain *fid, UNUSED struct fi_av_attr *attribu
 
 static int close_domain(struct fid *fid)
 {
+	SERIALIZE();
 	struct domain *domain = (struct domain *)fid;
 
 	require(list_empty(&domain->endpoints) && list_empty(&domain->regions) &&
@@ -84,6 +88,7 @@ static int close_domain(struct fid *fid)
 		INVARIANT_LEAK, "%s: the domain is closed with objects open",
 		domain->adapter->name);
 	domains[adapter_index(domain->adapter)] = NULL;
+	domain->adapter->domains--;
 	free(domain);
 	return 0;
 }
@@ -91,26 +96,29 @@ static int close_domain(struct fid *fid)
 static int open_domain(UNUSED struct fid_fabric *fabric, struct fi_info *info,
 		       struct fid_domain **opened, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_domain};
 	static struct fi_ops_domain calls = {
 		.av_open = open_vector, .cq_open = queue_open, .endpoint = endpoint_open};
 	static struct fi_ops_mr memory = {.regattr = region_open};
-	const struct offer *offer = (const struct offer *)info;
-	struct adapter *adapter = offer->adapter;
+	const struct description *description = (const struct description *)info;
+	struct adapter *adapter = description->adapter;
 
-	require(!domain_of(adapter) || scenario.form == FORM_CROWD, INVARIANT_LEAK,
-		"%s has a second domain", adapter->name);
+	require(adapter->domains < scenario.comms || scenario.form == FORM_CROWD ||
+			scenario.form == FORM_THREADS,
+		INVARIANT_LEAK, "%s has more domains than communicators", adapter->name);
 	if (call_fails(adapter, "fi_domain"))
 		return -FI_ENODEV;
 
 	struct domain *domain =
 		NEW(struct domain, .fid = {{.ops = &ops}, &calls, &memory}, .adapter = adapter,
-		    .kind = offer->kind, .mode = info->mode, .mr_mode = offer->domain.mr_mode,
-		    .api = offer->fabric.api_version);
+		    .kind = description->kind, .mode = info->mode,
+		    .mr_mode = description->domain.mr_mode, .api = description->fabric.api_version);
 
 	list_init(&domain->endpoints);
 	list_init(&domain->regions);
 	domains[adapter_index(adapter)] = domain;
+	adapter->domains++;
 	*opened = &domain->fid;
 	return 0;
 }
@@ -123,10 +131,11 @@ static int close_fabric(struct fid *fid)
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {.close = close_fabric};
 	static struct fi_ops_fabric calls = {.domain = open_domain};
 
-	if (call_fails(owner_of(attr, struct offer, fabric)->adapter, "fi_fabric"))
+	if (call_fails(owner_of(attr, struct description, fabric)->adapter, "fi_fabric"))
 		return -FI_ENOMEM;
 	*fabric = NEW(struct fid_fabric, .fid.ops = &ops, .ops = &calls);
 	return 0;

@@ -1,9 +1,12 @@
 /* Endpoints, and the calls that post to them. */
+#include "tests/sim/faults.h"
 #include "tests/sim/gpu.h"
 #include "tests/sim/provider/parts.h"
 
-/* One for each of a lane's roles, and one more while a target is being replaced. */
+/* One for each of an iface's roles, and one more while a target is being replaced. */
 enum { ENDPOINTS_PER_DOMAIN = 6 };
+/* A sender whose writes keep failing has the target revoked 20 times a second. */
+enum { ENDPOINTS_AT_FIRST = 32, ENDPOINTS_PER_SECOND = 25 };
 
 struct receive {
 	struct list link;
@@ -88,6 +91,7 @@ static ssize_t refusal(const struct endpoint *endpoint, const char *call)
 static ssize_t post_receive(struct fid_ep *fid, void *bytes, size_t room, void *descriptor,
 			    UNUSED fi_addr_t from, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	ssize_t error = refusal(endpoint, "fi_recv");
 
@@ -136,6 +140,7 @@ static ssize_t transmit(struct endpoint *endpoint, fi_addr_t to, struct transfer
 static ssize_t post_send(struct fid_ep *fid, const void *bytes, size_t size, void *descriptor,
 			 fi_addr_t to, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	region_check_local(endpoint, descriptor, bytes, size, FI_SEND);
@@ -144,6 +149,7 @@ static ssize_t post_send(struct fid_ep *fid, const void *bytes, size_t size, voi
 
 static ssize_t post_injection(struct fid_ep *fid, const void *bytes, size_t size, fi_addr_t to)
 {
+	SERIALIZE();
 	require(size <= scenario.kind->inject_bytes, INVARIANT_API, "an injection of %zu bytes",
 		size);
 	return transmit((struct endpoint *)fid, to, (struct transfer){.bytes = bytes, .size = size},
@@ -154,6 +160,7 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 			  uint64_t data, fi_addr_t to, uint64_t address, uint64_t key,
 			  void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	struct transfer write = {.bytes = gpu_reach(bytes),
 				 .size = size,
@@ -170,6 +177,7 @@ static ssize_t post_write(struct fid_ep *fid, const void *bytes, size_t size, vo
 static ssize_t post_read(struct fid_ep *fid, void *bytes, size_t size, void *descriptor,
 			 fi_addr_t from, uint64_t address, uint64_t key, void *context)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 	struct transfer read = {.bytes = bytes,
 				.size = size,
@@ -183,6 +191,7 @@ static ssize_t post_read(struct fid_ep *fid, void *bytes, size_t size, void *des
 
 static int get_name(struct fid *fid, void *name, size_t *size)
 {
+	SERIALIZE();
 	const struct place *place = &((struct endpoint *)fid)->place;
 	struct sockaddr_in address = adapter_address(place->adapter, place->port);
 
@@ -195,6 +204,7 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 static int bind_endpoint(struct fid *fid, struct fid *bound, UNUSED uint64_t flags)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	if (bound->fclass == FI_CLASS_CQ)
@@ -206,6 +216,7 @@ static int bind_endpoint(struct fid *fid, struct fid *bound, UNUSED uint64_t fla
 
 static int control_endpoint(struct fid *fid, int command, UNUSED void *argument)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	require(command == FI_ENABLE && endpoint->queue && endpoint->vector, INVARIANT_API,
@@ -225,6 +236,7 @@ static void cancel(struct endpoint *endpoint, void *context)
 
 static int close_endpoint(struct fid *fid)
 {
+	SERIALIZE();
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
 	tell_detail("%s:%u closes", endpoint->place.adapter->name, endpoint->place.port);
@@ -256,9 +268,25 @@ static void check_endpoint_count(const struct domain *domain)
 		domain->adapter->name, count);
 }
 
+/* Each costs a real provider memory for good, so a fault that lasts must not have them churn. */
+static void check_endpoint_churn(struct domain *domain)
+{
+	int64_t since = faults_settled_at(), seconds = (world.now - since) / NS_PER_S;
+
+	if (!faults_left_black_hole() || world.now < since)
+		return;
+	if (domain->counted_since != since)
+		domain->endpoints_opened = 0;
+	domain->counted_since = since;
+	require(++domain->endpoints_opened <= ENDPOINTS_AT_FIRST + ENDPOINTS_PER_SECOND * seconds,
+		INVARIANT_LEAK, "%s has opened %u endpoints in %.1f s", domain->adapter->name,
+		domain->endpoints_opened, to_seconds(world.now - since));
+}
+
 /* efa-direct takes less in a message than in a write, and tells so by an option of libfabric 2. */
 static int get_option(struct fid *fid, int level, int option, void *value, size_t *size)
 {
+	SERIALIZE();
 	enum { MAX_MSG_SIZE = 12 };
 
 	if (call_fails(((struct endpoint *)fid)->place.adapter, "fi_getopt"))
@@ -282,6 +310,7 @@ static void check_traffic_class(uint32_t given)
 int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
 		  UNUSED void *context)
 {
+	SERIALIZE();
 	static struct fi_ops ops = {
 		.close = close_endpoint, .bind = bind_endpoint, .control = control_endpoint};
 	static struct fi_ops_ep options = {.getopt = get_option};
@@ -312,6 +341,7 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	*port_at(endpoint->place) = endpoint;
 	list_append(&domain->endpoints, &endpoint->link);
 	check_endpoint_count(domain);
+	check_endpoint_churn(domain);
 	*opened = &endpoint->fid;
 	return 0;
 }

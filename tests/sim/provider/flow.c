@@ -1,7 +1,7 @@
 /*
  * Connections. Each carries the transfers from one endpoint to one place, a part at a time. It
- * holds what the network will not take and tries again ever more seldom, so that data can land long
- * after a rail has healed, and after its sender has closed.
+ * holds what the network will not take and tries again ever more seldom, so that data can arrive
+ * long after a rail has healed, and after its sender has closed.
  */
 #include <stdio.h>
 
@@ -25,6 +25,7 @@ struct flow {
 	struct place from, to;
 	enum flow_state state;
 	int64_t stalled_since; /* 0 while it moves */
+	bool message_dropped;  /* by a full queue, and not yet sent again */
 	int64_t wedged_until;
 	int64_t window; /* the bytes that it will yet send with no acknowledgement coming back */
 
@@ -155,14 +156,16 @@ static void serve_read(struct flow *flow, struct transfer *read)
 	transfer_free(read);
 }
 
-static void land_part(struct flow *flow, struct transfer *write, struct endpoint *target)
+static void deliver_part(struct flow *flow, struct transfer *write, struct endpoint *target)
 {
 	size_t at = write->carried, part = MIN(flow->part, write->reach - at);
+	const struct buffer *buffer = ledger_find(write->to);
 
-	if (target)
-		audit_target(flow->to.adapter->host, flow->to.adapter->rail, &target->epoch_seen);
+	if (target && buffer)
+		audit_target(&hosts[buffer->host].ranks[buffer->comm], flow->to.adapter->rail,
+			     &target->epoch_seen);
 	write->carried += part;
-	TELL_FLOW(flow, "lands %s", transfer_text(write));
+	TELL_FLOW(flow, "delivers %s", transfer_text(write));
 	if (part) {
 		ledger_check_read(write->bytes + at, part);
 		ledger_check_write(write->to + at, part);
@@ -193,6 +196,8 @@ static bool may_cross(struct flow *flow, bool answered)
 	if (flow->from.adapter->dead ||
 	    !network_passes(flow->from.adapter, flow->to.adapter, flow->moving->size))
 		return false;
+	if (flow->moving->kind == TRANSFER_WRITE && flow->to.adapter->defects[DEFECT_DROP_WRITES])
+		return false;
 	if (answered)
 		flow->window = draw_scale(64, WINDOW_MOST);
 	else if (flow->window >= 0)
@@ -206,7 +211,7 @@ static void finish_part(struct flow *flow)
 	struct endpoint *target = endpoint_at(flow->to);
 	bool answered = network_passes(flow->to.adapter, flow->from.adapter, 0);
 	bool writes = transfer->kind == TRANSFER_WRITE;
-	bool taken = target || (fence_leaks && writes && !flow->to.adapter->dead);
+	bool taken = target || (revocation_leaks && writes && !flow->to.adapter->dead);
 
 	if (!may_cross(flow, answered) || (!taken && !answered)) {
 		stall(flow, scenario.first_retry);
@@ -221,7 +226,7 @@ static void finish_part(struct flow *flow)
 		deliver_message(flow, transfer, target);
 	} else if (admits(flow, transfer, target)) {
 		if (writes)
-			land_part(flow, transfer, target);
+			deliver_part(flow, transfer, target);
 		else
 			serve_read(flow, transfer);
 	}
@@ -244,19 +249,45 @@ static struct transfer *next_transfer(const struct flow *flow)
 	return next;
 }
 
+/* A message is never dropped twice running, which would take as long as a dead rail is given. */
+static bool is_dropped(struct flow *flow, bool writes)
+{
+	bool dropped = !flow->message_dropped &&
+		       network_overflows(flow->from.adapter, flow->to.adapter, writes);
+
+	flow->message_dropped = dropped && !writes;
+	report->tallies[TALLY_DROPS] += dropped;
+	return dropped;
+}
+
+/* Messages wait in a deep queue side by side, so flow_add() has counted that time. */
+static int64_t time_on_wire(const struct flow *flow)
+{
+	bool queues = flow->from.adapter->queue_depth || flow->to.adapter->queue_depth;
+
+	return queues && flow->moving->kind == TRANSFER_MESSAGE
+		       ? 0
+		       : network_occupy(flow->from.adapter, flow->to.adapter, flow->part);
+}
+
 static void begin_part(struct flow *flow)
 {
 	struct transfer *transfer = flow->moving = next_transfer(flow);
 
 	if (!transfer)
 		return;
+	if (is_dropped(flow, transfer->kind == TRANSFER_WRITE)) {
+		flow->moving = NULL;
+		stall(flow, scenario.first_retry);
+		return;
+	}
 	flow->part = transfer->size;
 	if (transfer->kind == TRANSFER_WRITE) {
 		flow->part = (size_t)draw_scale(PART_LEAST, PART_MOST);
 		flow->part = MIN(flow->part, transfer->size - transfer->carried);
 	}
 
-	int64_t takes = network_occupy(flow->from.adapter, flow->to.adapter, flow->part);
+	int64_t takes = time_on_wire(flow);
 
 	alarm_set(&flow->alarm, MAX(takes, transfer->ready_at - world.now));
 	/* So that the parts of several writes take turns. */
@@ -277,7 +308,7 @@ static void ring_flow(struct alarm *alarm)
 
 	if (!flow->moving)
 		begin_part(flow);
-	if (!flow->moving && flow->orphaned)
+	if (flow->orphaned && list_empty(&flow->transfers))
 		free_flow(flow);
 }
 
@@ -345,8 +376,12 @@ void flow_add(struct flow *flow, struct transfer *transfer)
 {
 	TELL_FLOW(flow, "posts %s", transfer_text(transfer));
 	transfer->ready_at = world.now + network_delay();
+	if (transfer->kind == TRANSFER_MESSAGE)
+		transfer->ready_at += network_queueing(flow->to.adapter);
 	list_append(&flow->transfers, &transfer->link);
-	if (!flow->moving)
+	/* TCP resends a lone segment as soon as another follows it, and else sits out its back-off.
+	 */
+	if (!flow->moving && (!flow->stalled_since || flow->message_dropped))
 		alarm_hasten(&flow->alarm, scenario.latency);
 }
 
@@ -361,6 +396,14 @@ void flows_note_close(struct endpoint *endpoint)
 	list_for_each (flow, &endpoint->callers, struct flow, caller) {
 		list_remove(&flow->caller);
 		if (!flow->alarm.place)
+			alarm_set(&flow->alarm, network_delay());
+	}
+}
+
+void flows_note_kill(void)
+{
+	list_for_each (flow, &flows, struct flow, link) {
+		if (flow->to.adapter->dead && !flow->alarm.place)
 			alarm_set(&flow->alarm, network_delay());
 	}
 }
