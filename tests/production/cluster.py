@@ -78,6 +78,8 @@ class Machine:
         (self._root / "dev/infiniband").mkdir(parents=True)
         for _ in range(gpus):
             self._sysfs.add_gpu()
+        if env["STANDIN_PEERMEM"]:
+            self._sysfs.add_module("nvidia_peermem")
         self.efa = [self._add_efa(f"efa_{number}", kind) for number in range(nics)]
         self.mlx5 = []
         host.add_nic("eth0", 200)

@@ -75,6 +75,9 @@ class Sysfs:
     def add_gpu(self):
         self._add_card(0x10DE, 0x2330, _GPU)
 
+    def add_module(self, name):
+        self._write(f"module/{name}", version="1.0")
+
     def add_rdma_nic(self, name, *, driver, vendor, device, kind, gid, gbps):
         """Returns the name of its file in /dev/infiniband."""
         card = self._add_card(vendor, device, kind)

@@ -167,16 +167,26 @@ def infiniband_host(cluster, **options):
 
 
 @pytest.mark.parametrize(
+    "env",
+    [{}, {"NCCL_SOCKET_IFNAME": "eth0", "FI_PROVIDER": "^psm3"}, {"FI_PROVIDER": "verbs,tcp"}],
+    ids=str,
+)
+def test_active_infiniband_ports_are_used_with_no_ip_address(job, cluster, env):
+    rank = job.rank(infiniband_host(cluster), env=env)
+    (device,) = rank.devices()
+    assert rank.state().provider == "verbs" and device.name.endswith("mlx5_0+mlx5_1")
+    assert device.ptr_support == HOST | CUDA | DMABUF and not rank.warnings()
+
+
+@pytest.mark.parametrize(
     ("env", "cause"),
-    [
-        ({}, "an IP address on each port"),
-        ({"NCCL_SOCKET_IFNAME": "eth0", "FI_PROVIDER": "^psm3"}, "an IP address on each port"),
-        ({"FI_PROVIDER": "verbs,tcp"}, "an IP address on each port"),
-        ({"NCCL_IB_HCA": "mlx5_9"}, "NCCL_IB_HCA=mlx5_9 names none"),
-    ],
+    [({}, "Give a container /dev/infiniband"), ({"NCCL_IB_HCA": "mlx5_9"}, "=mlx5_9 names none")],
 )
 def test_unusable_infiniband_never_falls_to_tcp(job, cluster, env, cause):
-    warning = refusal(job, infiniband_host(cluster), env=env)
+    host = infiniband_host(cluster)
+    if not env:
+        host.hide_device_files()
+    warning = refusal(job, host, env=env)
     assert "(mlx5_0, mlx5_1)" in warning and cause in warning
     assert "RAILSCOPE_PROVIDER=tcp" in warning
 

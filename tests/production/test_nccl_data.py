@@ -124,7 +124,7 @@ def test_a_rail_may_have_the_name_of_nccls_own_infiniband_device(cluster, job, s
     for host in hosts:
         host.add_infiniband("mlx5_0")
         host.add_nic("mlx5_0", 0)
-    ranks = nccl.spawn(job, hosts, env=ring(), rails="mlx5_0")
+    ranks = nccl.spawn(job, hosts, env=ring(), provider="tcp", rails="mlx5_0")
 
     scrape = end(Communicator(ranks).wait_ready().all_reduce(*SUMS), serve)
 
