@@ -19,7 +19,7 @@ static const char usage[] =
 	"Simulates COUNT seeds from SEED on, or just that one. With no seed, runs the test suite.\n"
 	"  -v   tell the faults, the calls and the plugin's log\n"
 	"  -vv  and all that crosses the network\n"
-	"  -p   play only tcp, verbs, efa-direct or cxi\n"
+	"  -p   play only tcp, efa-direct or cxi\n"
 	"  -f   break revocation: closing an endpoint no longer stops the writes to it\n"
 	"  -e   play a short life, with each allocation and libfabric call failing in turn\n"
 	"  -n   or with only that one failing; 0 for none\n"

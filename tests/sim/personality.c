@@ -22,22 +22,6 @@ const struct personality personalities[PERSONALITY_COUNT] = {
 		.orders_writes = true,
 		.dials = true,
 	},
-	{
-		.name = "verbs",
-		.provider = "verbs;ofi_rxm",
-		.family = FAMILY_VERBS,
-		.address_format = FI_SOCKADDR_IN,
-		.address_bytes = 16,
-		.mr_mode = MR_BY_PROVIDER | FI_MR_VIRT_ADDR | FI_MR_LOCAL,
-		.oldest_library = FI_VERSION(1, 17),
-		.data_bytes = 4,
-		.inject_bytes = 192,
-		.largest_send = 8 * MIB,
-		.largest_write = 8 * MIB,
-		.orders_sends = true,
-		.orders_writes = true,
-		.dials = true,
-	},
 	/*
 	 * The device as it is. A target must have the writer's address in its vector, and with
 	 * FI_RX_CQ_DATA each write uses up a posted receive. tests/production has the real

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum family { FAMILY_TCP, FAMILY_VERBS, FAMILY_EFA, FAMILY_CXI };
+enum family { FAMILY_TCP, FAMILY_EFA, FAMILY_CXI };
 
 struct personality {
 	const char *name; /* as RAILSCOPE_PROVIDER takes it, and its fabric's */
@@ -27,7 +27,7 @@ struct personality {
 	bool direct; /* efa-direct: see `personalities` */
 };
 
-enum { PERSONALITY_COUNT = 4 };
+enum { PERSONALITY_COUNT = 3 };
 
 extern const struct personality personalities[PERSONALITY_COUNT];
 

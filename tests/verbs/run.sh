@@ -1,7 +1,7 @@
 #!/bin/sh
 # Boots the guest, runs the tests in it, and counts their results; `make test-verbs` calls it.
 #
-#   [BUILD=build] tests/verbs/run.sh
+#   [BUILD=build] [SOAK_RUNS=1] tests/verbs/run.sh
 set -eu
 
 cd "$(dirname "$0")/../.."
@@ -9,6 +9,7 @@ log=${BUILD:-build}/verbs.log
 chosen=$(sed 's/#.*//' tests/verbs/integration.list | xargs)
 
 timeout --foreground 3000 tests/verbs/boot.sh env CK_VERBOSITY=silent CK_TAP_LOG_FILE_NAME=- \
+	SOAK_RUNS="${SOAK_RUNS:-1}" \
 	sh -c "tests/verbs; tests/integration $chosen" </dev/null | tee "$log"
 
 passed=$(grep -c '^ok ' "$log" || true)

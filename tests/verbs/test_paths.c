@@ -3,49 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/verbs/hosts.h"
-
-/* Both streams of one connection, which never run dry. */
-struct flow {
-	struct link link;
-	struct stream tx;
-	struct stream rx;
-};
-
-static struct flow flow_open(void)
-{
-	struct flow flow = {.link = hosts_link()};
-
-	flow.tx = stream_open(&flow.link.tx, true, &mixed_traffic);
-	flow.rx = stream_open(&flow.link.rx, false, &mixed_traffic);
-	flow.tx.limit = flow.rx.limit = UINT64_MAX;
-	return flow;
-}
-
-static void flow_run(struct flow *flow)
-{
-	FOR_MS(50)
-	{
-		stream_finished(&flow->rx);
-		stream_finished(&flow->tx);
-	}
-}
-
-static void flow_until_it_uses(struct flow *flow, const char *rail)
-{
-	uint64_t before = counters_of(rail).sent_bytes;
-
-	UNTIL(counters_of(rail).sent_bytes > before + MiB)
-	flow_run(flow);
-}
+#include "tests/verbs/flow.h"
 
 /* Every byte has been checked, and must have been counted once. */
 static void flow_close(struct flow *flow)
 {
-	flow->tx.limit = flow->rx.limit = 1 + flow->rx.posted + flow->rx.shape.window;
-	streams_run(&flow->tx, &flow->rx, 0);
-	stream_close(&flow->tx);
-	stream_close(&flow->rx);
+	flow_finish(flow);
 	hosts_close(&flow->link);
 	ck_assert_uint_eq(RAIL_TOTAL(received_bytes), flow->rx.bytes);
 	ck_assert_uint_eq(COMM_TOTAL(sent_bytes), flow->rx.bytes);
@@ -93,17 +56,7 @@ TEST_EACH(a_rail_fails_in_mid_transfer_and_comes_back, faults)
 
 	flow_until_it_uses(&flow, "a0");
 	flow_until_it_uses(&flow, "a1");
-
-	ip(faults[_i]);
-	UNTIL(counters_of("a0").paths[PATH_DOWN] && counters_of("b0").paths[PATH_DOWN])
-	flow_run(&flow);
-	flow_until_it_uses(&flow, "a1");
-	ck_assert_uint_gt(counters_of("a0").failovers, 0);
-
-	hosts_mend();
-	UNTIL(!counters_of("a0").paths[PATH_DOWN])
-	flow_run(&flow);
-	flow_until_it_uses(&flow, "a0");
+	flow_through_fault(&flow, faults[_i], 0);
 	flow_close(&flow);
 }
 
@@ -142,4 +95,30 @@ TEST(a_peer_that_is_lost_on_every_rail_ends_in_an_error_and_can_be_aborted)
 	WARNED("silent on every rail");
 	hosts_close(&link);
 	ck_assert_uint_eq(COMM_TOTAL(requests_in_flight), 0);
+}
+
+TEST(retries_that_run_out_are_explained_and_the_message_still_arrives)
+{
+	setenv("NCCL_IB_TIMEOUT", "12", 1);
+	setenv("NCCL_IB_RETRY_CNT", "2", 1);
+	hosts_open();
+
+	struct link link = hosts_link();
+
+	move_many(&link, &mixed_traffic, 50);
+
+	void *receive = post_recv(&link.rx, 0, MiB);
+
+	sleep_ms(50);
+	ip("link set switch0 down\n"
+	   "link set switch1 down\n");
+
+	void *send = post_send(&link.tx, 0, MiB, 0, 1);
+
+	UNTIL(strstr(last_warning().s, "retry counter exceeded"))
+	REQUIRE(!is_done(&link.tx, send, NULL), "it was sent through a dead switch");
+	WARNED("with rail b", "pid", ".1) to 10.77.", " after 0.", "NCCL_IB_TIMEOUT");
+	hosts_mend();
+	expect_message(&link.rx, 0, await_both(&link, send, receive), MiB, 1);
+	hosts_close(&link);
 }

@@ -28,6 +28,18 @@ static void drop_privileges(void)
 	ck_assert(!syscall(SYS_capset, &header, none));
 }
 
+TEST(a_rail_pins_under_4_mib)
+{
+	hosts_open();
+
+	struct listener listener = listener_open(&receiver, 1);
+
+	ck_assert_uint_gt(pinned_bytes(), 0);
+	ck_assert_uint_lt(pinned_bytes(), 2 * (4 * (size_t)MiB));
+	listener_close(&listener);
+	hosts_close(&(struct link){0});
+}
+
 /* What stays pinned also keeps its key, and a peer could go on writing to it. */
 TEST(deregistering_unpins_and_finalizing_leaves_nothing_pinned)
 {
@@ -56,7 +68,7 @@ TEST(a_registration_beyond_the_limit_is_explained_and_nothing_is_lost)
 	void *more = mmap(NULL, GiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	void *memory = NULL;
 
-	GIVES(NCCL_SYSTEM_ERROR, client_register(&sender, link.tx.conn, more, 500 * (size_t)MiB,
+	GIVES(NCCL_SYSTEM_ERROR, client_register(&sender, link.tx.conn, more, 900 * (size_t)MiB,
 						 NCCL_MEMORY_HOST, &memory));
 
 	/* Both arenas are registered on two rails, and the rails' own buffers add a little. */
@@ -64,7 +76,7 @@ TEST(a_registration_beyond_the_limit_is_explained_and_nothing_is_lost)
 
 	ck_assert_uint_ge(total, 4 * (size_t)ARENA_BYTES);
 	ck_assert_uint_lt(total, 5 * (size_t)ARENA_BYTES);
-	WARNED("cannot register 524288000 bytes", "rail a0", "bytes registered",
+	WARNED("cannot register 943718400 bytes", "rail a0", "bytes registered",
 	       "limit on locked memory is 1073741824 bytes", "ulimit -l unlimited");
 	move_one(&link, MiB);
 	hosts_close(&link);
