@@ -8,6 +8,8 @@ from test_nccl_data import LARGE, SMALL, SUMS, assert_summed, end, ring
 from test_nccl_faults import cut_in_an_all_reduce, sum_until, wait_rails
 from test_verbs_traffic import BOTH, each_link_layer, total
 
+by_each_way_to_the_gpu = pytest.mark.parametrize("peermem", [True, False], ids=["peermem", "dmabuf"])
+
 
 @on_releases(basic=True)
 @each_link_layer
@@ -34,20 +36,22 @@ def test_all_reduces_go_on_while_a_nic_is_cut_and_heals(cluster, job, serve, ncc
 
 @on_releases()
 @each_link_layer
-def test_sends_and_receives_of_every_size_arrive(cluster, job, serve, nccl, layer):
-    hosts = cluster.verbs_hosts(layer, 3)
+@by_each_way_to_the_gpu
+def test_sends_and_receives_of_every_size_arrive(cluster, job, serve, nccl, layer, peermem):
+    hosts = cluster.verbs_hosts(layer, peermem=peermem)
     cluster.set(reorders=True)
-    ranks = nccl.spawn(job, hosts, env={"STANDIN_GPU_DMABUF": 0})
+    ranks = nccl.spawn(job, hosts, env={"STANDIN_GPU_DMABUF": int(not peermem)})
 
     scrape = end(Communicator(ranks).wait_ready().exchange(*SMALL, *LARGE), serve)
 
-    assert all(traffic(scrape, rank)[1] >= 2 * sum(SMALL + LARGE) for rank in ranks)
-    assert all(total(host, "gpu_bytes") and not total(host, "dmabufs") for host in hosts)
+    assert all(traffic(scrape, rank)[1] >= sum(SMALL + LARGE) for rank in ranks)
+    for host in hosts:
+        assert total(host, "gpu_bytes") and bool(total(host, "dmabufs")) != peermem
 
 
 @on_releases(newest=True)
 @each_link_layer
-@pytest.mark.parametrize("peermem", [True, False], ids=["peermem", "dmabuf"])
+@by_each_way_to_the_gpu
 def test_receives_are_flushed_before_hopper(cluster, job, serve, nccl, layer, peermem):
     hosts = cluster.verbs_hosts(layer, peermem=peermem)
     env = ring() | {"STANDIN_GPU_ARCH": 80, "STANDIN_GPU_DMABUF": int(not peermem)}

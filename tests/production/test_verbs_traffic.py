@@ -36,10 +36,8 @@ def wait_back(stream, nic):
 
 
 @each_link_layer
-@pytest.mark.parametrize("peermem", [True, False], ids=["peermem", "dmabuf"])
-def test_every_size_arrives_from_host_and_gpu(job, cluster, layer, peermem):
-    hosts = cluster.verbs_hosts(layer, peermem=peermem)
-    a, b = job.spawn(hosts, env={"STANDIN_GPU_DMABUF": int(not peermem)})
+def test_every_size_arrives_from_host_and_gpu(job, cluster, layer):
+    hosts, (a, b) = spawn(job, cluster, layer)
     made = link(a, b)
     on_host = made.transfer(70, SIZES)
     in_all = made.transfer(70, SIZES, gpu=True)
@@ -47,7 +45,6 @@ def test_every_size_arrives_from_host_and_gpu(job, cluster, layer, peermem):
     assert a.state().provider == "verbs"
     assert total(hosts[0], "sent_bytes") >= in_all
     assert total(hosts[1], "gpu_bytes") >= in_all - on_host
-    assert bool(total(hosts[1], "dmabufs")) != peermem
     assert not a.warnings() and not b.warnings()
 
 
