@@ -22,9 +22,12 @@ enum {
 	MESSAGE_SENDS = 128,
 	IMMEDIATE_RECEIVES = 2047,
 
-	/* Work requests in the send queue of one connection, and of all together. */
+	/*
+	 * Work requests in the send queue of one connection, and of all together. mlx5 takes
+	 * 256 bytes for each, so 16 fill a page, and a peer's four queue pairs pin 16 KiB.
+	 */
 	MESSAGE_DEPTH = 16,
-	WRITE_DEPTH = 32,
+	WRITE_DEPTH = 16,
 	SEND_BUDGET = 512,
 
 	/* What can be posted counts twice where a queue pair may be replaced with some unread. */
