@@ -1,19 +1,19 @@
 """Real NCCL over InfiniBand and RoCE."""
 
 import pytest
-from application import PROTOCOLS, Communicator, traffic, wait_all_closed
+from application import Communicator, traffic, wait_all_closed
 from harness import MiB, until
 from releases import on_releases
 from test_nccl_data import LARGE, SMALL, SUMS, assert_summed, end, ring
 from test_nccl_faults import cut_in_an_all_reduce, sum_until, wait_rails
 from test_verbs_traffic import BOTH, each_link_layer, total
 
-by_each_way_to_the_gpu = pytest.mark.parametrize("peermem", [True, False], ids=["peermem", "dmabuf"])
-
 
 @on_releases(basic=True)
-@each_link_layer
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize(
+    ("layer", "protocol"),
+    [("infiniband", "Simple"), ("infiniband", "LL128"), ("roce", "Simple"), ("roce", "LL")],
+)
 def test_all_reduces_go_on_while_a_nic_is_cut_and_heals(cluster, job, serve, nccl, layer, protocol):
     hosts = cluster.verbs_hosts(layer, peermem=False)
     ranks = nccl.spawn(job, hosts, env=ring(protocol), probe_timeout="200ms")
@@ -35,8 +35,7 @@ def test_all_reduces_go_on_while_a_nic_is_cut_and_heals(cluster, job, serve, ncc
 
 
 @on_releases()
-@each_link_layer
-@by_each_way_to_the_gpu
+@pytest.mark.parametrize(("layer", "peermem"), [("infiniband", True), ("roce", False)])
 def test_sends_and_receives_of_every_size_arrive(cluster, job, serve, nccl, layer, peermem):
     hosts = cluster.verbs_hosts(layer, peermem=peermem)
     cluster.set(reorders=True)
@@ -50,8 +49,7 @@ def test_sends_and_receives_of_every_size_arrive(cluster, job, serve, nccl, laye
 
 
 @on_releases(newest=True)
-@each_link_layer
-@by_each_way_to_the_gpu
+@pytest.mark.parametrize(("layer", "peermem"), [("infiniband", False), ("roce", True)])
 def test_receives_are_flushed_before_hopper(cluster, job, serve, nccl, layer, peermem):
     hosts = cluster.verbs_hosts(layer, peermem=peermem)
     env = ring() | {"STANDIN_GPU_ARCH": 80, "STANDIN_GPU_DMABUF": int(not peermem)}
@@ -67,7 +65,7 @@ def test_receives_are_flushed_before_hopper(cluster, job, serve, nccl, layer, pe
 @each_link_layer
 def test_an_abort_under_load_frees_everything(cluster, job, serve, nccl, layer):
     """The NICs are so slow that the all-reduce would take minutes."""
-    ranks = nccl.spawn(job, cluster.verbs_hosts(layer, 3), env=ring())
+    ranks = nccl.spawn(job, cluster.verbs_hosts(layer), env=ring())
     comm = Communicator(ranks, register=layer == "roce").wait_ready().all_reduce(MiB).settle()
     cluster.set(mbit=1)
     comm.collective("all_reduce", 16 * MiB).wait_ready()

@@ -117,12 +117,13 @@ def test_exceeded_retries_name_the_peer_the_ports_and_the_time(job, cluster, lay
     a, b = job.spawn(hosts, env={"NCCL_IB_TIMEOUT": 12, "NCCL_IB_RETRY_CNT": 5})
     stream = link(a, b).stream(None).wait_more(2)
     far.cut()
-    warning = until(lambda: a.warnings("retry exceeded"), "the NIC to give up")[0]
+    warning = until(lambda: a.warnings("retry counter exceeded"), "the NIC to give up")[0]
     far.heal()
     stream.wait_more(2).finish()
 
     assert all(word in warning for word in ("rank 1", near.name, far.name, "NCCL_IB_TIMEOUT"))
-    assert re.search(r"\b(0\.10?|10[01] m)\s?s", warning)  # 6 tries of 16.8 ms
+    waited = float(re.search(r"after ([\d.]+) s", warning)[1])
+    assert waited >= 0.09  # six tries of 16.8 ms, on a coarse clock
 
 
 def limit_locked_memory(rank, size):

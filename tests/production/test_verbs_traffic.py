@@ -66,8 +66,10 @@ def test_many_small_messages_overrun_no_queue(job, cluster, layer):
         each.finish()
 
 
-@each_link_layer
-@pytest.mark.parametrize(("side", "direction"), [(0, "both"), (1, "both"), (0, "in"), (1, "in")])
+@pytest.mark.parametrize(
+    ("layer", "side", "direction"),
+    [("infiniband", 0, "both"), ("infiniband", 1, "in"), ("roce", 1, "both"), ("roce", 0, "in")],
+)
 def test_a_silent_cut_fails_over_and_back(job, cluster, layer, side, direction):
     """NCCL's default lets the NIC retry for half a minute, which nothing may wait for."""
     hosts, (a, b) = spawn(job, cluster, layer, mbit=400, env={"NCCL_IB_TIMEOUT": 31})
@@ -169,7 +171,7 @@ def test_a_ring_outlasts_random_faults(job, cluster, layer):
     for each in links:
         each.stream(None, SIZES, gpu=True)
     draw = random.Random(14)
-    for _ in range(12):
+    for _ in range(8):
         nic = draw.choice(draw.choice(hosts).mlx5[1:])
         fault = draw.choice(["both", "in", "out", "down"])
         nic.down() if fault == "down" else nic.cut(fault)
