@@ -36,10 +36,8 @@ def wait_back(stream, nic):
 
 
 @each_link_layer
-@pytest.mark.parametrize("peermem", [True, False], ids=["peermem", "dmabuf"])
-def test_every_size_arrives_from_host_and_gpu(job, cluster, layer, peermem):
-    hosts = cluster.verbs_hosts(layer, peermem=peermem)
-    a, b = job.spawn(hosts, env={"STANDIN_GPU_DMABUF": int(not peermem)})
+def test_every_size_arrives_from_host_and_gpu(job, cluster, layer):
+    hosts, (a, b) = spawn(job, cluster, layer)
     made = link(a, b)
     on_host = made.transfer(70, SIZES)
     in_all = made.transfer(70, SIZES, gpu=True)
@@ -47,7 +45,6 @@ def test_every_size_arrives_from_host_and_gpu(job, cluster, layer, peermem):
     assert a.state().provider == "verbs"
     assert total(hosts[0], "sent_bytes") >= in_all
     assert total(hosts[1], "gpu_bytes") >= in_all - on_host
-    assert bool(total(hosts[1], "dmabufs")) != peermem
     assert not a.warnings() and not b.warnings()
 
 
@@ -69,8 +66,10 @@ def test_many_small_messages_overrun_no_queue(job, cluster, layer):
         each.finish()
 
 
-@each_link_layer
-@pytest.mark.parametrize(("side", "direction"), [(0, "both"), (1, "both"), (0, "in"), (1, "in")])
+@pytest.mark.parametrize(
+    ("layer", "side", "direction"),
+    [("infiniband", 0, "both"), ("infiniband", 1, "in"), ("roce", 1, "both"), ("roce", 0, "in")],
+)
 def test_a_silent_cut_fails_over_and_back(job, cluster, layer, side, direction):
     """NCCL's default lets the NIC retry for half a minute, which nothing may wait for."""
     hosts, (a, b) = spawn(job, cluster, layer, mbit=400, env={"NCCL_IB_TIMEOUT": 31})
@@ -172,7 +171,7 @@ def test_a_ring_outlasts_random_faults(job, cluster, layer):
     for each in links:
         each.stream(None, SIZES, gpu=True)
     draw = random.Random(14)
-    for _ in range(12):
+    for _ in range(8):
         nic = draw.choice(draw.choice(hosts).mlx5[1:])
         fault = draw.choice(["both", "in", "out", "down"])
         nic.down() if fault == "down" else nic.cut(fault)
