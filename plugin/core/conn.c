@@ -219,9 +219,8 @@ void conn_fail(struct conn *conn, enum failure failure, const char *format, ...)
 void conn_fail_for_peer(struct conn *conn)
 {
 	static const char *const explanations[FAILURE_COUNT] = {
-		[FAILURE_PEER_LOST] = "its host refuses its address on every rail, so its process "
-				      "is gone: killed, "
-				      "crashed or exited. Look at its log.",
+		[FAILURE_PEER_LOST] = ("its host refuses its address on every rail, so its process "
+				       "is gone: killed, crashed or exited. Look at its log."),
 		[FAILURE_PEER_CLOSED] =
 			"it closed its end while there was work for it. Look at its log.",
 		[FAILURE_REFUSED] = "its listener is closed, so the handle is out of date.",

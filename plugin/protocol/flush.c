@@ -64,8 +64,7 @@ static void ask_driver(struct readback *readback)
 	else
 		conn_fail(request->conn, FAILURE_RESOURCES,
 			  "rail %s cannot read back the GPU memory that it wrote, and the driver "
-			  "cannot "
-			  "flush it. Check the NIC.",
+			  "cannot flush it. Check the NIC.",
 			  readback->rail->spec->label);
 }
 
