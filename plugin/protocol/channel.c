@@ -89,6 +89,15 @@ void *channel_add(struct peer *peer, enum control_type type, uint32_t subject, s
 	return room;
 }
 
+void *channel_tell_address(struct peer *peer, enum control_type type, uint32_t subject,
+			   size_t layout_size, const struct address *address)
+{
+	char *control = channel_add(peer, type, subject, layout_size + address->size);
+
+	memcpy(control + layout_size, address->bytes, address->size);
+	return control;
+}
+
 uint32_t channel_hurry(struct peer *peer)
 {
 	struct packet *packet = last_packet(&peer->channel);

@@ -16,6 +16,10 @@
  */
 void *channel_add(struct peer *peer, enum control_type type, uint32_t subject, size_t size);
 
+/* The same, for a layout that an address follows. */
+void *channel_tell_address(struct peer *peer, enum control_type type, uint32_t subject,
+			   size_t layout_size, const struct address *address);
+
 /* The same, for a header alone. */
 static inline void channel_tell(struct peer *peer, enum control_type type, uint32_t subject,
 				uint8_t detail)

@@ -150,17 +150,14 @@ struct path *schedule_path(const struct peer *peer, uint32_t bytes, bool *retry)
 
 /* Renews the endpoints that are marked for it. This runs the transport's handlers. */
 void revoke_settle(struct worker *worker);
-/* Marks all targets that this peer can write to. */
+/* Marks the target that this peer writes to on one rail, or on all. */
+void revoke_rail(struct peer *peer, struct rail *rail);
 void revoke_all_rails(struct peer *peer);
 /* Marks a path to have its posted stripes cancelled, where the transport revokes by peer. */
 void revoke_disconnect(struct path *path);
-/* Frees what the transport holds for a peer that has left. This runs handlers, as does the next. */
+/* Frees what the transport holds for a peer that has left. This runs handlers. */
 void revoke_release(struct peer *peer);
-/* Moves a rail to the new address of its NIC, and tells the peers. */
-void revoke_old_address(struct rail *rail);
-bool revoke_take_address(struct peer *peer, const struct control *control);
 bool revoke_take_request(struct peer *peer, const struct control *control);
-bool revoke_take_writer(struct peer *peer, const struct control *control);
 /* Tells one peer of all targets, unless it knows them. */
 void revoke_announce_targets(struct peer *peer);
 /*
@@ -174,5 +171,12 @@ void revoke_tidy_targets(struct worker *worker);
 /* The sender's side. It writes no more to that rail until the next epoch. False if it had asked. */
 bool revoke_request(struct peer *peer, uint8_t remote);
 bool revoke_take_epoch(struct peer *peer, const struct control *control);
+
+/* addresses.c tells peers of addresses other than targets. */
+
+/* Moves a rail to the new address of its NIC. This runs the transport's handlers. */
+void addresses_follow_nic(struct rail *rail);
+bool addresses_take_rail(struct peer *peer, const struct control *control);
+bool addresses_take_writer(struct peer *peer, const struct control *control);
 /* Where a target takes writes only from writers that it knows, tells the peer of this rail's. */
-bool revoke_writer_is_known(struct peer *peer, struct rail *rail);
+bool addresses_writer_is_known(struct peer *peer, struct rail *rail);

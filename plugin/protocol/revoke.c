@@ -1,25 +1,5 @@
 #include "plugin/protocol/protocol.h"
 
-static void *tell_address(struct peer *peer, enum control_type type, uint32_t subject,
-			  size_t layout_size, const struct address *address)
-{
-	char *control = channel_add(peer, type, subject, layout_size + address->size);
-
-	memcpy(control + layout_size, address->bytes, address->size);
-	return control;
-}
-
-static bool read_address(const struct control *control, size_t layout_size, struct address *address)
-{
-	size_t size = control->size - layout_size;
-
-	if (size > ADDRESS_BYTES_MAX)
-		return false;
-	*address = (struct address){.size = (uint8_t)size};
-	memcpy(address->bytes, (const char *)control + layout_size, size);
-	return true;
-}
-
 static bool open_target(struct rail *rail, struct address *address)
 {
 	return !rail->worker->transport->address(rail->iface, ENDPOINT_TARGET, address);
@@ -42,8 +22,8 @@ static void announce(struct peer *peer, struct rail *rail)
 	if (rail->iface && !target->address.size && !target->missing)
 		target->missing = !open_target(rail, &target->address);
 
-	struct control_epoch *epoch =
-		tell_address(peer, CONTROL_EPOCH, target->epoch, sizeof(*epoch), &target->address);
+	struct control_epoch *epoch = channel_tell_address(peer, CONTROL_EPOCH, target->epoch,
+							   sizeof(*epoch), &target->address);
 
 	epoch->control.detail = rail->index;
 	epoch->requested = peer->revokes_granted >> rail->index & 1;
@@ -114,7 +94,7 @@ static void want_settling(struct peer *peer)
 	peer->worker->renewals_due = true;
 }
 
-static void mark_target(struct peer *peer, struct rail *rail)
+void revoke_rail(struct peer *peer, struct rail *rail)
 {
 	if (!peer->worker->caps->revokes_by_peer) {
 		rail_renew(rail, ENDPOINT_TARGET);
@@ -128,7 +108,7 @@ void revoke_all_rails(struct peer *peer)
 {
 	for_each_rail (rail, peer->worker) {
 		if (!own_target(peer, rail)->untold)
-			mark_target(peer, rail);
+			revoke_rail(peer, rail);
 	}
 }
 
@@ -147,7 +127,7 @@ bool revoke_take_request(struct peer *peer, const struct control *control)
 
 	/* Otherwise that epoch is over already, and word of it is on its way. */
 	if (control->subject == own_target(peer, rail)->epoch) {
-		mark_target(peer, rail);
+		revoke_rail(peer, rail);
 		peer->revokes_granted |= 1U << rail->index;
 	}
 	return true;
@@ -284,75 +264,6 @@ void revoke_release(struct peer *peer)
 		close_own_target(peer, rail);
 }
 
-/* Its probes carry the address too, but cannot arrive if the peer's has changed as well. */
-static void tell_new_address(struct peer *peer, const struct rail *rail,
-			     const struct address *address)
-{
-	struct control *control = tell_address(peer, CONTROL_ADDRESS, 0, sizeof(*control), address);
-
-	control->detail = rail->index;
-}
-
-void revoke_old_address(struct rail *rail)
-{
-	struct worker *worker = rail->worker;
-	struct address *address = &worker->self.rails[rail->index].address;
-
-	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
-	worker->transport->address(rail->iface, ENDPOINT_PRIMARY, address);
-	list_for_each (peer, &worker->peers, struct peer, link) {
-		if (peer_has_conns(peer))
-			tell_new_address(peer, rail, address);
-		if (own_target(peer, rail)->address.size)
-			mark_target(peer, rail);
-		for (unsigned remote = 0; remote < peer->rail_count; remote++)
-			path_start_over(peer_path(peer, rail->index, remote));
-		if (peer_is_awake(peer))
-			peer_want_check(peer);
-	}
-}
-
-bool revoke_take_address(struct peer *peer, const struct control *control)
-{
-	struct address address;
-
-	if (control->detail >= peer->rail_count ||
-	    !read_address(control, sizeof(*control), &address))
-		return false;
-	peer_move_rail(peer, control->detail, &address);
-	return true;
-}
-
-bool revoke_writer_is_known(struct peer *peer, struct rail *rail)
-{
-	struct address address;
-
-	if (!peer->worker->caps->must_know_writer)
-		return true;
-	if (peer->writers_told >> rail->index & 1)
-		return !channel_holds(&peer->channel, peer->writer_marks[rail->index]);
-	if (peer->worker->transport->address(rail->iface, ENDPOINT_WRITER, &address))
-		return false;
-	tell_address(peer, CONTROL_WRITER, 0, sizeof(struct control), &address);
-	peer->writers_told |= 1U << rail->index;
-	peer->writer_marks[rail->index] = channel_hurry(peer);
-	return false;
-}
-
-/* An iface that cannot resolve it refuses the writes, and is told again in the next epoch. */
-bool revoke_take_writer(struct peer *peer, const struct control *control)
-{
-	struct address address;
-
-	if (!read_address(control, sizeof(*control), &address))
-		return false;
-	for_each_rail (rail, peer->worker) {
-		if (rail->iface)
-			peer->worker->transport->resolve(rail->iface, &address);
-	}
-	return true;
-}
-
 bool revoke_request(struct peer *peer, uint8_t remote)
 {
 	struct target *target = &peer->targets[remote];
@@ -382,7 +293,8 @@ bool revoke_take_epoch(struct peer *peer, const struct control *control)
 	const struct control_epoch *epoch = (const void *)control;
 	struct address address;
 
-	if (control->detail >= peer->rail_count || !read_address(control, sizeof(*epoch), &address))
+	if (control->detail >= peer->rail_count ||
+	    !control_read_address(control, sizeof(*epoch), &address))
 		return false;
 	peer->targets[control->detail] = (struct target){address, control->subject};
 	for_each_rail (rail, peer->worker)

@@ -63,3 +63,15 @@ bool controls_well_formed(const void *bytes, size_t size)
 	}
 	return at == size;
 }
+
+bool control_read_address(const struct control *control, size_t layout_size,
+			  struct address *address)
+{
+	size_t size = control->size - layout_size;
+
+	if (size > ADDRESS_BYTES_MAX)
+		return false;
+	*address = (struct address){.size = (uint8_t)size};
+	memcpy(address->bytes, (const char *)control + layout_size, size);
+	return true;
+}

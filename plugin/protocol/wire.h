@@ -177,3 +177,6 @@ bool cursor_get_introduction(struct cursor *cursor, struct introduction *introdu
 
 /* Whether these bytes are whole control messages of known types, none shorter than its layout. */
 bool controls_well_formed(const void *bytes, size_t size);
+/* Reads the address that follows a layout. Fails if it is too long. */
+bool control_read_address(const struct control *control, size_t layout_size,
+			  struct address *address);

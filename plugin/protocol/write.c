@@ -127,7 +127,7 @@ static bool write_stripe(struct stripe *stripe, struct path *path)
 	};
 
 	rail_keep_hot(rail);
-	return path->target && revoke_writer_is_known(path->peer, rail) &&
+	return path->target && addresses_writer_is_known(path->peer, rail) &&
 	       transport->write(rail->iface, &write, &stripe->op);
 }
 

@@ -59,12 +59,12 @@ static bool take_control(struct peer *peer, const struct control *control, struc
 		writes_recover(peer);
 		return true;
 	case CONTROL_WRITER:
-		return revoke_take_writer(peer, control);
+		return addresses_take_writer(peer, control);
 	case CONTROL_LINK_DOWN:
 		monitor_link_lost(peer, control->detail, false);
 		return true;
 	case CONTROL_ADDRESS:
-		return revoke_take_address(peer, control);
+		return addresses_take_rail(peer, control);
 	case CONTROL_FAREWELL:
 		peer->fate = FAILURE_PEER_CLOSED;
 		peer->wanted_until = peer->worker->now;

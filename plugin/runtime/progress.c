@@ -93,7 +93,7 @@ static void follow_nic(struct rail *rail)
 		follow_link_loss(rail);
 	if (rail->iface && rail->address_changes != nic->address_changes) {
 		rail->address_changes = nic->address_changes;
-		revoke_old_address(rail);
+		addresses_follow_nic(rail);
 	}
 }
 
