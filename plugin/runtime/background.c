@@ -27,9 +27,10 @@
 #define DESCRIPTORS_SOONEST NS_PER_S
 #define DESCRIPTORS_LATEST  (10 * NS_PER_S)
 enum { DESCRIPTORS_ONE_PART_IN = 500 };
+#define WHOLE_SNAPSHOT_KEPT (5 * NS_PER_S)
 
 /* Under the registry's lock. */
-static int64_t busy_until, watch_until, snapshot_at;
+static int64_t busy_until, watch_until, snapshot_at, whole_snapshot_at;
 
 static void tend_descriptors(struct worker *worker)
 {
@@ -48,24 +49,34 @@ static void tend_descriptors(struct worker *worker)
 	worker->descriptors_at = now + MIN(MAX(pause, DESCRIPTORS_SOONEST), DESCRIPTORS_LATEST);
 }
 
-static void add_to_snapshot(struct worker *worker)
+/* Returns false if its lock could not be had. */
+static bool add_to_snapshot(struct worker *worker)
 {
 	uint32_t next_conn = 0;
+	bool more = true;
 
-	for (bool more = true; more && lock_take_within(&worker->lock, LOCK_PATIENCE);) {
+	while (more && lock_take_within(&worker->lock, LOCK_PATIENCE)) {
 		more = snapshot_add(worker, &next_conn);
 		if (!more)
 			tend_descriptors(worker);
 		lock_release(&worker->lock);
 	}
+	return !more;
 }
 
+/* Without a worker it would show that one as healthy, so for a while the last whole one stays. */
 static void take_snapshot(void)
 {
+	bool whole = true;
+
 	snapshot_begin();
 	list_for_each (worker, &registry.workers, struct worker, link)
-		add_to_snapshot(worker);
-	snapshot_publish();
+		whole &= add_to_snapshot(worker);
+	if (whole)
+		whole_snapshot_at = clock_precise();
+	if (whole || list_empty(&registry.comms) ||
+	    clock_precise() - whole_snapshot_at > WHOLE_SNAPSHOT_KEPT)
+		snapshot_publish();
 	state->header.heartbeat = clock_wall();
 	snapshot_at = clock_precise() + HEARTBEAT;
 }

@@ -44,8 +44,8 @@ def test_a_cut_is_told_in_the_trace_and_by_why(job, cluster, lab, shell):
     cut_until_reported(hosts, stream)
     lab.end_session(hosts[0])
 
-    traced = events(trace, "provider_error")[0]
-    assert (traced["rail"], traced["vendor_code"]) == ("efa_0-rdm", UNRESPONSIVE)
+    traced = next(each for each in events(trace, "provider_error") if each["rail"] == "efa_0-rdm")
+    assert traced["vendor_code"] == UNRESPONSIVE
     assert traced["vendor_text"].startswith("Unresponsive remote")
     why = shell.start("why", "--state-dir", job.state_dir)
     why.process.wait()
