@@ -35,6 +35,14 @@ void path_start_over(struct path *path)
 	path_find_route(path);
 }
 
+void path_reroute(struct path *path)
+{
+	const struct transport *transport = path->peer->worker->transport;
+
+	if (transport->reroute && path->destination)
+		transport->reroute(path->rail->iface, path->destination);
+}
+
 destination path_destination(struct path *path)
 {
 	if (!path->destination)

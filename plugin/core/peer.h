@@ -257,6 +257,8 @@ struct path_note path_describe(const struct path *path);
 void path_find_route(struct path *path);
 /* One of its two addresses is new, so what was found out about the old one no longer holds. */
 void path_start_over(struct path *path);
+/* Has the transport look afresh for its way, if it keeps one. */
+void path_reroute(struct path *path);
 /* Returns 0 if its address cannot be resolved. */
 destination path_destination(struct path *path);
 /* Fills in the header's rail and channel numbers. Returns false if it must be tried again. */

@@ -78,8 +78,10 @@ void probe_begin(struct path *path)
 	};
 	path->probe.redialled = false;
 	health_probe_sent(&path->health, worker->now);
-	if (step == STEP_REDIAL)
+	if (step == STEP_REDIAL) {
 		rail_renew_if_older(path->rail, ENDPOINT_PROBE, settings.probe_timeout * 9 / 10);
+		path_reroute(path);
+	}
 	if (!settled) {
 		worker->lively = true;
 		path_find_route(path);

@@ -100,8 +100,10 @@ static void owe_reply(struct path *path, const struct probe *probe)
 		path_find_route(path);
 		owed->flags |= path->probe.route.kind == ROUTE_DETOUR ? FLAG_DETOUR : 0;
 	}
-	if (probe->endpoint == ENDPOINT_PROBE)
+	if (probe->endpoint == ENDPOINT_PROBE) {
 		rail_renew_if_older(path->rail, ENDPOINT_PROBE, PROBE_ENDPOINT_FRESH_FOR);
+		path_reroute(path);
+	}
 	if (flags & FLAG_REDIALLED) {
 		probe_redial(path);
 		/* It has come back to life, so our own probing need not sit out its pause. */

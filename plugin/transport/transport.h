@@ -2,7 +2,7 @@
  * The interface between the protocol and a fabric. An iface is one worker's use of one NIC: a
  * completion queue and a few endpoints. The worker's lock covers it.
  *
- * Handlers run inside `poll` and the calls that cancel, and must not call those. Functions that
+ * Handlers run inside the polls and the calls that cancel, and must not call those. Functions that
  * return an int return 0 or a negative error, which `error_text` explains.
  */
 #pragma once
@@ -112,6 +112,8 @@ struct transport {
 	/* With `revokes_by_peer`, each call for ENDPOINT_TARGET opens another target. */
 	int (*address)(struct iface *iface, enum endpoint role, struct address *address);
 	destination (*resolve)(struct iface *iface, const struct address *address);
+	/* Looks afresh for the way to a destination that does not answer. May be NULL. */
+	void (*reroute)(struct iface *iface, destination to);
 	/* The answer may take a round trip, so the caller asks again while it is unknown. */
 	enum presence (*presence)(struct iface *iface, destination to,
 				  const struct address *address);

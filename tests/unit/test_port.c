@@ -326,6 +326,16 @@ TEST(the_gid_is_chosen_anew_when_its_table_changes)
 	ck_assert(nic->address_changes == 2 && port_state(nic).active);
 }
 
+TEST(a_gid_that_was_chosen_by_index_is_followed_to_another)
+{
+	struct nic *nic = rail_with(ROCE, "GID_INDEX=3");
+
+	hca_set_gids("1=fe80::1 2=fe80::1 - - 1=10.0.0.1 2=10.0.0.1");
+	hca_raise(IBV_EVENT_GID_CHANGE, 1);
+	poll_events(nic);
+	ck_assert(port_state(nic).active && port_state(nic).gid_index == 5);
+}
+
 TEST(a_nic_does_not_return_from_a_fatal_error)
 {
 	struct nic *nic = rail_with(IB, "");

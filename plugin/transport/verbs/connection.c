@@ -112,7 +112,7 @@ void connection_finish_oldest(struct verbs_iface *iface, struct connection *conn
 
 	list_remove(&op->link);
 	connection->posted -= op->kind;
-	iface->posted -= op->kind;
+	iface->writes_posted -= connection->traffic == TRAFFIC_WRITES ? op->kind : 0;
 	if (connection->posted)
 		connection->since = clock_coarse();
 	else

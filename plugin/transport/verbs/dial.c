@@ -62,6 +62,9 @@ static bool join(struct connection *connection, const struct dial *dial)
 
 	if (error) {
 		connection_close(remote->iface, connection);
+		/* The kernel may have waited for the neighbour. Next time a thread does that first.
+		 */
+		remote_drop_handle(remote);
 		remote_rest(remote, "connect a queue pair", error);
 	}
 	return !error;

@@ -60,7 +60,7 @@ static void adopt(struct nic *nic, const struct port_state *now)
 static void query_again(struct nic *nic)
 {
 	struct verbs_nic *own = verbs_nic(nic);
-	struct port_state now;
+	struct port_state now = port_state(nic);
 	struct line why = {0};
 	enum port_verdict verdict = port_query(own->context, own->port, &now, &why);
 

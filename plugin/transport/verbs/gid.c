@@ -76,6 +76,18 @@ int gid_choose_for_roce(const struct gid_table *table)
 	return if_filled(table, best);
 }
 
+int gid_find(const struct gid_table *table, const union ibv_gid *gid, uint8_t roce_version)
+{
+	for (int index = 0; index < table->count; index++) {
+		const struct gid_entry *entry = &table->entries[index];
+
+		if (!memcmp(entry->gid.raw, gid->raw, sizeof(gid->raw)) &&
+		    entry->roce_version == roce_version)
+			return if_filled(table, index);
+	}
+	return NO_GID;
+}
+
 int gid_choose_for_infiniband(const struct gid_table *table)
 {
 	int routable = if_filled(table, ib_settings.routable_gid_index);

@@ -21,4 +21,5 @@ uint16_t gid_routable_lid(const union ibv_gid *gid);
 
 /* Each returns an index, or NO_GID. */
 int gid_choose_for_roce(const struct gid_table *table);
+int gid_find(const struct gid_table *table, const union ibv_gid *gid, uint8_t roce_version);
 int gid_choose_for_infiniband(const struct gid_table *table);

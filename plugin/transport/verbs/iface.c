@@ -137,6 +137,27 @@ static enum presence verbs_presence(struct iface *base, destination to,
 	return PRESENCE_UNKNOWN;
 }
 
+static bool has_overdue(const struct list *connections, int64_t since)
+{
+	list_for_each (connection, connections, struct connection, link) {
+		if (connection->since < since)
+			return true;
+	}
+	return false;
+}
+
+static void close_overdue(struct verbs_iface *iface, struct list *connections, int64_t since)
+{
+	if (!has_overdue(connections, since))
+		return;
+	/* What it waits for may only be unread, behind a burst of dials. */
+	completions_drain(iface);
+	list_for_each (connection, connections, struct connection, link) {
+		if (connection->since < since)
+			connection_close(iface, connection);
+	}
+}
+
 static void verbs_poll_events(struct iface *base)
 {
 	struct verbs_iface *iface = verbs_iface(base);
@@ -145,14 +166,8 @@ static void verbs_poll_events(struct iface *base)
 	resolutions_collect(iface, false);
 	if (iface->datagrams.broken)
 		datagrams_restart(iface);
-	list_for_each (connection, &iface->busy, struct connection, link) {
-		if (now - connection->since > MESSAGES_STUCK_AFTER)
-			connection_close(iface, connection);
-	}
-	list_for_each (connection, &iface->retired, struct connection, link) {
-		if (now - connection->since > RETIRED_KEPT)
-			connection_close(iface, connection);
-	}
+	close_overdue(iface, &iface->busy, now - MESSAGES_STUCK_AFTER);
+	close_overdue(iface, &iface->retired, now - RETIRED_KEPT);
 }
 
 /* The second drain takes what a NIC still delivers, before its immediate could mean another. */
@@ -234,6 +249,7 @@ const struct transport verbs_transport = {
 	.close = verbs_close,
 	.address = verbs_address,
 	.resolve = verbs_resolve,
+	.reroute = verbs_reroute,
 	.presence = verbs_presence,
 	.register_memory = verbs_register,
 	.deregister_memory = verbs_deregister,

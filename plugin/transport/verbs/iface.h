@@ -23,16 +23,18 @@ enum {
 	IMMEDIATE_RECEIVES = 2047,
 
 	/*
-	 * Work requests in the send queue of one connection, and of all together. mlx5 takes
+	 * Work requests in the send queue of one connection, and all writes together. mlx5 takes
 	 * 256 bytes for each, so 16 fill a page, and a peer's four queue pairs pin 16 KiB.
 	 */
 	MESSAGE_DEPTH = 16,
 	WRITE_DEPTH = 16,
-	SEND_BUDGET = 512,
+	WRITE_BUDGET = 448,
+	SENDS_MAX =
+		DATAGRAM_SENDS + MESSAGE_SENDS + WRITE_BUDGET + WRITE_DEPTH, /* the last: reads */
 
 	/* What can be posted counts twice where a queue pair may be replaced with some unread. */
-	COMPLETIONS_MAX = 2 * (DATAGRAM_RECEIVES + DATAGRAM_SENDS + SEND_BUDGET) +
-			  MESSAGE_RECEIVES + IMMEDIATE_RECEIVES,
+	COMPLETIONS_MAX =
+		2 * (DATAGRAM_RECEIVES + SENDS_MAX) + MESSAGE_RECEIVES + IMMEDIATE_RECEIVES,
 };
 
 /* A `wr_id`. Some NICs still deliver the completions of a queue pair that is gone. */
@@ -89,7 +91,8 @@ struct remote {
 	struct verbs_iface *iface;
 	struct ibv_ah *handle;
 	struct resolution *resolution; /* of the handle, while that is under way */
-	int64_t rests_until;	       /* after the kernel has refused something for it */
+	int64_t resolved_at;
+	int64_t rests_until; /* after the kernel has refused something for it */
 	struct connection *messages_out, *messages_in;
 	uint8_t next_lane;
 	struct connection *lanes[];
@@ -122,7 +125,7 @@ struct verbs_iface {
 	/* Writes have their own, of empty receives, so that a burst of them takes no buffers. */
 	struct ibv_srq *message_srq, *immediate_srq;
 	unsigned immediates_taken;
-	unsigned posted; /* work requests of all connections */
+	unsigned writes_posted; /* work requests, on all connections */
 
 	struct buffers *buffers;
 	struct memory_range buffer_range;
@@ -199,6 +202,7 @@ void buffer_give_back(struct verbs_iface *iface, struct iface_op *op);
 
 /* remote.c */
 destination verbs_resolve(struct iface *base, const struct address *address);
+void verbs_reroute(struct iface *base, destination to);
 struct remote *remote_find(struct verbs_iface *iface, const struct verbs_address *address);
 /* NULL while it is being resolved, or cannot be. */
 struct ibv_ah *remote_handle(struct remote *remote);

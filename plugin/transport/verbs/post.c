@@ -13,8 +13,12 @@ static bool has_room(struct verbs_iface *iface, const struct connection *connect
 		return false;
 
 	unsigned depth = connection->traffic == TRAFFIC_MESSAGES ? MESSAGE_DEPTH : WRITE_DEPTH;
+
 	/* None may hold more than remains, so peers that have stopped leave some for the others. */
-	bool fits = connection->posted + requests <= MIN(depth, SEND_BUDGET - iface->posted);
+	if (connection->traffic == TRAFFIC_WRITES)
+		depth = MIN(depth, WRITE_BUDGET - iface->writes_posted);
+
+	bool fits = connection->posted + requests <= depth;
 
 	iface->base.counters->backpressure += !fits;
 	return fits;
@@ -42,7 +46,7 @@ static bool post(struct verbs_iface *iface, struct connection *connection,
 		connection->since = clock_coarse();
 	op->kind = last == chain ? 1 : 2;
 	connection->posted += op->kind;
-	iface->posted += op->kind;
+	iface->writes_posted += connection->traffic == TRAFFIC_WRITES ? op->kind : 0;
 	list_append(&connection->ops, &op->link);
 	return true;
 }

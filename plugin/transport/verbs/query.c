@@ -44,15 +44,25 @@ static void explain_no_gid(struct line *why, bool roce, const char *device, uint
 			      "an IP address, and be in this process's network namespace");
 }
 
-static bool find_gid(struct ibv_context *context, uint8_t port, int gids, struct port_state *state,
-		     struct line *why)
+/* The kernel keeps a slot while queue pairs refer to it, so an address returns at another index. */
+static int choose_for_roce(const struct gid_table *table, const struct port_address *former)
+{
+	int moved = ib_settings.gid_index == IB_UNSET
+			    ? NO_GID
+			    : gid_find(table, &former->gid, former->roce_version);
+
+	return moved == NO_GID ? gid_choose_for_roce(table) : moved;
+}
+
+static bool find_gid(struct ibv_context *context, uint8_t port, int gids,
+		     const struct port_address *former, struct port_state *state, struct line *why)
 {
 	bool roce = state->address.link_layer == IBV_LINK_LAYER_ETHERNET;
 	struct gid_table table = {.count = MIN(gids, GIDS_MAX)};
 
 	read_gids(context, port, roce, &table);
 
-	int index = roce ? gid_choose_for_roce(&table) : gid_choose_for_infiniband(&table);
+	int index = roce ? choose_for_roce(&table, former) : gid_choose_for_infiniband(&table);
 
 	if (index == NO_GID) {
 		explain_no_gid(why, roce, context->device->name, port);
@@ -93,6 +103,7 @@ enum port_verdict port_query(struct ibv_context *context, uint8_t port, struct p
 
 	/* Drivers older than RoCE leave the link layer unspecified. */
 	bool roce = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	struct port_address former = state->address;
 
 	*state = (struct port_state){
 		.address.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
@@ -100,7 +111,7 @@ enum port_verdict port_query(struct ibv_context *context, uint8_t port, struct p
 		.address.lid = roce ? 0 : attr.lid,
 		.needs_global_route = attr.flags & IBV_QPF_GRH_REQUIRED,
 	};
-	state->active = find_gid(context, port, attr.gid_tbl_len, state, why) &&
+	state->active = find_gid(context, port, attr.gid_tbl_len, &former, state, why) &&
 			find_pkey(context, port, state, why);
 	return state->active ? PORT_USABLE : PORT_UNUSABLE;
 }

@@ -10,6 +10,9 @@ enum port_verdict {
 	PORT_UNUSABLE, /* it is active, but lacks the GID or the partition key to use */
 };
 
-/* `state` is whole only for a usable port. For an unusable one, `why` gets the cause and remedy. */
+/*
+ * `state` comes as it last was, or zeroed. It is whole afterwards only for a usable port. For an
+ * unusable one, `why` gets the cause and the remedy.
+ */
 enum port_verdict port_query(struct ibv_context *context, uint8_t port, struct port_state *state,
 			     struct line *why);

@@ -7,7 +7,8 @@
 #include "plugin/util/clock.h"
 #include "plugin/util/signals.h"
 
-#define REST_LASTS (100 * NS_PER_MS)
+#define REST_LASTS	 (100 * NS_PER_MS)
+#define HANDLE_FRESH_FOR NS_PER_S
 
 enum { RESOLUTIONS_MAX = 64 };
 
@@ -86,9 +87,13 @@ static void *resolve(void *argument)
 static void take_result(struct remote *remote, const struct resolution *resolution)
 {
 	remote->resolution = NULL;
-	remote->handle = resolution->handle;
-	if (!remote->handle)
+	remote->resolved_at = clock_precise();
+	if (resolution->handle) {
+		remote_drop_handle(remote);
+		remote->handle = resolution->handle;
+	} else if (!remote->handle) {
 		remote_rest(remote, "find a way", resolution->error);
+	}
 }
 
 static void resolve_in_thread(struct remote *remote, const struct resolution *wanted)
@@ -134,15 +139,9 @@ void resolutions_collect(struct verbs_iface *iface, bool wait)
 		collect(iface, resolution, wait);
 }
 
-struct ibv_ah *remote_handle(struct remote *remote)
+static void begin_resolution(struct remote *remote)
 {
 	struct verbs_iface *iface = remote->iface;
-
-	if (remote->resolution)
-		collect(iface, remote->resolution, false);
-	if (remote->handle || remote->resolution || clock_precise() < remote->rests_until)
-		return remote->handle;
-
 	struct resolution resolution = {
 		.remote = remote,
 		.domain = iface->nic->domain,
@@ -156,7 +155,25 @@ struct ibv_ah *remote_handle(struct remote *remote)
 		resolve(&resolution);
 		take_result(remote, &resolution);
 	}
+}
+
+struct ibv_ah *remote_handle(struct remote *remote)
+{
+	if (remote->resolution)
+		collect(remote->iface, remote->resolution, false);
+	if (!remote->handle && !remote->resolution && clock_precise() >= remote->rests_until)
+		begin_resolution(remote);
 	return remote->handle;
+}
+
+/* A RoCE handle fixes the next hop's Ethernet address, and the UDP port that picks among routes. */
+void verbs_reroute(struct iface *base, destination to)
+{
+	struct remote *remote = remote_at(verbs_iface(base), to);
+
+	if (base->nic->roce && remote->handle && !remote->resolution &&
+	    clock_precise() - remote->resolved_at > HANDLE_FRESH_FOR)
+		begin_resolution(remote);
 }
 
 void remote_drop_handle(struct remote *remote)
