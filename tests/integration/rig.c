@@ -31,6 +31,8 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 	return remove(path);
 }
 
+void (*during_warning)(void);
+
 static void remove_scratch(void)
 {
 	if (getpid() == runner)
@@ -160,6 +162,8 @@ void log_to_memory(int level, unsigned long subsystems, const char *file, int li
 	if (level == NCCL_LOG_WARN)
 		memcpy(warning_ring[warnings++ % WARNINGS_KEPT], text, sizeof(text));
 	pthread_mutex_unlock(&log_lock);
+	if (level == NCCL_LOG_WARN && during_warning)
+		during_warning();
 }
 
 int warning_count(void)

@@ -74,6 +74,8 @@ void log_to_memory(int level, unsigned long subsystems, const char *file, int li
 		   const char *format, ...);
 int warning_count(void);
 struct text last_warning(void);
+/* If set, the logger calls it, with whatever lock the plugin holds. */
+extern void (*during_warning)(void);
 
 /* A warning since the last such check has all of these words; ONCE allows no other warning. */
 #define WARNED(...)	 expect_warning(false, (const char *const[]){__VA_ARGS__, NULL})

@@ -229,3 +229,33 @@ TEST(such_a_listener_outlives_a_suspension_of_the_job)
 	ck_assert_uint_eq(state_read()->header.live_comms, 1);
 	listener_close(&listener);
 }
+
+static uint32_t paths_in_state_file(void)
+{
+	const struct state_file *file = state_read();
+
+	return file->surveys[file->header.survey_count % 2].path_count;
+}
+
+static void watch_paths(void)
+{
+	FOR_MS (3 * STATE_HEARTBEAT_MS)
+		REQUIRE(paths_in_state_file() >= 2, "the state file has lost a worker's paths");
+}
+
+TEST(a_call_that_is_held_up_does_not_empty_the_state_file)
+{
+	use_fabric(ONE_RAIL);
+
+	struct link link = pair_open(0);
+	void *request = NULL;
+	char stray;
+
+	UNTIL (paths_in_state_file() >= 2)
+		sleep_ms(10);
+	during_warning = watch_paths;
+	GIVES(NCCL_INVALID_ARGUMENT,
+	      client_isend(link.tx.comm, link.tx.conn, &stray, MiB, 0, link.tx.memory, &request));
+	WARNED_ONCE("does not lie in the registered memory");
+	pair_close(&link);
+}

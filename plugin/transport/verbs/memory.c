@@ -75,10 +75,11 @@ int buffers_open(struct verbs_iface *iface)
 		(struct memory_range){pages, sizeof(struct buffers), .use = MEMORY_MESSAGES};
 
 	int error = verbs_register(&iface->base, &iface->buffer_range, &iface->buffer_memory);
+	const struct ibv_mr *region = iface->buffer_memory.registration;
 
-	if (error)
+	if (!region)
 		return -error;
-	iface->buffer_key = ((struct ibv_mr *)iface->buffer_memory.registration)->lkey;
+	iface->buffer_key = region->lkey;
 	for (unsigned i = 0; i < MESSAGE_SENDS; i++) {
 		iface->message_buffers[i].bytes = iface->buffers->message_sends[i];
 		buffer_give_back(iface, &iface->message_buffers[i].op);
