@@ -1,5 +1,6 @@
 """What communicators cost, and what they cost each other: `make bench-sharing`."""
 
+import functools
 import random
 import statistics
 import subprocess
@@ -86,16 +87,17 @@ def threads():
 
 
 def abort():
-    """The longest stall of three communicators while a fourth aborts 128 connections."""
+    """The longest stall of three communicators while a fourth aborts its connections."""
     with new_job_and_network() as (job, network):
         shared = SharedWorker(job, network, mbit=1000, size=64 * KiB)
-        figures = {}
-        for first, who in (("rx", "receiver"), ("tx", "sender")):
-            victim = shared.add_victim(128)
-            figures[f"before its {who} aborts (ms)"] = longest_stall_ms(shared.links)
-            figures[f"when its {who} aborts (ms)"] = longest_stall_ms(
-                shared.links, lambda victim=victim, first=first: shared.abort(victim, first)
-            )
+        figures = {"with no fourth communicator (ms)": longest_stall_ms(shared.links)}
+        for connections in (1, 128):
+            for first, who in (("rx", "receiver"), ("tx", "sender")):
+                victim = shared.add_victim(connections)
+                abort_victim = functools.partial(shared.abort, victim, first)
+                name = f"{connections} to abort, at the {who}"
+                figures[f"{name}: before (ms)"] = longest_stall_ms(shared.links)
+                figures[f"{name}: during (ms)"] = longest_stall_ms(shared.links, abort_victim)
         for each in shared.links:
             each.finish()
         figures["failovers"] = sum(rank.state().total("failovers") for rank in job.ranks)
