@@ -33,7 +33,8 @@ struct request {
 	struct cts *cts;     /* NULL unless it is being written, and so reads the caller's memory */
 	const char *data;
 	struct registration *registration;
-	struct list queue; /* among the peer's writes */
+	struct list queue;  /* among the peer's writes */
+	int64_t started_at; /* its write */
 	uint32_t cut_bytes;
 	uint8_t shift;
 };

@@ -20,9 +20,12 @@ void links_watch(void)
 
 void links_unwatch(void)
 {
-	if (events)
-		mnl_socket_close(events);
+	struct mnl_socket *closing = events;
+
+	/* In this order, for the child of a fork that comes in between. */
 	events = NULL;
+	if (closing)
+		mnl_socket_close(closing);
 }
 
 static int take_event(const struct nlmsghdr *event, void *argument)

@@ -88,6 +88,20 @@ static int64_t write_stall(const struct peer *peer)
 	return peer->backlog ? peer->worker->now - peer->large_progress_at : 0;
 }
 
+/* Nor must its own small ones, so this is no later than the start of its oldest large write. */
+static int64_t waiting_since(const struct conn *conn)
+{
+	int64_t since = conn->progress_at;
+
+	if (conn->direction != DIRECTION_SEND)
+		return since;
+	list_for_each (request, &conn->requests, struct request, link) {
+		if (request->cts && request->sizes[0] > PACKET_BYTES)
+			since = MIN(since, MAX(request->started_at, conn->peer->large_progress_at));
+	}
+	return since;
+}
+
 /* Fails it if it has waited in vain for one `share`th of its time. */
 static void check_conn(struct conn *conn, int64_t stall, int share)
 {
@@ -96,7 +110,7 @@ static void check_conn(struct conn *conn, int64_t stall, int share)
 	bool connecting = conn->stage < STAGE_CONN_RESP_PENDING || conn->stage == STAGE_SEND_RESP;
 	int64_t timeout = connecting ? settings.connect_timeout : settings.peer_timeout;
 	/* A whole job can be suspended, and the rank that resumes first must not blame the rest. */
-	int64_t waited = conn_now(conn) - MAX(conn->progress_at, conn->worker->resumed_at);
+	int64_t waited = conn_now(conn) - MAX(waiting_since(conn), conn->worker->resumed_at);
 
 	if (conn->direction == DIRECTION_SEND && conn->unfinished)
 		stall = MAX(stall, write_stall(conn->peer));

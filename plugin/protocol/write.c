@@ -37,6 +37,7 @@ void write_start(struct request *request)
 	uint32_t size = request->sizes[0];
 
 	request->shift = schedule_shift(peer, size);
+	request->started_at = peer->worker->now;
 	request->cut_bytes = 0;
 	request->parts += stripe_count(size, request->shift);
 	request->conn->sender.unacked_parts += stripe_count(size, request->shift);

@@ -31,7 +31,7 @@ static struct catalog catalog;
 static struct merges merges = {.catalog = &catalog};
 static unsigned open_comms;	 /* from init to finalize; their workers may stay for longer */
 static bool configured_for_good; /* before v11 there is no finalize to say when that is safe */
-static bool background_runs, exiting;
+static bool exiting;
 
 static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_comm;
@@ -87,7 +87,6 @@ static void after_fork_in_child(void)
 {
 	trace_gate_after_fork(true);
 	configured_for_good = false;
-	background_runs = false;
 	open_comms = 0;
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
@@ -118,7 +117,6 @@ static void stop_background(void)
 {
 	timer_stop();
 	links_unwatch();
-	background_runs = false;
 }
 
 /* This runs before libfabric's destructor, and perhaps while NCCL's threads still poll. */
@@ -134,22 +132,19 @@ __attribute__((destructor)) static void at_exit(void)
 	life_leave();
 }
 
+/* The thread outlasts a communicator that lingers, or could not be made, and then holds nothing. */
 static int64_t tick(void)
 {
 	state_watch();
-	links_poll(&catalog.found);
-	return background_tick();
-}
-
-/* Harmless if it runs already. */
-static bool start_background(void)
-{
-	if (!background_runs && catalog.provider->kind == PROVIDER_IP)
+	if (catalog.provider->kind == PROVIDER_IP)
 		links_watch();
-	background_runs = timer_start(tick);
-	if (!background_runs)
+	links_poll(&catalog.found);
+
+	int64_t pause = background_tick();
+
+	if (pause == NEVER)
 		links_unwatch();
-	return background_runs;
+	return pause;
 }
 
 static void log_devices(void)
@@ -191,7 +186,7 @@ static enum nccl_result configure(int abi)
 
 static struct comm *add_comm(uint64_t id)
 {
-	struct comm *comm = start_background() ? registry_add_comm(id) : NULL;
+	struct comm *comm = timer_start(tick) ? registry_add_comm(id) : NULL;
 
 	if (!comm) {
 		observe_init_failure(INIT_RESOURCES, "out of memory, or past the limit on threads");
