@@ -15,6 +15,9 @@ suppressions=$(mktemp)
 trap 'rm -f "$suppressions"' EXIT
 echo leak:libfabric.so >"$suppressions"
 chmod a+r "$suppressions"
+# GCC 12's runtime guesses the size of a library's thread-local block from its address. Where that
+# lies 16 bytes into a page, the guess is wild, and the search for leaks crashes.
+export ASAN_OPTIONS="intercept_tls_get_addr=0:${ASAN_OPTIONS:-}"
 export LSAN_OPTIONS="suppressions=$suppressions:print_suppressions=0:${LSAN_OPTIONS:-}"
 export UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}"
 export TSAN_OPTIONS="halt_on_error=1:second_deadlock_stack=1:${TSAN_OPTIONS:-}"
