@@ -1,4 +1,5 @@
 #include "plugin/runtime/background.h"
+#include "plugin/health/link.h"
 
 #include <unistd.h>
 
@@ -182,11 +183,19 @@ static bool progress_if_unattended(struct worker *worker)
 	return worked;
 }
 
-int64_t background_tick(void)
+void background_watch_links(void)
+{
+	lock_take(&registry.lock);
+	links_watch();
+	lock_release(&registry.lock);
+}
+
+int64_t background_tick(struct nic_list *nics)
 {
 	bool worked = false;
 
 	lock_take(&registry.lock);
+	links_poll(nics);
 	list_for_each (worker, &registry.workers, struct worker, link)
 		worked |= progress_if_unattended(worker);
 	list_for_each (comm, &registry.comms, struct comm, link) {
@@ -198,7 +207,10 @@ int64_t background_tick(void)
 	int64_t now = clock_precise();
 	int64_t pause = now < busy_until ? TICK_BUSY : now < watch_until ? TICK_WATCH : TICK_IDLE;
 
-	if (!empty && now >= snapshot_at)
+	/* The thread sleeps on where it was the one to close the last worker, and holds nothing. */
+	if (empty)
+		links_unwatch();
+	else if (now >= snapshot_at)
 		take_snapshot();
 	lock_release(&registry.lock);
 	return empty ? NEVER : worked ? 0 : pause;

@@ -4,7 +4,9 @@
 #include "plugin/core/comm.h"
 
 /* One round of progress, heartbeat and snapshot. Returns how long until the next. */
-int64_t background_tick(void);
+int64_t background_tick(struct nic_list *nics);
+/* Until no communicator or worker is left. */
+void background_watch_links(void);
 
 void background_end_comm(struct comm *comm);
 /* Its thread has ended. Has the timer end it too, once it is abandoned. */

@@ -132,19 +132,10 @@ __attribute__((destructor)) static void at_exit(void)
 	life_leave();
 }
 
-/* The thread outlasts a communicator that lingers, or could not be made, and then holds nothing. */
 static int64_t tick(void)
 {
 	state_watch();
-	if (catalog.provider->kind == PROVIDER_IP)
-		links_watch();
-	links_poll(&catalog.found);
-
-	int64_t pause = background_tick();
-
-	if (pause == NEVER)
-		links_unwatch();
-	return pause;
+	return background_tick(&catalog.found);
 }
 
 static void log_devices(void)
@@ -192,6 +183,8 @@ static struct comm *add_comm(uint64_t id)
 		observe_init_failure(INIT_RESOURCES, "out of memory, or past the limit on threads");
 		return NULL;
 	}
+	if (catalog.provider->kind == PROVIDER_IP)
+		background_watch_links();
 	timer_wake();
 	return comm;
 }

@@ -129,10 +129,12 @@ def test_cycles_leave_everything_flat(job, lab, serve, abi, connect_timeout):
     libfabric = cycler.state().libfabric_version >> 16
     batches = batches_for(abi, libfabric)
     cycler.run(batches)
+    # A worker may outlast its communicator, until it knows that its peer is gone.
+    until(lambda: cycler.footprint().descriptors <= before.descriptors, "descriptors to return")
     after = cycler.footprint()
     print(f"{batches * BATCH} cycles: {before} became {after}")
 
-    for name in ("descriptors", "threads", "files", "series"):
+    for name in ("threads", "files", "series"):
         assert getattr(after, name) == getattr(before, name), name
     if not SANITIZED:
         lost = LOST_BY_LIBFABRIC_1 * batches * BATCH if libfabric == 1 else 0
