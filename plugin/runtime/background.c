@@ -1,8 +1,8 @@
 #include "plugin/runtime/background.h"
-#include "plugin/health/link.h"
 
 #include <unistd.h>
 
+#include "plugin/health/link.h"
 #include "plugin/protocol/protocol.h"
 #include "plugin/runtime/progress.h"
 #include "plugin/runtime/registry.h"
