@@ -49,11 +49,11 @@ static void tell_new_keys(struct conn *conn, const struct rail *rail)
 
 static void announce_epoch(struct peer *peer, struct rail *rail)
 {
-	list_for_each (conn, &peer->conns, struct conn, peer_link) {
-		if (!peer->worker->caps->keys_end_with_target)
-			break;
-		if (conn->direction == DIRECTION_RECV)
-			tell_new_keys(conn, rail);
+	if (peer->worker->caps->keys_end_with_target) {
+		list_for_each (conn, &peer->conns, struct conn, peer_link) {
+			if (conn->direction == DIRECTION_RECV)
+				tell_new_keys(conn, rail);
+		}
 	}
 	announce(peer, rail);
 }

@@ -37,6 +37,17 @@ def cut_in_an_all_reduce(comm, nics, nic):
     comm.finish()
 
 
+def end_after_healing(comm, ranks, nic, serve, provider):
+    before = nic.gpu_bytes()
+    sum_until(comm, lambda: nic.gpu_bytes() > before, "the healed NIC to write to the GPU")
+    comm.settle().destroy()
+
+    scrape = wait_all_closed(serve())
+    assert traffic(scrape, ranks[0]) == traffic(scrape, ranks[1])[::-1]
+    assert scrape.total("rail_resent_bytes_total", rail=nic.rail) > 0
+    assert {rank.state().provider for rank in ranks} == {provider} and nic.dmabufs()
+
+
 def cut_and_heal(cluster, job, serve, nccl, protocol="Simple", libfabric="2.6"):
     hosts = cluster.hosts(2, libfabric=libfabric, peermem=False)
     ranks = nccl.spawn(job, hosts, env={"NCCL_ALGO": "Ring", "NCCL_PROTO": protocol})
@@ -50,14 +61,7 @@ def cut_and_heal(cluster, job, serve, nccl, protocol="Simple", libfabric="2.6"):
     sum_until(comm, lambda: all(rank.lines(warning) for rank in ranks), "both ranks to warn")
     nic.heal()
     wait_rails(comm, {spared.rail, nic.rail})
-    before = nic.gpu_bytes()
-    sum_until(comm, lambda: nic.gpu_bytes() > before, "the healed NIC to write to the GPU")
-    comm.settle().destroy()
-
-    scrape = wait_all_closed(serve())
-    assert traffic(scrape, ranks[0]) == traffic(scrape, ranks[1])[::-1]
-    assert scrape.total("rail_resent_bytes_total", rail=nic.rail) > 0
-    assert {rank.state().provider for rank in ranks} == {"efa-direct"} and nic.dmabufs()
+    end_after_healing(comm, ranks, nic, serve, "efa-direct")
 
 
 @on_releases(basic=True)

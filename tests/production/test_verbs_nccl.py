@@ -5,7 +5,7 @@ from application import Communicator, traffic, wait_all_closed
 from harness import MiB, until
 from releases import on_releases
 from test_nccl_data import LARGE, SMALL, SUMS, assert_summed, end, ring
-from test_nccl_faults import cut_in_an_all_reduce, sum_until, wait_rails
+from test_nccl_faults import cut_in_an_all_reduce, end_after_healing, wait_rails
 from test_verbs_traffic import BOTH, each_link_layer, total
 
 
@@ -24,14 +24,7 @@ def test_all_reduces_go_on_while_a_nic_is_cut_and_heals(cluster, job, serve, ncc
     cut_in_an_all_reduce(comm, cluster.nics, nic)
     wait_rails(comm, {spared.rail})
     nic.heal()
-    before = nic.gpu_bytes()
-    sum_until(comm, lambda: nic.gpu_bytes() > before, "the healed NIC to write to the GPU")
-    comm.settle().destroy()
-
-    scrape = wait_all_closed(serve())
-    assert traffic(scrape, ranks[0]) == traffic(scrape, ranks[1])[::-1]
-    assert scrape.total("rail_resent_bytes_total", rail=nic.rail) > 0
-    assert {rank.state().provider for rank in ranks} == {"verbs"} and nic.dmabufs()
+    end_after_healing(comm, ranks, nic, serve, "verbs")
 
 
 @on_releases()

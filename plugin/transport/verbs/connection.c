@@ -11,13 +11,6 @@ enum {
 	RNR_RETRY_FOREVER = 7, /* a peer that is only stopped must not fail its connections */
 };
 
-static uint32_t send_depth(const struct connection *connection)
-{
-	if (connection->inbound)
-		return 1;
-	return connection->traffic == TRAFFIC_MESSAGES ? MESSAGE_DEPTH : WRITE_DEPTH;
-}
-
 static unsigned remote_rights(const struct connection *connection)
 {
 	if (connection->traffic == TRAFFIC_READS)

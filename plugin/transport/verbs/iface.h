@@ -85,6 +85,13 @@ struct connection {
 	struct list link; /* in its target, or in the iface's `busy` or `retired` */
 };
 
+static inline uint32_t send_depth(const struct connection *connection)
+{
+	if (connection->inbound)
+		return 1;
+	return connection->traffic == TRAFFIC_MESSAGES ? MESSAGE_DEPTH : WRITE_DEPTH;
+}
+
 /* An iface at the other end. It stays until ours closes, as an address vector's entry does. */
 struct remote {
 	struct verbs_address address; /* first, because lookups pass a bare address for a remote */

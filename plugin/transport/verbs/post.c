@@ -12,7 +12,7 @@ static bool has_room(struct verbs_iface *iface, const struct connection *connect
 	if (!connection)
 		return false;
 
-	unsigned depth = connection->traffic == TRAFFIC_MESSAGES ? MESSAGE_DEPTH : WRITE_DEPTH;
+	unsigned depth = send_depth(connection);
 
 	/* None may hold more than remains, so peers that have stopped leave some for the others. */
 	if (connection->traffic == TRAFFIC_WRITES)
