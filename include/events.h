@@ -35,11 +35,15 @@ struct path_note {
 	char peer_rail[RAIL_NAME_BYTES]; /* its address, until the peer has told its name */
 	uint8_t state;			 /* enum path_state */
 	uint8_t result;			 /* enum probe_result */
-	uint8_t reserved[6];
+	uint8_t role;			 /* enum rail_role */
+	uint8_t peer_role;
+	uint8_t in_reserve; /* it is a standby's path, and other paths to the peer carry the data */
+	uint8_t reserved[3];
 };
 
-enum event_kind { EVENT_CONN_STAGE = 1, EVENT_PROBE_RESULT, EVENT_PATH_STATE };
+enum event_kind { EVENT_CONN_STAGE = 1, EVENT_PROBE_RESULT, EVENT_PATH_STATE, EVENT_DEVICE_STATE };
 
+/* A device_state event has no peer. Its `path.rail` is the device's first rail. */
 struct event {
 	uint64_t comm;
 	uint64_t conn;	  /* conn_stage: the same at both ends. A listener has an id of its own. */
@@ -50,10 +54,11 @@ struct event {
 	uint32_t attempt;      /* probe_result: 1, plus the failures in a row before it */
 	uint8_t kind;	       /* enum event_kind */
 	uint8_t direction;     /* conn_stage */
-	uint8_t from;	       /* enum stage, or for path_state an enum path_state */
+	uint8_t from;	       /* enum stage; or enum path_state, or enum protection */
 	uint8_t to;	       /* likewise */
 	uint8_t failure;       /* conn_stage, from `failed` on */
-	uint8_t reserved[3];
+	uint8_t device;	       /* device_state: NCCL's index */
+	uint8_t reserved[2];
 };
 
 /*

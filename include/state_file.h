@@ -90,7 +90,9 @@ struct state_header {
 /* No two entries have the same device and name. */
 struct state_rail {
 	char name[RAIL_NAME_BYTES];
-	uint32_t device; /* NCCL's index */
+	uint16_t device; /* NCCL's index */
+	uint8_t role;	 /* enum rail_role */
+	uint8_t reserved;
 	uint32_t speed_mbps;
 };
 
@@ -100,7 +102,10 @@ struct state_rail {
  */
 struct state_rail_slot {
 	uint32_t rail; /* an index into `rails` */
-	uint32_t in_use;
+	uint8_t in_use;
+	uint8_t condition;  /* enum rail_condition */
+	uint8_t protection; /* enum protection: the device's, as this worker finds it */
+	uint8_t reserved;
 	struct rail_counters counters;
 } __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
 

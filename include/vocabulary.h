@@ -56,6 +56,30 @@
 	X(PATH_DEGRADED, "degraded") \
 	X(PATH_DOWN,     "down")
 
+/* A standby carries data only toward a peer that the device's own rails do not serve. */
+#define RAIL_ROLES(X) \
+	X(ROLE_OWN,     "own") \
+	X(ROLE_STANDBY, "standby")
+
+/* What this host knows of its own end of a rail. Files of 0.2.0 say `none`. */
+#define RAIL_CONDITIONS(X) \
+	X(CONDITION_NONE,             "none") \
+	X(CONDITION_READY,            "ready") \
+	X(CONDITION_LINK_DOWN,        "link_down")        /* or the NIC is absent */ \
+	X(CONDITION_CANNOT_OPEN,      "cannot_open") \
+	X(CONDITION_NO_MEMORY_ACCESS, "no_memory_access") /* a standby, to some of the job's buffers */
+
+/*
+ * Of a device, from better to worse. It is `unprotected` if the death of one NIC here would cut it
+ * off from a peer, and `borrowing` if its own NICs are the ones that fail, so that standbys carry
+ * its data. Files of 0.2.0 say `none`, and so does a device with no connections.
+ */
+#define PROTECTIONS(X) \
+	X(PROTECTION_NONE,        "none") \
+	X(PROTECTION_PROTECTED,   "protected") \
+	X(PROTECTION_UNPROTECTED, "unprotected") \
+	X(PROTECTION_BORROWING,   "borrowing")
+
 #define WAIT_REASONS(X) \
 	X(WAIT_NONE,                "none") \
 	X(WAIT_NO_RAIL_ANSWERS,     "no_rail_answers") \
@@ -111,6 +135,9 @@ VOCABULARY(stage,         STAGES,         STAGE_COUNT)
 VOCABULARY(direction,     DIRECTIONS,     DIRECTION_COUNT)
 VOCABULARY(probe_result,  PROBE_RESULTS,  PROBE_RESULT_COUNT)
 VOCABULARY(path_state,    PATH_STATES,    PATH_STATE_COUNT)
+VOCABULARY(rail_role,     RAIL_ROLES,     RAIL_ROLE_COUNT)
+VOCABULARY(rail_condition, RAIL_CONDITIONS, RAIL_CONDITION_COUNT)
+VOCABULARY(protection,    PROTECTIONS,    PROTECTION_COUNT)
 VOCABULARY(wait_reason,   WAIT_REASONS,   WAIT_REASON_COUNT)
 VOCABULARY(failure,       FAILURES,       FAILURE_COUNT)
 VOCABULARY(init_failure,  INIT_FAILURES,  INIT_FAILURE_COUNT)

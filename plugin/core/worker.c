@@ -34,6 +34,16 @@ static void open_iface(struct rail *rail, const struct iface_handlers *handlers)
 	log_warn("cannot open rail %s: %s", rail->spec->label, why.s);
 }
 
+static struct state_rail_slot *claim_slot(const struct device *device, unsigned index)
+{
+	struct state_rail rail = {.device = (uint16_t)device->index,
+				  .role = (uint8_t)device_role(device, index),
+				  .speed_mbps = device->rails[index].nic->speed_mbps};
+
+	memcpy(rail.name, device->rails[index].label, sizeof(rail.name));
+	return slots_claim_rail(&rail);
+}
+
 static bool open_rails(struct worker *worker, const struct iface_handlers *handlers)
 {
 	const struct device *device = worker->device;
@@ -41,8 +51,7 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 
 	for (uint8_t i = 0; i < device->rail_count; i++) {
 		const struct rail_spec *spec = &device->rails[i];
-		struct state_rail_slot *slot =
-			slots_claim_rail(device->index, spec->label, spec->nic->speed_mbps);
+		struct state_rail_slot *slot = claim_slot(device, i);
 
 		if (!slot) {
 			log_warn("cannot open rail %s: out of memory", spec->label);

@@ -33,17 +33,17 @@ static void free_if_unpublished(void *slot)
 }
 
 /* STATE_RAILS if the table is full. */
-static uint32_t find_rail(uint32_t device, const char *name, uint32_t speed_mbps)
+static uint32_t find_rail(const struct state_rail *rail)
 {
 	uint32_t i = 0;
 
 	for (; i < state->header.rail_count; i++) {
-		if (state->rails[i].device == device && strcmp(state->rails[i].name, name) == 0)
+		if (state->rails[i].device == rail->device &&
+		    strcmp(state->rails[i].name, rail->name) == 0)
 			return i;
 	}
 	if (i < STATE_RAILS) {
-		state->rails[i] = (struct state_rail){.device = device, .speed_mbps = speed_mbps};
-		COPY_TEXT(state->rails[i].name, name);
+		state->rails[i] = *rail;
 		count_entry(&state->header.rail_count);
 	}
 	return i;
@@ -64,11 +64,11 @@ static struct state_rail_slot *find_rail_slot(uint32_t rail)
 	return &state->rail_slots[i];
 }
 
-struct state_rail_slot *slots_claim_rail(uint32_t device, const char *name, uint32_t speed_mbps)
+struct state_rail_slot *slots_claim_rail(const struct state_rail *wanted)
 {
 	pthread_mutex_lock(&slots_lock);
 
-	uint32_t rail = find_rail(device, name, speed_mbps);
+	uint32_t rail = find_rail(wanted);
 	struct state_rail_slot *slot = find_rail_slot(rail);
 
 	if (slot) {
@@ -82,7 +82,7 @@ struct state_rail_slot *slots_claim_rail(uint32_t device, const char *name, uint
 void slots_release_rail(struct state_rail_slot *slot)
 {
 	pthread_mutex_lock(&slots_lock);
-	slot->in_use = 0;
+	slot->in_use = slot->condition = slot->protection = 0;
 	pthread_mutex_unlock(&slots_lock);
 	free_if_unpublished(slot);
 }

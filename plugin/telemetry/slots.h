@@ -8,7 +8,7 @@
 #include "state_file.h"
 
 /* Each returns NULL only for want of memory. */
-struct state_rail_slot *slots_claim_rail(uint32_t device, const char *name, uint32_t speed_mbps);
+struct state_rail_slot *slots_claim_rail(const struct state_rail *rail);
 struct state_comm_slot *slots_claim_comm(uint64_t id);
 
 void slots_release_rail(struct state_rail_slot *slot);

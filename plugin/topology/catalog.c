@@ -6,6 +6,7 @@
 
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
+#include "plugin/topology/standby.h"
 #include "plugin/transport/fallback.h"
 #include "plugin/transport/ib_settings.h"
 #include "plugin/util/settings.h"
@@ -116,6 +117,9 @@ static bool adopt(struct catalog *catalog, const struct provider *provider)
 	    nccl_settings_apply(catalog)) {
 		catalog->provider = provider;
 		set_unused_aside(catalog);
+		for (unsigned i = 0; i < catalog->device_count; i++)
+			standbys_choose(&catalog->devices[i], catalog->devices,
+					catalog->device_count);
 		return true;
 	}
 	catalog->failure = INIT_NO_PROVIDER;

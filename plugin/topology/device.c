@@ -19,6 +19,12 @@ void device_add_rail(struct device *device, const struct rail_spec *rail)
 	copy_printable(device->name + length, RAIL_NAME_BYTES, rail->label, SIZE_MAX);
 }
 
+void device_add_standby(struct device *device, const struct rail_spec *rail)
+{
+	if (device->rail_count + device->standby_count < DEVICE_RAILS_MAX)
+		device->rails[device->rail_count + device->standby_count++] = *rail;
+}
+
 /* NCCL caps a device at the link of the one path that it is given, so the widest link wins. */
 static bool anchors_better(const struct rail_spec *a, const struct rail_spec *b)
 {

@@ -14,13 +14,21 @@ struct rail_spec {
 struct device {
 	char name[DEVICE_RAILS_MAX * RAIL_NAME_BYTES]; /* its labels, joined by '+' */
 	uint32_t index;
-	uint64_t parts; /* a bit for each device that NCCL merged into it, or else its own */
-	uint8_t rail_count;
+	uint64_t parts;	       /* a bit for each device that NCCL merged into it, or else its own */
+	uint8_t rail_count;    /* its own, which are all that NCCL learns of */
+	uint8_t standby_count; /* these follow its own in `rails`, the best first */
 	bool guessed; /* its rails are all the interfaces found, and some may lead nowhere */
 	struct rail_spec rails[DEVICE_RAILS_MAX];
 };
 
 void device_add_rail(struct device *device, const struct rail_spec *rail);
+/* After the last of its own. Does nothing if it has no room. */
+void device_add_standby(struct device *device, const struct rail_spec *rail);
+
+static inline enum rail_role device_role(const struct device *device, unsigned rail)
+{
+	return rail < device->rail_count ? ROLE_OWN : ROLE_STANDBY;
+}
 
 /* The rail whose place on the PCI tree stands for the device's. */
 const struct rail_spec *device_anchor(const struct device *device);

@@ -49,6 +49,7 @@ struct nic {
 	uint8_t port; /* of a verbs device, from 1; otherwise 0 */
 	bool roce;
 	bool loopback;
+	atomic_bool down; /* it has no link or is absent, so no iface is opened on it for now */
 	atomic_uint link_losses;     /* how often the kernel has reported its link down */
 	atomic_uint address_changes; /* or has given it another address */
 

@@ -104,6 +104,8 @@ const struct setting setting_table[] = {
 	{PREFIX "RAILS", "",
 	 "Domain or interface names; ',' joins rails and ';' separates devices.", &as_text,
 	 settings.rails, NULL},
+	{PREFIX "STANDBY", "on", "Whether a device borrows other devices' NICs when its own fail.",
+	 &as_switch, &settings.standby, NULL},
 	{PREFIX "WORKERS", "4",
 	 "The most sets of endpoints that the communicators on a device share.", &as_count,
 	 &settings.workers, NULL},

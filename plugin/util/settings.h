@@ -13,7 +13,8 @@ enum match_interface { MATCH_OFF, MATCH_ON, MATCH_STRICT };
 struct settings {
 	char provider[SETTING_BYTES]; /* empty for the best present */
 	char rails[SETTING_BYTES];    /* empty for automatic */
-	int workers;		      /* for each device */
+	bool standby;
+	int workers; /* for each device */
 	int64_t connect_timeout;
 	int64_t peer_timeout;
 	int64_t stuck_after;

@@ -14,16 +14,18 @@ TEST(a_slot_counts_on_for_the_next_user_of_its_rail_or_id)
 {
 	ck_assert(state_open());
 
-	struct state_rail_slot *rail = slots_claim_rail(0, "eth0", 100);
+	struct state_rail_slot *rail = slots_claim_rail(&(struct state_rail){"eth0", .device = 0});
 	struct state_comm_slot *comm = slots_claim_comm(7);
 
 	rail->counters.sent_bytes = comm->counters.sent_bytes = 5;
-	ck_assert_ptr_ne(slots_claim_rail(0, "eth0", 100), rail);
+	ck_assert_ptr_ne(slots_claim_rail(&(struct state_rail){"eth0", .device = 0}), rail);
 	slots_release_rail(rail);
 	slots_release_comm(comm);
-	ck_assert_ptr_ne(slots_claim_rail(1, "eth0", 100), rail);
+	ck_assert_ptr_ne(slots_claim_rail(&(struct state_rail){"eth0", .device = 1}), rail);
 	ck_assert_ptr_ne(slots_claim_comm(8), comm);
-	ck_assert_uint_eq(slots_claim_rail(0, "eth0", 100)->counters.sent_bytes, 5);
+	ck_assert_uint_eq(
+		slots_claim_rail(&(struct state_rail){"eth0", .device = 0})->counters.sent_bytes,
+		5);
 	ck_assert_uint_eq(slots_claim_comm(7)->counters.sent_bytes, 5);
 }
 
