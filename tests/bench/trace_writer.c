@@ -64,9 +64,10 @@ static void connect_ends(int conn)
 
 static void probe(int conn)
 {
-	write_event(conn, (struct event){.kind = EVENT_PROBE_RESULT,
-					 .path = {"eth0", "eth0", PATH_UP, PROBE_OK, {0}},
-					 .attempt = 1});
+	write_event(conn,
+		    (struct event){.kind = EVENT_PROBE_RESULT,
+				   .path = {"eth0", "eth0", .state = PATH_UP, .result = PROBE_OK},
+				   .attempt = 1});
 }
 
 static void move_message(int conn, uint32_t number)
