@@ -4,7 +4,10 @@ struct path_note path_describe(const struct path *path)
 {
 	const struct peer_rail *remote = &path->peer->rails[path->remote];
 	struct path_note note = {.state = (uint8_t)path->state,
-				 .result = (uint8_t)path->probe.result};
+				 .result = (uint8_t)path->probe.result,
+				 .role = (uint8_t)path->rail->role,
+				 .peer_role = (uint8_t)peer_role(path->peer, path->remote),
+				 .in_reserve = path->in_reserve};
 
 	memcpy(note.rail, path->rail->spec->label, sizeof(note.rail));
 	if (*remote->name)
@@ -28,7 +31,7 @@ void path_find_route(struct path *path)
 
 void path_start_over(struct path *path)
 {
-	if (path->destination)
+	if (path->destination && path->peer->worker->transport->forget)
 		path->peer->worker->transport->forget(path->rail->iface, path->destination);
 	path->destination = 0;
 	path->probe.due_at = path->probe.pause = 0;

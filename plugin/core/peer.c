@@ -77,7 +77,7 @@ void peer_move_rail(struct peer *peer, unsigned remote, const struct address *ad
 {
 	struct address *known = &peer->rails[remote].address;
 
-	if (!peer->worker->caps->addresses_change || !address->size ||
+	if ((known->size && !peer->worker->caps->addresses_change) || !address->size ||
 	    !memcmp(known->bytes, address->bytes, sizeof(known->bytes)))
 		return;
 	*known = *address;
@@ -103,6 +103,14 @@ static void learn_rail(struct peer *peer, unsigned remote, const struct peer_rai
 	peer_want_check(peer);
 }
 
+/* A handle does not tell, and until the peer does, it is taken for a host like this one. */
+static uint8_t standbys_of(const struct worker *worker, const struct introduction *introduction)
+{
+	if (introduction->identity.pid)
+		return introduction->standby_count;
+	return introduction->rail_count == worker->rail_count ? worker->self.standby_count : 0;
+}
+
 struct peer *peer_meet(struct worker *worker, const struct introduction *introduction)
 {
 	struct peer *peer = peer_find(worker, introduction->worker);
@@ -114,8 +122,10 @@ struct peer *peer_meet(struct worker *worker, const struct introduction *introdu
 	    peer->rail_count != introduction->rail_count)
 		return NULL;
 	/* A handle has no room for the process id, nor always for the whole name of the host. */
-	if (!peer->identity.pid)
+	if (!peer->identity.pid) {
 		peer->identity = introduction->identity;
+		peer->standby_count = standbys_of(worker, introduction);
+	}
 	for (unsigned remote = 0; remote < peer->rail_count; remote++)
 		learn_rail(peer, remote, &introduction->rails[remote]);
 	return peer;
@@ -206,6 +216,19 @@ int64_t peer_channel_stall(const struct peer *peer)
 		   channel->behind_since ? now - channel->behind_since : 0);
 }
 
+struct path *peer_like_path(const struct peer *peer, unsigned local)
+{
+	const struct worker *worker = peer->worker;
+	enum rail_role role = worker->rails[local].role;
+	unsigned remote = role == ROLE_OWN ? local
+					   : local - worker->device->rail_count + peer->rail_count -
+						     peer->standby_count;
+
+	return remote < peer->rail_count && peer_role(peer, remote) == role
+		       ? peer_path(peer, local, remote)
+		       : NULL;
+}
+
 static int how_telling(const struct path *path)
 {
 	static const int by_result[PROBE_RESULT_COUNT] = {
@@ -223,8 +246,9 @@ static int how_telling(const struct path *path)
 	};
 	int by_state = path_in_use(path) ? 2 : path->state == PATH_DOWN;
 
-	return by_state * 1000 + (path->probe.route.kind == ROUTE_DIRECT) * 100 +
-	       by_result[path->probe.result] * 10 + (path->remote == path->rail->index);
+	return by_state * 1000 + (path_in_use(path) && !path->in_reserve) * 200 +
+	       (path->probe.route.kind == ROUTE_DIRECT) * 100 + by_result[path->probe.result] * 10 +
+	       (path == peer_like_path(path->peer, path->rail->index));
 }
 
 struct path *peer_telling_path(const struct peer *peer, unsigned local)

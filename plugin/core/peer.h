@@ -13,6 +13,9 @@ enum probe_step {
 	STEP_WATCH,  /* small ones, from then on */
 };
 
+/* How many of a path's ends are standbys. Data takes the first tier that works. */
+enum tier { TIER_OWN, TIER_MIXED, TIER_STANDBY, TIER_COUNT };
+
 /* One of our rails paired with one of a peer's. */
 struct path {
 	struct peer *peer;
@@ -22,11 +25,19 @@ struct path {
 	enum endpoint endpoint;	 /* that sends them */
 	struct health health;
 
+	/* health/carriers.c */
+	struct path *next_carrier;
+	bool in_reserve; /* a tier before its own carries the data */
+	uint64_t acked_bytes;
+	struct meter delivered; /* of those */
+	double peak_rate;
+
 	/* protocol/write.c */
 	struct load load;
-	uint32_t stripe_bytes; /* of the latest stripe */
-	destination target;    /* resolved at first use in each epoch */
-	destination written;   /* the target of the latest stripe */
+	int64_t credit, credit_at; /* a borrowed one's time to be busy; see protocol/schedule.c */
+	uint32_t stripe_bytes;	   /* of the latest stripe */
+	destination target;	   /* resolved at first use in each epoch */
+	destination written;	   /* the target of the latest stripe */
 	struct backoff write_backoff;
 	bool writes_failed;  /* in this epoch */
 	bool revoke_due;     /* health has given up on its stripes */
@@ -111,7 +122,19 @@ struct peer {
 	struct worker *worker;
 	struct channel channel;
 	uint8_t rail_count;
+	uint8_t standby_count; /* the last so many of its rails */
 	uint16_t path_count;
+
+	/* The paths that take our stripes now: health/carriers.c. */
+	struct path *carriers;
+	struct trial {
+		int64_t slowed_at; /* 0 unless our own paths deliver far less than they once did */
+		int64_t until;	   /* 0 unless standbys are being measured against them */
+		int64_t next_at;
+		int64_t pause;
+	} trial;
+	uint16_t intakes[DEVICE_RAILS_MAX]; /* of its rails, as their replies last told */
+	uint32_t links_down;		    /* a bit for each rail that it has said so of */
 
 	/* Our writes to it: protocol/write.c. */
 	struct list writes;	   /* those that are not yet all cut into stripes */
@@ -186,6 +209,8 @@ struct peer {
 #define for_each_path(item, peer) \
 	for (struct path *item = (struct path *)(peer)->paths; \
 	     item < (peer)->paths + (peer)->path_count; item++)
+#define for_each_carrier(item, peer) \
+	for (struct path *item = (peer)->carriers; item; item = item->next_carrier)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct path *peer_path(const struct peer *peer, unsigned local, unsigned remote)
@@ -252,6 +277,20 @@ static inline bool path_takes_work(const struct path *path)
 {
 	return path->health.state == HEALTH_ACTIVE;
 }
+
+static inline enum rail_role peer_role(const struct peer *peer, unsigned remote)
+{
+	return remote + peer->standby_count < peer->rail_count ? ROLE_OWN : ROLE_STANDBY;
+}
+
+static inline enum tier path_tier(const struct path *path)
+{
+	return (enum tier)((path->rail->role == ROLE_STANDBY) +
+			   (peer_role(path->peer, path->remote) == ROLE_STANDBY));
+}
+
+/* The path from this rail to the peer's in the same role and position, or NULL. */
+struct path *peer_like_path(const struct peer *peer, unsigned local);
 
 struct path_note path_describe(const struct path *path);
 void path_find_route(struct path *path);

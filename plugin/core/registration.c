@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "order.h"
+#include "plugin/topology/reach.h"
 #include "plugin/transport/memlock.h"
 
 static int compare_regions(const void *left, const void *right)
@@ -26,10 +27,20 @@ static int compare_regions(const void *left, const void *right)
 	return a->use != b->use ? ORDER(a->use, b->use) : ORDER(a->on_gpu, b->on_gpu);
 }
 
+static void set_access(struct region *region, struct rail *rail, enum access access)
+{
+	rail->regions[region->access[rail->index]]--;
+	rail->regions[access]++;
+	region->access[rail->index] = (uint8_t)access;
+}
+
 static void free_region(struct worker *worker, struct region *region)
 {
-	for_each_rail (rail, worker)
+	for_each_rail (rail, worker) {
 		worker->transport->deregister_memory(&region->rails[rail->index]);
+		rail->regions[region->access[rail->index]]--;
+	}
+	list_remove(&region->link);
 	if (region->range.by_dmabuf && region->range.dmabuf >= 0)
 		close(region->range.dmabuf);
 	free(region);
@@ -41,26 +52,95 @@ static void warn_of_refusal(const struct memory_range *range, const struct rail 
 
 	if (!range->on_gpu)
 		memlock_explain(&account);
-	log_warn("cannot register %zu bytes of %s memory on rail %s: %s.%s", range->size,
-		 range->on_gpu ? "GPU" : "host", rail->spec->label,
-		 rail->worker->transport->error_text(error), account.s);
+	log_warn("cannot register %zu bytes of %s memory on %srail %s: %s.%s", range->size,
+		 range->on_gpu ? "GPU" : "host", rail->role == ROLE_STANDBY ? "standby " : "",
+		 rail->spec->label, rail->worker->transport->error_text(error), account.s);
+}
+
+/* Only RDMA pins memory. */
+static bool has_room(const struct rail *rail, const struct memory_range *range)
+{
+	return rail->role == ROLE_OWN || range->on_gpu ||
+	       rail->spec->nic->provider->kind != PROVIDER_RDMA || memlock_is_ample(range->size);
+}
+
+/* NCCL has judged the device's own NICs near enough to the GPU, and knows nothing of standbys. */
+static void seek_proof(struct region *region, struct rail *rail)
+{
+	enum reach reach = rail->role == ROLE_STANDBY && region->range.on_gpu
+				   ? reach_of(rail->spec->nic, &region->range)
+				   : REACH_PROVEN;
+
+	if (reach == REACH_FAILED)
+		rail->worker->transport->deregister_memory(&region->rails[rail->index]);
+	set_access(region, rail,
+		   reach == REACH_PROVEN    ? ACCESS_READY
+		   : reach == REACH_PENDING ? ACCESS_UNPROVEN
+					    : ACCESS_NONE);
+}
+
+static int register_on_rail(struct region *region, struct rail *rail)
+{
+	if (!region->range.size) {
+		set_access(region, rail, ACCESS_READY);
+		return 0;
+	}
+
+	int error = has_room(rail, &region->range)
+			    ? rail->worker->transport->register_memory(rail->iface, &region->range,
+								       &region->rails[rail->index])
+			    : -ENOMEM;
+
+	if (!error)
+		seek_proof(region, rail);
+	return error;
+}
+
+/* The job goes on without this rail for that memory. One warning stands for all such regions. */
+static void register_if_possible(struct region *region, struct rail *rail)
+{
+	int error = register_on_rail(region, rail);
+
+	if (!error || rail->warned_of_memory)
+		return;
+	rail->warned_of_memory = true;
+	warn_of_refusal(&region->range, rail, error);
 }
 
 static bool register_on_rails(struct worker *worker, struct region *region)
 {
 	for_each_rail (rail, worker) {
-		int error =
-			rail->iface && region->range.size
-				? worker->transport->register_memory(rail->iface, &region->range,
-								     &region->rails[rail->index])
-				: 0;
+		int error = 0;
 
+		if (rail->iface && rail->role == ROLE_OWN)
+			error = register_on_rail(region, rail);
+		else if (rail->iface)
+			register_if_possible(region, rail);
 		if (error) {
 			warn_of_refusal(&region->range, rail, error);
 			return false;
 		}
 	}
 	return true;
+}
+
+void regions_add_rail(struct rail *rail)
+{
+	list_for_each (region, &rail->worker->regions, struct region, link)
+		register_if_possible(region, rail);
+}
+
+bool regions_review(struct rail *rail)
+{
+	unsigned ready = rail->regions[ACCESS_READY];
+
+	list_for_each (region, &rail->worker->regions, struct region, link) {
+		if (!rail->regions[ACCESS_UNPROVEN])
+			break;
+		if (region->access[rail->index] == ACCESS_UNPROVEN)
+			seek_proof(region, rail);
+	}
+	return rail->regions[ACCESS_READY] > ready;
 }
 
 static struct region *lack_memory(void)
@@ -82,7 +162,7 @@ static bool keep_dmabuf(struct memory_range *range)
 
 static struct region *find_or_add_region(struct worker *worker, const struct region *wanted)
 {
-	struct region **found = tfind(wanted, &worker->regions, compare_regions);
+	struct region **found = tfind(wanted, &worker->regions_by_range, compare_regions);
 
 	if (found)
 		return *found;
@@ -94,11 +174,14 @@ static struct region *find_or_add_region(struct worker *worker, const struct reg
 		return lack_memory();
 	*region = *wanted;
 	region->number = ++worker->region_count;
+	list_append(&worker->regions, &region->link);
+	for_each_rail (rail, worker)
+		rail->regions[ACCESS_NONE]++;
 	if (!keep_dmabuf(&region->range) || !register_on_rails(worker, region)) {
 		free_region(worker, region);
 		return NULL;
 	}
-	if (!tsearch(region, &worker->regions, compare_regions)) {
+	if (!tsearch(region, &worker->regions_by_range, compare_regions)) {
 		free_region(worker, region);
 		return lack_memory();
 	}
@@ -153,7 +236,7 @@ void registration_free(struct registration *registration)
 	if (--region->references)
 		return;
 	comm_count(region->comm, registered_bytes, -region->range.size);
-	tdelete(region, &worker->regions, compare_regions);
+	tdelete(region, &worker->regions_by_range, compare_regions);
 	free_region(worker, region);
 }
 

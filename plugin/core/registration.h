@@ -12,8 +12,25 @@ struct region {
 	struct memory_range range; /* with a dmabuf descriptor of its own */
 	unsigned references;
 	uint64_t number; /* never 0, and never used again */
+	struct list link;
+	uint8_t access[DEVICE_RAILS_MAX]; /* enum access */
 	struct iface_memory rails[];
 };
+
+static inline bool region_is_ready(const struct region *region, unsigned rail)
+{
+	return region->access[rail] == ACCESS_READY;
+}
+
+static inline uint64_t region_key(const struct region *region, unsigned rail)
+{
+	return region_is_ready(region, rail) ? region->rails[rail].key : KEY_NONE;
+}
+
+/* Registers all regions on a rail that has opened late. */
+void regions_add_rail(struct rail *rail);
+/* Looks whether a standby's proofs have ended. Returns whether any region has become ready. */
+bool regions_review(struct rail *rail);
 
 /* NCCL's memory handle. */
 struct registration {

@@ -7,31 +7,85 @@
 #include "plugin/core/request.h"
 #include "plugin/telemetry/slots.h"
 #include "plugin/telemetry/state.h"
+#include "plugin/transport/memlock.h"
 #include "plugin/util/random.h"
 
 /* The timer polls an idle worker more often than this. */
 #define LAG_USUAL   (25 * NS_PER_MS)
 #define LAG_LONGEST (64 * LAG_USUAL)
 
-static void open_iface(struct rail *rail, const struct iface_handlers *handlers)
+#define REOPEN_INTERVAL (2 * NS_PER_S)
+/* Long enough for the answer, or for the next probe of a peer that is in a hurry. */
+#define WARM_AFTER_PROBE (20 * NS_PER_MS)
+
+static int open_iface(struct rail *rail, const struct iface_handlers *handlers)
 {
 	struct worker *worker = rail->worker;
-	struct peer_rail *told = &worker->self.rails[rail->index];
+	struct address *address = &worker->self.rails[rail->index].address;
 	struct iface wanted = {rail->spec->nic, handlers, rail, rail->counters,
 			       .traffic_class = worker->traffic_class};
-	struct line why = {0};
+
+	rail->address_changes = rail->spec->nic->address_changes;
+
 	int error = worker->transport->open(&wanted, &rail->iface);
 
-	memcpy(told->name, rail->spec->label, sizeof(told->name));
 	if (!error)
-		error = worker->transport->address(rail->iface, ENDPOINT_PRIMARY, &told->address);
+		error = worker->transport->address(rail->iface, ENDPOINT_PRIMARY, address);
 	if (!error)
-		return;
+		return 0;
 	if (rail->iface)
 		worker->transport->close(rail->iface);
 	rail->iface = NULL;
-	worker->transport->explain_error(&why, rail->spec->nic, error);
+	address->size = 0;
+	return error;
+}
+
+static void warn_of_closed(const struct rail *rail, int error)
+{
+	struct line why = {0};
+
+	rail->worker->transport->explain_error(&why, rail->spec->nic, error);
 	log_warn("cannot open rail %s: %s", rail->spec->label, why.s);
+}
+
+/* A standby must not take the locked memory that the device's own rails will need. */
+static bool may_open(const struct rail *rail)
+{
+	struct line why = {0};
+
+	if (rail->role == ROLE_OWN || rail->spec->nic->provider->kind != PROVIDER_RDMA ||
+	    memlock_is_ample(0))
+		return true;
+	memlock_explain(&why);
+	log_warn("standby rail %s is left out, to save locked memory.%s", rail->spec->label, why.s);
+	return false;
+}
+
+static void open_at_start(struct rail *rail, const struct iface_handlers *handlers)
+{
+	if (rail->spec->nic->down)
+		return;
+	rail->open_at = NEVER;
+
+	int error = may_open(rail) ? open_iface(rail, handlers) : 0;
+
+	if (error)
+		warn_of_closed(rail, error);
+}
+
+/* A link may be up some time before its address can be used. */
+bool rail_open_if_due(struct rail *rail, const struct iface_handlers *handlers)
+{
+	if (rail->worker->now < rail->open_at || rail->spec->nic->down)
+		return false;
+
+	bool first_try = !rail->open_at, allowed = may_open(rail);
+	int error = allowed ? open_iface(rail, handlers) : 0;
+
+	rail->open_at = error ? rail->worker->now + REOPEN_INTERVAL : NEVER;
+	if (error && first_try)
+		warn_of_closed(rail, error);
+	return rail->iface;
 }
 
 static struct state_rail_slot *claim_slot(const struct device *device, unsigned index)
@@ -47,9 +101,9 @@ static struct state_rail_slot *claim_slot(const struct device *device, unsigned 
 static bool open_rails(struct worker *worker, const struct iface_handlers *handlers)
 {
 	const struct device *device = worker->device;
-	bool any = false;
+	bool any = false, all_down = true;
 
-	for (uint8_t i = 0; i < device->rail_count; i++) {
+	for (uint8_t i = 0; i < device->rail_count + device->standby_count; i++) {
 		const struct rail_spec *spec = &device->rails[i];
 		struct state_rail_slot *slot = claim_slot(device, i);
 
@@ -61,24 +115,30 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 			.worker = worker,
 			.counters = &slot->counters,
 			.index = i,
+			.role = device_role(device, i),
 			.link_losses = spec->nic->link_losses,
-			.address_changes = spec->nic->address_changes,
 			.spec = spec,
 			.slot = slot,
 		};
-		open_iface(&worker->rails[i], handlers);
+		memcpy(worker->self.rails[i].name, spec->label, sizeof(spec->label));
+		open_at_start(&worker->rails[i], handlers);
 		any |= worker->rails[i].iface != NULL;
+		all_down &= !worker->rails[i].open_at;
 	}
+	if (all_down)
+		log_warn("cannot open device %s: no rail of it has a link. Check the cables, and "
+			 "`railscope info`.",
+			 device->name);
 	return any;
 }
 
 static void init_containers(struct worker *worker)
 {
-	struct list *lists[] = {&worker->failed,  &worker->changed,  &worker->writing,
-				&worker->refused, &worker->flushing, &worker->sending,
-				&worker->owing,	  &worker->probing,  &worker->awake,
-				&worker->alert,	  &worker->peers,    &worker->bindings,
-				&worker->revoking};
+	struct list *lists[] = {&worker->failed,   &worker->changed,  &worker->writing,
+				&worker->refused,  &worker->flushing, &worker->sending,
+				&worker->owing,	   &worker->probing,  &worker->awake,
+				&worker->alert,	   &worker->peers,    &worker->bindings,
+				&worker->revoking, &worker->regions};
 
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		list_init(lists[i]);
@@ -106,12 +166,14 @@ struct worker *worker_open(const struct device *device, int traffic_class,
 	init_containers(worker);
 	worker->transport = transport_of(nic);
 	worker->caps = &nic->caps;
-	worker->deadlines_at = worker_clock_precise(worker);
+	worker->deadlines_at = worker->protection_since = worker_clock_precise(worker);
 	worker->device = device;
 	worker->traffic_class = traffic_class;
 	worker->gpu = device_gpu_abilities(device);
-	worker->self = (struct introduction){random_id(), random_id(), state->header.self,
-					     .rail_count = device->rail_count};
+	worker->self = (struct introduction){
+		random_id(), random_id(), state->header.self,
+		.rail_count = (uint8_t)(device->rail_count + device->standby_count),
+		.standby_count = device->standby_count};
 	if (open_rails(worker, handlers))
 		return worker;
 	worker_close(worker);
@@ -124,7 +186,7 @@ void worker_close(struct worker *worker)
 				&worker->unexpected, &worker->cts,	&worker->stripes,
 				&worker->packets,    &worker->readbacks};
 
-	assert(!worker->binding_count && !worker->regions);
+	assert(!worker->binding_count && list_empty(&worker->regions));
 	for_each_rail (rail, worker) {
 		if (rail->iface)
 			worker->transport->close(rail->iface);
@@ -179,6 +241,7 @@ bool rail_send(struct rail *rail, enum endpoint role, destination to, struct hea
 	rail->used[role].last = rail->worker->now;
 	if (!rail->used[role].first)
 		rail->used[role].first = rail->worker->now;
+	rail->warm_until = MAX(rail->warm_until, rail->worker->now + WARM_AFTER_PROBE);
 	message->rail = rail->index;
 	if (message->kind != MESSAGE_PACKET)
 		role = rail_probe_endpoint(rail, role);

@@ -34,14 +34,33 @@ struct own_target {
 	bool missing; /* the endpoint would not open */
 };
 
+/* Whether a rail can move data to and from a region. core/registration.c owns it. */
+enum access { ACCESS_NONE, ACCESS_UNPROVEN, ACCESS_READY, ACCESS_COUNT };
+
+/* A count of bytes, read a few times a second. */
+struct meter {
+	uint64_t bytes;
+	int64_t read_at;
+	double rate; /* bytes a nanosecond, between the last two readings */
+};
+
+static inline void meter_read(struct meter *meter, uint64_t bytes, int64_t now)
+{
+	double rate = (double)(bytes - meter->bytes) / (double)MAX(now - meter->read_at, 1);
+
+	*meter = (struct meter){bytes, now, meter->read_at ? rate : 0};
+}
+
 struct rail {
 	struct worker *worker;
-	struct iface *iface; /* NULL if the NIC could not be opened */
+	struct iface *iface; /* NULL until the NIC has been opened */
 	struct rail_counters *counters;
 	int64_t hot_until;   /* polled on every call until then */
+	int64_t warm_until;  /* a standby is polled only by the keepalive after that */
 	int64_t received_at; /* its latest stripe */
 	struct load load;
 	uint8_t index;
+	enum rail_role role;
 	uint8_t renewals; /* a bit for each endpoint to renew */
 	struct {
 		int64_t first, last; /* 0 for an endpoint that has sent nothing */
@@ -71,8 +90,13 @@ struct rail {
 		bool warned;
 	} recent_errors[RECENT_ERRORS];
 
+	int64_t open_at; /* the next try, once its link is up; NEVER if it is open or never will be
+			  */
+	unsigned regions[ACCESS_COUNT];
+	struct meter sent, received;
 	unsigned link_losses, address_changes; /* the NIC's counts, as last seen */
 	bool warned_of_detour;
+	bool warned_of_memory;
 	const struct rail_spec *spec;
 	struct state_rail_slot *slot;
 };
@@ -86,7 +110,7 @@ struct worker {
 	const struct transport_caps *caps;
 	int64_t now; /* as of this call; never goes back */
 	uint32_t polls;
-	uint8_t rail_count;
+	uint8_t rail_count; /* the device's own, and then its standbys */
 
 	/* What is to be done. */
 	struct list failed;   /* connections whose work has yet to be cancelled */
@@ -115,6 +139,11 @@ struct worker {
 	unsigned watched_paths; /* as last counted; these two bound the rate of probing */
 	unsigned hurried_paths;
 
+	/* health/protection.c */
+	enum protection protection;
+	int64_t protection_since;
+	int64_t stranded_since; /* 0 unless its own rails serve nobody */
+
 	int64_t deadlines_at;
 	int64_t resumed_at;	/* after this process was itself suspended */
 	bool old_targets_known; /* to a peer that has yet to acknowledge their end */
@@ -126,7 +155,8 @@ struct worker {
 	struct list peers;
 	void *peers_by_id;
 	struct peer *last_heard; /* spares most lookups */
-	void *regions;
+	void *regions_by_range;
+	struct list regions;
 	uint64_t region_count;
 
 	const struct device *device;
@@ -156,6 +186,8 @@ struct worker {
 /* With empty pools and no peers. Warns of what fails, and succeeds if any rail opens. */
 struct worker *worker_open(const struct device *device, int traffic_class,
 			   const struct iface_handlers *handlers);
+/* For a rail whose link was down at first. Returns whether it has opened just now. */
+bool rail_open_if_due(struct rail *rail, const struct iface_handlers *handlers);
 /* Its connections must have been closed. Runs no handler. */
 void worker_close(struct worker *worker);
 
@@ -202,4 +234,5 @@ static inline void rail_keep_hot(struct rail *rail)
 {
 	rail->hot_until =
 		rail->worker->now + 12 * NS_PER_MS; /* past the coarse clock's next tick */
+	rail->warm_until = rail->worker->now + 10 * NS_PER_S;
 }

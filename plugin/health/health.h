@@ -63,10 +63,28 @@ static inline bool has_edge(const struct rail_graph *graph, unsigned local, unsi
 	return graph->edges[local] >> remote & 1;
 }
 
+/* The peer has told no address for its counterpart of this path's rail: that has had no link. */
+static inline bool like_rail_is_absent(const struct path *path)
+{
+	const struct path *like = peer_like_path(path->peer, path->rail->index);
+
+	return like && !path->peer->rails[like->remote].address.size;
+}
+
 /* Brings the states of a peer's paths in line with what the probes have found. */
 void pairing_update(struct peer *peer);
 /* matching.c: adds to `chosen` the fewest `open` edges that put to use every rail that they can. */
 void matching_choose(const struct rail_graph *open, struct rail_graph *chosen);
+
+/* carriers.c decides which of the paths in use take stripes, and which are held in reserve. */
+
+void carriers_choose(struct peer *peer);
+/* Has standbys measured, if the device's own paths have lost nearly all their speed. */
+void carriers_watch_speed(struct peer *peer);
+
+/* protection.c tells operators whether the device would survive a dead NIC, or is doing so. */
+
+void protection_update(struct worker *worker);
 
 /* report.c tells the counters, the trace and the log. */
 
@@ -80,8 +98,8 @@ void report_transport_error(struct rail *rail, const struct iface_error *error);
 
 /* What the peer's paths as a whole call for. */
 struct outlook {
-	uint32_t locals_in_use; /* a bit for each rail */
-	uint32_t remotes_in_use;
+	uint32_t locals_in_use[TIER_COUNT]; /* a bit for each rail */
+	uint32_t remotes_in_use[TIER_COUNT];
 	uint32_t locals_routed;
 	bool desperate; /* no path in use is answering */
 	bool hurried;

@@ -89,8 +89,8 @@ struct outlook interval_outlook(const struct peer *peer, bool hurried)
 			outlook.locals_routed |= 1U << path->rail->index;
 		if (!path_in_use(path))
 			continue;
-		outlook.locals_in_use |= 1U << path->rail->index;
-		outlook.remotes_in_use |= 1U << path->remote;
+		outlook.locals_in_use[path_tier(path)] |= 1U << path->rail->index;
+		outlook.remotes_in_use[path_tier(path)] |= 1U << path->remote;
 		outlook.desperate &= path->health.lost_probes > 0;
 	}
 	return outlook;
@@ -98,23 +98,62 @@ struct outlook interval_outlook(const struct peer *peer, bool hurried)
 
 static bool has_direct_like_pair(const struct peer *peer, unsigned rail)
 {
-	return rail < peer->rail_count && rail < peer->worker->rail_count &&
-	       peer_path(peer, rail, rail)->probe.route.kind == ROUTE_DIRECT;
+	const struct path *like =
+		rail < peer->worker->rail_count ? peer_like_path(peer, rail) : NULL;
+
+	return like && like->probe.route.kind == ROUTE_DIRECT;
 }
 
 /*
  * Where all rails reach all, most dials are for pairs that will not be used. They follow the like
- * pairs, so that a rank with many peers has a path to each before it has all paths to any.
+ * pairs, so that a rank with many peers has a path to each before it has all paths to any. So do
+ * the paths of standbys.
  */
 static int64_t first_try_due(const struct path *path)
 {
 	const struct peer *peer = path->peer;
 
-	if (path->remote == path->rail->index || !has_direct_like_pair(peer, path->remote) ||
-	    !has_direct_like_pair(peer, path->rail->index))
+	if (path_tier(path) == TIER_OWN &&
+	    (path->remote == path->rail->index || !has_direct_like_pair(peer, path->remote) ||
+	     !has_direct_like_pair(peer, path->rail->index)))
 		return 0;
 	return peer->woke_at + DETOUR_DELAY * worker_stretch(peer->worker) -
 	       (peer->replied_at ? DETOUR_DELAY : 0);
+}
+
+static bool like_pair_is_hopeful(const struct peer *peer, unsigned local)
+{
+	return has_direct_like_pair(peer, local) &&
+	       !peer_like_path(peer, local)->health.lost_probes;
+}
+
+static bool tier_is_hopeful(const struct peer *peer, enum tier tier, const struct outlook *outlook)
+{
+	for_each_path (path, peer) {
+		if (path_tier(path) == tier && path->state == PATH_UNUSED &&
+		    path == peer_like_path(peer, path->rail->index) &&
+		    like_pair_is_hopeful(peer, path->rail->index))
+			return true;
+	}
+	return outlook->locals_in_use[tier];
+}
+
+/* Three standbys at each end make 16 paths, and a healthy peer has only the four like pairs tried.
+ */
+static bool is_called_for(const struct path *path, const struct outlook *outlook)
+{
+	const struct peer *peer = path->peer;
+
+	switch (path_tier(path)) {
+	case TIER_MIXED:
+		return !tier_is_hopeful(peer, TIER_OWN, outlook) ||
+		       !tier_is_hopeful(peer, TIER_STANDBY, outlook);
+	case TIER_STANDBY:
+		return path == peer_like_path(peer, path->rail->index) ||
+		       !like_pair_is_hopeful(peer, path->rail->index);
+	default:
+		return true;
+	}
 }
 
 /*
@@ -124,12 +163,14 @@ static int64_t first_try_due(const struct path *path)
 static int64_t candidate_due(const struct path *path, const struct outlook *outlook)
 {
 	const struct peer *peer = path->peer;
-	bool needed = !(outlook->locals_in_use >> path->rail->index & 1) ||
-		      !(outlook->remotes_in_use >> path->remote & 1);
+	bool needed = !(outlook->locals_in_use[path_tier(path)] >> path->rail->index & 1) ||
+		      !(outlook->remotes_in_use[path_tier(path)] >> path->remote & 1);
+	bool wants_detours = path_tier(path) == TIER_OWN && !like_rail_is_absent(path) &&
+			     !(outlook->locals_routed >> path->rail->index & 1);
 	bool untried = path->probe.step == STEP_GREET && !path->health.lost_probes;
 	int64_t due = path->probe.due_at;
 
-	if (!peer->rails[path->remote].address.size)
+	if (!peer->rails[path->remote].address.size || !is_called_for(path, outlook))
 		return NEVER;
 	if (outlook->desperate)
 		due = MIN(due, path->probe.attempt.began + watch_interval(peer->worker));
@@ -137,7 +178,7 @@ static int64_t candidate_due(const struct path *path, const struct outlook *outl
 		return MAX(due, first_try_due(path));
 	if (path->probe.route.kind == ROUTE_DIRECT)
 		return needed || outlook->desperate ? due : NEVER;
-	if (outlook->desperate || !(outlook->locals_routed >> path->rail->index & 1))
+	if (outlook->desperate || wants_detours)
 		return MAX(due, peer->woke_at + DETOUR_DELAY);
 	/* Its route may have gone with a link that has since come back. */
 	return needed && path->probe.route.kind == ROUTE_NONE && path->health.lost_probes ? due

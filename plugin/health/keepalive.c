@@ -102,6 +102,8 @@ static void scan(struct worker *worker)
 	}
 	worker->scan_at = worker->now + MAX(SCAN_INTERVAL, worker->watched_paths * SCAN_SPACING);
 	for_each_rail (rail, worker) {
+		meter_read(&rail->sent, rail->counters->sent_bytes, worker->now);
+		meter_read(&rail->received, rail->counters->received_bytes, worker->now);
 		for (enum endpoint role = ENDPOINT_BACKUP; role <= ENDPOINT_PROBE; role++) {
 			if (rail->used[role].last &&
 			    worker->now - rail->used[role].last > ENDPOINT_KEPT)

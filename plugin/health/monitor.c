@@ -36,7 +36,7 @@ static void fail_over(struct path *path)
 		path->probe.result = PROBE_TIMEOUT;
 	path->probe.step = STEP_REDIAL;
 	path->probe.due_at = path->peer->worker->now;
-	path->rail->counters->failovers++;
+	path->rail->counters->failovers += !path->in_reserve;
 	report_path_state(path, PATH_DOWN);
 	/* The other candidates may share the dead NIC, so they must pass again to stand in. */
 	for_each_path (other, path->peer) {
@@ -89,6 +89,8 @@ void monitor_probe_passed(struct path *path, int64_t stamp, bool misrouted)
 	if (peer->fate == FAILURE_PEER_LOST)
 		peer->fate = FAILURE_NONE;
 	peer->heard_stamp = MAX(peer->heard_stamp, stamp);
+	if (stamp > path->health.suspected_at)
+		peer->links_down &= ~(1U << path->remote);
 	actions |= health_probe_passed(&path->health, stamp);
 	for_each_path (other, peer)
 		act(other, health_witnessed(&other->health, stamp));
@@ -129,6 +131,8 @@ void monitor_accuse(struct peer *peer, unsigned local)
 
 void monitor_link_lost(struct peer *peer, unsigned rail, bool ours)
 {
+	if (!ours && rail < peer->rail_count)
+		peer->links_down |= 1U << rail;
 	for_each_path (path, peer) {
 		if (rail != (ours ? path->rail->index : path->remote))
 			continue;
@@ -170,5 +174,6 @@ bool monitor_judge(struct peer *peer)
 		late |= health_wants_probes(&path->health, &view);
 	}
 	compare_rates(peer);
+	carriers_watch_speed(peer);
 	return late;
 }

@@ -5,12 +5,10 @@
 
 static bool like_pair_pending(const struct peer *peer, unsigned rail)
 {
-	if (rail >= peer->rail_count || rail >= peer->worker->rail_count)
-		return false;
+	const struct path *path =
+		rail < peer->worker->rail_count ? peer_like_path(peer, rail) : NULL;
 
-	const struct path *path = peer_path(peer, rail, rail);
-
-	return path->probe.attempt.open && !health_passed(&path->health);
+	return path && path->probe.attempt.open && !health_passed(&path->health);
 }
 
 /* Replies come in any order at first contact, and a path should not go up only to be replaced. */
@@ -24,41 +22,72 @@ static bool is_premature(const struct path *path)
 		like_pair_pending(peer, path->remote));
 }
 
+static bool has_any_edge(const struct rail_graph *graph)
+{
+	for (unsigned local = 0; local < graph->local_count; local++) {
+		if (graph->edges[local])
+			return true;
+	}
+	return false;
+}
+
+/* Each tier is paired by itself, since it must be able to carry everything. Tells if it has any. */
+static bool choose_tier(struct peer *peer, enum tier tier, bool detours, struct rail_graph *all)
+{
+	struct rail_graph chosen = {all->local_count, all->remote_count, {0}};
+	struct rail_graph direct = chosen, misrouted = chosen;
+
+	for_each_path (path, peer) {
+		if (path_tier(path) != tier || !health_passed(&path->health))
+			continue;
+		if (is_premature(path))
+			peer->pairing_due = true;
+		else
+			(path->probe.misrouted ? &misrouted : &direct)->edges[path->rail->index] |=
+				1U << path->remote;
+	}
+	matching_choose(&direct, &chosen);
+	if (detours)
+		matching_choose(&misrouted, &chosen);
+	for (unsigned local = 0; local < chosen.local_count; local++)
+		all->edges[local] |= chosen.edges[local];
+	return has_any_edge(&chosen);
+}
+
+/* The mixed tier moves only the end that has failed. It is also the reserve of last resort. */
+static bool choose_tiers(struct peer *peer, bool detours, struct rail_graph *chosen)
+{
+	bool own = choose_tier(peer, TIER_OWN, detours, chosen);
+	bool standby = choose_tier(peer, TIER_STANDBY, detours, chosen);
+
+	if (!own || !standby)
+		choose_tier(peer, TIER_MIXED, detours, chosen);
+	return has_any_edge(chosen);
+}
+
 static struct rail_graph choose_paths(struct peer *peer)
 {
 	struct rail_graph chosen = {peer->worker->rail_count, peer->rail_count, {0}};
-	struct rail_graph direct = chosen, misrouted = chosen;
-	bool any_direct = false;
 
 	peer->pairing_due = false;
-	for_each_path (path, peer) {
-		if (!health_passed(&path->health))
-			continue;
-		if (is_premature(path)) {
-			peer->pairing_due = true;
-			continue;
-		}
-		(path->probe.misrouted ? &misrouted : &direct)->edges[path->rail->index] |=
-			1U << path->remote;
-		any_direct |= !path->probe.misrouted;
-	}
-	matching_choose(&direct, &chosen);
-	if (settings.match_interface == MATCH_OFF ||
-	    (settings.match_interface == MATCH_ON && !any_direct))
-		matching_choose(&misrouted, &chosen);
+	if (!choose_tiers(peer, settings.match_interface == MATCH_OFF, &chosen) &&
+	    settings.match_interface == MATCH_ON)
+		choose_tiers(peer, true, &chosen);
 	return chosen;
 }
 
 /*
  * A rail that never got a path shows as down too, where the peer is fine and the rail was meant to
- * work. Among guessed rails, only a broken MTU tells that.
+ * work. Among guessed rails, only a broken MTU tells that. A standby need not reach every peer, and
+ * a rail whose like has no link at the peer is not the one at fault.
  */
 static bool stands_for_idle_rail(const struct path *path, const struct rail_graph *chosen)
 {
 	const struct peer *peer = path->peer;
 	bool tried_out = health_passed(&path->health) || health_round_lost(&path->health);
 
-	if (chosen->edges[path->rail->index] || peer->pathless_since)
+	if (chosen->edges[path->rail->index] || peer->pathless_since ||
+	    path->rail->role == ROLE_STANDBY || like_rail_is_absent(path))
 		return false;
 	if (path->state == PATH_DOWN)
 		return true;
@@ -83,15 +112,14 @@ static enum path_state due_state(const struct path *path, const struct rail_grap
 void pairing_update(struct peer *peer)
 {
 	struct rail_graph chosen = choose_paths(peer);
-	bool any = false;
+	bool any = has_any_edge(&chosen);
 
-	for (unsigned local = 0; local < chosen.local_count; local++)
-		any |= chosen.edges[local] != 0;
 	if (any || !peer->pathless_since)
 		peer->pathless_since = any ? 0 : peer->worker->now;
-	for_each_path (path, peer) {
+	for_each_path (path, peer)
 		health_paired(&path->health, has_edge(&chosen, path->rail->index, path->remote));
+	carriers_choose(peer);
+	for_each_path (path, peer)
 		report_path_state(path, due_state(path, &chosen));
-	}
 	peer_note_change(peer);
 }

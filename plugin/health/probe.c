@@ -343,6 +343,7 @@ bool probe_take_reply(struct path *path, const struct probe *reply, size_t size)
 	peer->replied_at = peer->worker->now;
 	if (reply->receiving)
 		health_competition_seen(&path->health, reply->stamp);
+	peer->intakes[path->remote] = reply->intake;
 	peer->wished_interval = reply->idle_seconds * NS_PER_S;
 	if (answers_attempt(path, reply))
 		take_timely_reply(path, reply);

@@ -174,6 +174,7 @@ int64_t reply_post(struct path *path)
 		.endpoint = (uint8_t)owed->endpoint,
 		.idle_seconds = (uint8_t)(interval_when_idle(worker) / NS_PER_S),
 		.receiving = worker->now - path->rail->received_at < RECEIVING_FOR,
+		.intake = (uint16_t)MIN(path->rail->received.rate / INTAKE_UNIT, UINT16_MAX),
 	};
 	message.probe.header.flags = owed->flags | (path->probe.primary_heard ? FLAG_PRIMARY : 0);
 	if (owed->flags & FLAG_INTRODUCED)

@@ -39,10 +39,15 @@ static const char *explain_state(const struct path *path)
 	}
 }
 
-/* What an operator should hear of is a warning: trouble, and its end. */
+/*
+ * What an operator should hear of is a warning: trouble, and its end. A path in reserve troubles
+ * no traffic, and a rail that is not open has had its warning.
+ */
 static void log_change(const struct path *path, const struct event *event)
 {
-	bool routine = event->from == PATH_UNUSED ? event->to == PATH_UP : event->to == PATH_UNUSED;
+	bool routine =
+		path->in_reserve || !path->rail->iface ||
+		(event->from == PATH_UNUSED ? event->to == PATH_UP : event->to == PATH_UNUSED);
 	const char *mismatch =
 		path->state == PATH_DOWN ? mismatch_advice(path->probe.result) : NULL;
 	struct line who = {0}, why = {0};
@@ -53,7 +58,8 @@ static void log_change(const struct path *path, const struct event *event)
 	else
 		line_add(&why, "%s", explain_state(path));
 	log_at(routine || !peer_has_conns(path->peer) ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__,
-	       __LINE__, "path %s -> %s to %s is %s (was %s for %.1f s)%s", event->path.rail,
+	       __LINE__, "%spath %s -> %s to %s is %s (was %s for %.1f s)%s",
+	       path_tier(path) == TIER_OWN ? "" : "standby ", event->path.rail,
 	       event->path.peer_rail, who.s, path_state_name(event->to),
 	       path_state_name(event->from), to_seconds(event->duration), why.s);
 }

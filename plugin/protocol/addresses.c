@@ -10,13 +10,11 @@ static void tell_new_address(struct peer *peer, const struct rail *rail,
 	control->detail = rail->index;
 }
 
-void addresses_follow_nic(struct rail *rail)
+static void start_over(struct rail *rail)
 {
 	struct worker *worker = rail->worker;
-	struct address *address = &worker->self.rails[rail->index].address;
+	const struct address *address = &worker->self.rails[rail->index].address;
 
-	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
-	worker->transport->address(rail->iface, ENDPOINT_PRIMARY, address);
 	list_for_each (peer, &worker->peers, struct peer, link) {
 		if (peer_has_conns(peer))
 			tell_new_address(peer, rail, address);
@@ -27,6 +25,32 @@ void addresses_follow_nic(struct rail *rail)
 		if (peer_is_awake(peer))
 			peer_want_check(peer);
 	}
+}
+
+void addresses_follow_nic(struct rail *rail)
+{
+	struct worker *worker = rail->worker;
+
+	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
+	worker->transport->address(rail->iface, ENDPOINT_PRIMARY,
+				   &worker->self.rails[rail->index].address);
+	start_over(rail);
+}
+
+void addresses_tell_access(struct rail *rail)
+{
+	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
+		revoke_tell_keys(peer, rail);
+		writes_want_post(peer);
+	}
+}
+
+/* Its target has been announced as missing, and revoke_tidy_targets() will open that. */
+void addresses_add_rail(struct rail *rail)
+{
+	regions_add_rail(rail);
+	addresses_tell_access(rail);
+	start_over(rail);
 }
 
 bool addresses_take_rail(struct peer *peer, const struct control *control)

@@ -129,8 +129,9 @@ static struct path *best_path(struct peer *peer)
 	int best_merit = 0;
 
 	for_each_path (path, peer) {
-		int merit =
-			path_in_use(path) ? 1 + 2 * path_takes_work(path) + !path->health.slow : 0;
+		int merit = path_in_use(path) ? 1 + 4 * path_takes_work(path) +
+							2 * !path->health.slow + !path->in_reserve
+					      : 0;
 
 		if (merit > best_merit) {
 			best = path;

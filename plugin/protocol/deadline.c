@@ -74,6 +74,9 @@ static void time_out(struct conn *conn, bool connecting, int64_t waited)
 		  : answers  ? "the peer answers, but no message or write has got through"
 			     : "the peer has been silent on every rail",
 		  to_seconds(waited), connecting ? "CONNECT" : "PEER", evidence.s, advice.s);
+	/* The peer's caller is not at fault, whatever the probes last showed. */
+	if (!connecting)
+		conn->last_wait = WAIT_PEER_SILENT;
 }
 
 /* How long nothing has passed between the two workers. */
@@ -118,9 +121,10 @@ static void check_conn(struct conn *conn, int64_t stall, int share)
 		time_out(conn, connecting, MIN(waited, stall));
 }
 
+/* A receiver cannot know of a write that never arrives, so the sender's word is its evidence. */
 void deadline_follow_peer(struct conn *conn)
 {
-	check_conn(conn, message_stall(conn->peer), 2);
+	check_conn(conn, NEVER, 2);
 }
 
 /* A peer that seemed lost has answered. Connections that had no work meanwhile carry on. */

@@ -30,7 +30,7 @@ void pause_take(struct conn *conn, const struct control *control);
 /* deadline.c ends the waits that cannot end by themselves. A peer that is late is waited for. */
 
 void deadlines_check(struct peer *peer);
-/* The other end has timed out. If this one was about to, it fails for that cause as well. */
+/* The other end has timed out. If this one has waited long too, it fails for that cause. */
 void deadline_follow_peer(struct conn *conn);
 /* The other end is no more. That fails this one now, or as soon as it has work that needs it. */
 void conn_lose_peer(struct conn *conn, enum failure reason);
@@ -139,7 +139,9 @@ uint8_t schedule_shift(const struct peer *peer, uint32_t size);
  * The path that would finish a stripe first, or NULL if it had better wait. Sets *retry where no
  * event will tell when the wait is over.
  */
-struct path *schedule_path(const struct peer *peer, uint32_t bytes, bool *retry);
+struct path *schedule_path(const struct peer *peer, const struct stripe *stripe, bool *retry);
+/* Call it before a path's stripes in flight change. */
+void schedule_charge(struct path *path);
 
 /*
  * revoke.c keeps the epochs. A write that is stuck on a dead rail can arrive whenever the rail
@@ -158,6 +160,8 @@ void revoke_disconnect(struct path *path);
 /* Frees what the transport holds for a peer that has left. This runs handlers. */
 void revoke_release(struct peer *peer);
 bool revoke_take_request(struct peer *peer, const struct control *control);
+/* Tells it this rail's present keys for the buffers that are posted. */
+void revoke_tell_keys(struct peer *peer, const struct rail *rail);
 /* Tells one peer of all targets, unless it knows them. */
 void revoke_announce_targets(struct peer *peer);
 /*
@@ -176,6 +180,10 @@ bool revoke_take_epoch(struct peer *peer, const struct control *control);
 
 /* Moves a rail to the new address of its NIC. This runs the transport's handlers. */
 void addresses_follow_nic(struct rail *rail);
+/* For a rail that has opened late. */
+void addresses_add_rail(struct rail *rail);
+/* The rail can reach memory that it could not before. */
+void addresses_tell_access(struct rail *rail);
 bool addresses_take_rail(struct peer *peer, const struct control *control);
 bool addresses_take_writer(struct peer *peer, const struct control *control);
 /* Where a target takes writes only from writers that it knows, tells the peer of this rail's. */

@@ -103,7 +103,7 @@ static void tell_keys(struct conn *conn, const struct region *region)
 			    sizeof(*keys) + conn->worker->rail_count * sizeof(uint64_t));
 
 	for_each_rail (rail, conn->worker)
-		((uint64_t *)(keys + 1))[rail->index] = region->rails[rail->index].key;
+		((uint64_t *)(keys + 1))[rail->index] = region_key(region, rail->index);
 	conn->receiver.keys_known = region->number;
 }
 

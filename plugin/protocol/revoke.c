@@ -2,7 +2,8 @@
 
 static bool open_target(struct rail *rail, struct address *address)
 {
-	return !rail->worker->transport->address(rail->iface, ENDPOINT_TARGET, address);
+	return rail->iface &&
+	       !rail->worker->transport->address(rail->iface, ENDPOINT_TARGET, address);
 }
 
 static struct own_target *own_target(struct peer *peer, struct rail *rail)
@@ -19,7 +20,7 @@ static void announce(struct peer *peer, struct rail *rail)
 {
 	struct own_target *target = own_target(peer, rail);
 
-	if (rail->iface && !target->address.size && !target->missing)
+	if (!target->address.size && !target->missing)
 		target->missing = !open_target(rail, &target->address);
 
 	struct control_epoch *epoch = channel_tell_address(peer, CONTROL_EPOCH, target->epoch,
@@ -42,19 +43,23 @@ static void tell_new_keys(struct conn *conn, const struct rail *rail)
 							  conn->peer_reference, sizeof(*rekey));
 
 		rekey->control.detail = rail->index;
-		rekey->key = buffer->registration->region->rails[rail->index].key;
+		rekey->key = region_key(buffer->registration->region, rail->index);
 		rekey->recv_id = pool_tag(buffer)->index;
+	}
+}
+
+void revoke_tell_keys(struct peer *peer, const struct rail *rail)
+{
+	list_for_each (conn, &peer->conns, struct conn, peer_link) {
+		if (conn->direction == DIRECTION_RECV)
+			tell_new_keys(conn, rail);
 	}
 }
 
 static void announce_epoch(struct peer *peer, struct rail *rail)
 {
-	if (peer->worker->caps->keys_end_with_target) {
-		list_for_each (conn, &peer->conns, struct conn, peer_link) {
-			if (conn->direction == DIRECTION_RECV)
-				tell_new_keys(conn, rail);
-		}
-	}
+	if (peer->worker->caps->keys_end_with_target)
+		revoke_tell_keys(peer, rail);
 	announce(peer, rail);
 }
 

@@ -10,13 +10,19 @@
 #define REMEASURE_AFTER (200 * NS_PER_MS)
 /* Rates this close to the best count as equal, because measurements are noisier than links. */
 #define RATE_BENEFIT 1.25
+/* How far a borrowed path may get ahead of its share of the time, or be held to what it owes. */
+#define CREDIT_MOST (20 * NS_PER_MS)
+#define DEBT_MOST   (100 * NS_PER_MS)
 
 enum { SHIFT_LEAST = 1, SHIFT_MOST = 5 }; /* 64 KiB to 1 MiB */
 enum { WINDOW_LEAST = 256 * KIB, WINDOW_MOST = 32 * MIB };
 
-static bool takes_stripes(const struct peer *peer, const struct path *path)
+/* Pairing gives a tier fewer paths than its rails at both ends. */
+enum { CANDIDATES_MAX = 4 * DEVICE_RAILS_MAX };
+
+static bool has_target(const struct path *path)
 {
-	return path_takes_work(path) && peer->targets[path->remote].address.size;
+	return path->peer->targets[path->remote].address.size;
 }
 
 uint8_t schedule_shift(const struct peer *peer, uint32_t size)
@@ -25,8 +31,9 @@ uint8_t schedule_shift(const struct peer *peer, uint32_t size)
 	uint32_t paths = 0;
 	uint8_t shift = SHIFT_LEAST;
 
-	for_each_path (path, peer) {
-		if (takes_stripes(peer, path)) {
+	for_each_carrier(path, peer)
+	{
+		if (has_target(path)) {
 			slowest = MIN(slowest, path->load.rate);
 			paths++;
 		}
@@ -55,21 +62,90 @@ static double finish_time(const struct path *path, uint32_t bytes, double best_r
 	return (double)(path->load.bytes + bytes) / rate;
 }
 
-struct path *schedule_path(const struct peer *peer, uint32_t bytes, bool *retry)
+static int64_t credit_now(const struct path *path, unsigned sharers)
+{
+	int64_t elapsed = MIN(path->peer->worker->now - path->credit_at, NS_PER_S);
+	int64_t earned = 2 * elapsed / (sharers + 1), spent = path->load.stripes ? elapsed : 0;
+
+	return MAX(MIN(path->credit + earned - spent, CREDIT_MOST), -DEBT_MOST);
+}
+
+static unsigned count_borrowed(const struct peer *peer)
+{
+	unsigned count = 0;
+
+	for_each_carrier(path, peer) count += path_tier(path) != TIER_OWN;
+	return count;
+}
+
+void schedule_charge(struct path *path)
+{
+	if (path_tier(path) == TIER_OWN)
+		return;
+	path->credit = credit_now(path, count_borrowed(path->peer));
+	path->credit_at = path->peer->worker->now;
+}
+
+/*
+ * A NIC shares its link evenly between its owner and a borrower, so a borrower that kept n standbys
+ * busy would get n/2 links and leave each owner a half. Busy for 2/(n+1) of the time, they give
+ * everybody n/(n+1). One may always go on while the others are idle, so traffic never pauses.
+ */
+static bool must_yield(const struct path *path)
+{
+	if (path_tier(path) == TIER_OWN || credit_now(path, count_borrowed(path->peer)) > 0)
+		return false;
+	for_each_carrier(other, path->peer)
+	{
+		if (other != path && path_tier(other) != TIER_OWN && other->load.stripes)
+			return true;
+	}
+	return false;
+}
+
+static bool reaches_memory(const struct path *path, const struct request *request)
+{
+	return region_is_ready(request->registration->region, path->rail->index) &&
+	       request->cts->keys[path->remote] != KEY_NONE;
+}
+
+/* Where no carrier reaches this memory at both ends, any other path that does must serve. */
+static unsigned list_candidates(const struct peer *peer, const struct request *request,
+				struct path *candidates[CANDIDATES_MAX])
+{
+	unsigned count = 0;
+	bool any = false;
+
+	for_each_carrier(path, peer)
+	{
+		any |= reaches_memory(path, request);
+		if (reaches_memory(path, request) && has_target(path))
+			candidates[count++] = path;
+	}
+	if (any)
+		return count;
+	for_each_path (path, peer) {
+		if (path_takes_work(path) && reaches_memory(path, request) && has_target(path))
+			candidates[count++] = path;
+	}
+	return count;
+}
+
+struct path *schedule_path(const struct peer *peer, const struct stripe *stripe, bool *retry)
 {
 	double best_rate = 1e-9, total_rate = 1e-9, soonest = INFINITY, soonest_open = INFINITY;
-	struct path *choice = NULL;
+	struct path *candidates[CANDIDATES_MAX], *choice = NULL;
+	unsigned count = list_candidates(peer, stripe->request, candidates);
 
-	for_each_path (path, peer) {
-		if (takes_stripes(peer, path)) {
-			best_rate = MAX(best_rate, path->load.rate);
-			total_rate += path->load.rate;
-		}
+	for (unsigned i = 0; i < count; i++) {
+		best_rate = MAX(best_rate, candidates[i]->load.rate);
+		total_rate += candidates[i]->load.rate;
 	}
-	for_each_path (path, peer) {
-		if (!takes_stripes(peer, path))
-			continue;
-		if (path->rail->drain_until || backoff_holds(&path->write_backoff)) {
+	for (unsigned i = 0; i < count; i++) {
+		struct path *path = candidates[i];
+
+		if (path->rail->drain_until || backoff_holds(&path->write_backoff) ||
+		    must_yield(path)) {
 			*retry = true;
 			continue;
 		}
@@ -77,10 +153,10 @@ struct path *schedule_path(const struct peer *peer, uint32_t bytes, bool *retry)
 		    peer->worker->now - path->load.measured_at > REMEASURE_AFTER)
 			return path;
 
-		double finish = finish_time(path, bytes, best_rate);
+		double finish = finish_time(path, stripe->bytes, best_rate);
 
 		soonest = MIN(soonest, finish);
-		if (finish < soonest_open && has_room(path, bytes)) {
+		if (finish < soonest_open && has_room(path, stripe->bytes)) {
 			soonest_open = finish;
 			choice = path;
 		}

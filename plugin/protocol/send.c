@@ -215,6 +215,7 @@ bool send_take_rekey(struct conn *conn, const struct control *control)
 		if (request->cts && request->cts->recv_id == rekey->recv_id)
 			request->cts->keys[control->detail] = rekey->key;
 	}
+	writes_want_post(conn->peer);
 	return true;
 }
 

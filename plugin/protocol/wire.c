@@ -22,6 +22,7 @@ void cursor_put_introduction(struct cursor *cursor, const struct introduction *i
 	cursor_put(cursor, &identity->pid, sizeof(identity->pid));
 	cursor_put_text(cursor, identity->host, sizeof(identity->host));
 	cursor_put_byte(cursor, introduction->rail_count);
+	cursor_put_byte(cursor, introduction->standby_count);
 	for (unsigned i = 0; i < introduction->rail_count; i++) {
 		cursor_put_address(cursor, &introduction->rails[i].address);
 		cursor_put_text(cursor, introduction->rails[i].name, RAIL_NAME_BYTES);
@@ -38,7 +39,9 @@ bool cursor_get_introduction(struct cursor *cursor, struct introduction *introdu
 	cursor_get(cursor, &identity->pid, sizeof(identity->pid));
 	cursor_get_text(cursor, identity->host, sizeof(identity->host));
 	introduction->rail_count = cursor_get_byte(cursor);
-	if (!introduction->rail_count || introduction->rail_count > DEVICE_RAILS_MAX)
+	introduction->standby_count = cursor_get_byte(cursor);
+	if (introduction->standby_count >= introduction->rail_count ||
+	    introduction->rail_count > DEVICE_RAILS_MAX)
 		return false;
 	for (unsigned i = 0; i < introduction->rail_count; i++) {
 		cursor_get_address(cursor, &introduction->rails[i].address);

@@ -46,6 +46,8 @@ struct header {
 	uint32_t ack;	   /* the next packet that the sender expects */
 };
 
+#define INTAKE_UNIT 0.002 /* bytes a nanosecond */
+
 /* Probes, replies and rejects. A probe goes on with the address of the rail that sent it. */
 struct probe {
 	struct header header;
@@ -56,7 +58,8 @@ struct probe {
 	uint8_t result;	      /* a reject's enum probe_result */
 	uint8_t idle_seconds; /* a reply's wish for the time between probes while nothing waits */
 	uint8_t receiving;    /* a reply: stripes are arriving on this rail, from whatever peer */
-	uint8_t reserved[3];
+	uint8_t reserved;
+	uint16_t intake; /* a reply: the rate at which they arrive, in INTAKE_UNITs */
 };
 
 /* What a worker tells of itself: in full in a probe or reply, and in part in a handle. */
@@ -65,6 +68,7 @@ struct introduction {
 	uint64_t token;
 	struct identity identity;
 	uint8_t rail_count;
+	uint8_t standby_count; /* the last so many of those; a handle does not tell */
 	struct peer_rail {
 		struct address address;
 		char name[RAIL_NAME_BYTES];
@@ -80,6 +84,9 @@ struct control {
 };
 
 #define CONTROL_ALIGNMENT ((size_t)8)
+
+/* In place of a key: the rail cannot write to that memory, at least for now. */
+#define KEY_NONE UINT64_MAX
 
 /*
  * X(type, layout). Down to ACK_MESSAGE, `subject` is the addressee's reference to a listener or a

@@ -146,6 +146,7 @@ static void enter_flight(struct stripe *stripe, struct path *path, int64_t now)
 	if (!path->load.stripes)
 		health_became_busy(&path->health, now);
 	path->stripe_bytes = stripe->bytes;
+	schedule_charge(path);
 	load_add(&path->load, stripe->bytes, now);
 	load_add(&rail->load, stripe->bytes, now);
 	rail->counters->in_flight_bytes = rail->load.bytes;
@@ -158,10 +159,12 @@ static void leave_flight(struct stripe *stripe, bool delivered)
 	struct rail_counters *counters = rail->counters;
 	int64_t now = worker_clock_precise(rail->worker);
 
+	schedule_charge(stripe->path);
 	load_remove(&stripe->path->load, stripe->bytes, delivered, now);
 	counters->busy_ns += (uint64_t)load_remove(&rail->load, stripe->bytes, delivered, now);
 	counters->in_flight_bytes = rail->load.bytes;
 	if (delivered) {
+		stripe->path->acked_bytes += stripe->bytes;
 		counters->sent_bytes += stripe->bytes;
 		counters->sent_messages++;
 		counters->rate = load_bytes_per_second(&rail->load);
@@ -203,7 +206,7 @@ void writes_post(struct peer *peer)
 	/* Once for each path is enough to find the ones that will take a post now. */
 	while (refusals < peer->path_count) {
 		struct stripe *stripe = next_stripe(peer);
-		struct path *path = stripe ? schedule_path(peer, stripe->bytes, &retry) : NULL;
+		struct path *path = stripe ? schedule_path(peer, stripe, &retry) : NULL;
 
 		if (!path)
 			break;

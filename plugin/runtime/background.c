@@ -11,12 +11,15 @@
 #include "plugin/util/settings.h"
 
 /*
- * The timer's pace: while it has work, while it only watches a caller that polls, and while there
- * is only probing. Each tick takes some 10 us from a caller on the same core.
+ * The timer's pace: while it has work, while it only watches a caller that polls, while there is
+ * only probing, and once that has been so for a second. Each tick takes some 10 us from a caller on
+ * the same core.
  */
 #define TICK_BUSY  (1 * NS_PER_MS)
 #define TICK_WATCH (4 * NS_PER_MS)
 #define TICK_IDLE  (10 * NS_PER_MS)
+#define TICK_REST  (20 * NS_PER_MS)
+#define REST_AFTER NS_PER_S
 #define BUSY_FOR   (50 * NS_PER_MS)
 
 #define STIRRED_FOR   (3 * NS_PER_S)
@@ -190,6 +193,15 @@ void background_watch_links(void)
 	lock_release(&registry.lock);
 }
 
+static int64_t tick_length(int64_t now)
+{
+	if (now < busy_until)
+		return TICK_BUSY;
+	if (now < watch_until)
+		return TICK_WATCH;
+	return now < MAX(busy_until, watch_until) + REST_AFTER ? TICK_IDLE : TICK_REST;
+}
+
 int64_t background_tick(struct nic_list *nics)
 {
 	bool worked = false;
@@ -205,7 +217,6 @@ int64_t background_tick(struct nic_list *nics)
 
 	bool empty = list_empty(&registry.comms) && list_empty(&registry.workers);
 	int64_t now = clock_precise();
-	int64_t pause = now < busy_until ? TICK_BUSY : now < watch_until ? TICK_WATCH : TICK_IDLE;
 
 	/* The thread sleeps on where it was the one to close the last worker, and holds nothing. */
 	if (empty)
@@ -213,7 +224,7 @@ int64_t background_tick(struct nic_list *nics)
 	else if (now >= snapshot_at)
 		take_snapshot();
 	lock_release(&registry.lock);
-	return empty ? NEVER : worked ? 0 : pause;
+	return empty ? NEVER : worked ? 0 : tick_length(now);
 }
 
 /* Workers of one process may be each other's peers, so all of them must go on being polled. */

@@ -15,6 +15,7 @@ enum { POLLS_PER_COLD_RAIL = 8 };
 static void follow_change(struct peer *peer)
 {
 	list_remove(&peer->changed);
+	carriers_choose(peer);
 	channel_choose_path(peer);
 	for_each_path (path, peer) {
 		if (path->revoke_due)
@@ -89,6 +90,8 @@ static void follow_nic(struct rail *rail)
 
 	if (rail->iface)
 		rail->worker->transport->poll_events(rail->iface);
+	else if (rail_open_if_due(rail, &dispatch))
+		addresses_add_rail(rail);
 	if (rail->link_losses != nic->link_losses)
 		follow_link_loss(rail);
 	if (rail->iface && rail->address_changes != nic->address_changes) {
@@ -107,6 +110,10 @@ static void check_deadlines(struct worker *worker)
 			tidy_peer(peer);
 	}
 	revoke_tidy_targets(worker);
+	for_each_rail (rail, worker) {
+		if (regions_review(rail))
+			addresses_tell_access(rail);
+	}
 }
 
 static void keep_alive(struct worker *worker)
@@ -123,13 +130,19 @@ static void keep_alive(struct worker *worker)
 		check_deadlines(worker);
 }
 
-/* Returns a bit for the one cold rail that is to be read now, if any is. */
+/* Returns a bit for each rail that is to be read now, even if it is cold. */
 static uint32_t cold_rails_turn(struct worker *worker)
 {
-	uint32_t turn = worker->polls++;
+	uint32_t turn = worker->polls++, own = worker->device->rail_count;
 
-	return turn % POLLS_PER_COLD_RAIL ? 0
-					  : 1U << turn / POLLS_PER_COLD_RAIL % worker->rail_count;
+	if (turn % POLLS_PER_COLD_RAIL)
+		return own == 1;
+
+	uint32_t chosen = 1U << turn / POLLS_PER_COLD_RAIL % own;
+
+	for (uint32_t i = own; i < worker->rail_count; i++)
+		chosen |= (uint32_t)(worker->now < worker->rails[i].warm_until) << i;
+	return chosen;
 }
 
 ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
@@ -144,7 +157,7 @@ ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
 	if (now - worker->deadlines_at > SUSPENDED_AFTER)
 		worker->resumed_at = now;
 	/* No path may be judged before its rail has been read. */
-	all_rails |= now >= worker->keepalive_at || worker->rail_count == 1;
+	all_rails |= now >= worker->keepalive_at;
 
 	uint32_t chosen = all_rails ? UINT32_MAX : cold_rails_turn(worker);
 

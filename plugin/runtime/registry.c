@@ -88,12 +88,13 @@ static void attach(struct binding *binding, struct comm *comm, struct worker *wo
 	comm->bindings[worker->device->index] = binding;
 }
 
+/* A rail that only waits for its link is as good as open. */
 static unsigned open_rails(const struct worker *worker)
 {
 	unsigned count = 0;
 
 	for (unsigned i = 0; worker && i < worker->rail_count; i++)
-		count += worker->rails[i].iface != NULL;
+		count += worker->rails[i].iface || worker->rails[i].open_at != NEVER;
 	return count;
 }
 

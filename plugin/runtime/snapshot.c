@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "plugin/core/conn.h"
+#include "plugin/health/health.h"
 #include "plugin/telemetry/observe.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/transport/shortage.h"
@@ -203,6 +203,7 @@ static void add_rails(struct worker *worker)
 	}
 	for_each_rail (rail, worker)
 		taking.errors += rail->counters->errors;
+	protection_update(worker);
 }
 
 bool snapshot_add(struct worker *worker, uint32_t *next_conn)

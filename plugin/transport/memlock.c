@@ -1,7 +1,10 @@
 #include "plugin/transport/memlock.h"
 
+#include <linux/capability.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static atomic_size_t registered;
 
@@ -26,6 +29,19 @@ void memlock_remove(size_t bytes)
 void memlock_disown(void)
 {
 	registered = 0;
+}
+
+static bool may_exceed_limit(void)
+{
+	struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	return !syscall(SYS_capget, &self, sets) && sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+bool memlock_is_ample(size_t bytes)
+{
+	return registered + bytes <= limit() / 4 || may_exceed_limit();
 }
 
 void memlock_explain(struct line *line)
