@@ -50,6 +50,9 @@ static json_t *note_json(const struct path_note *note)
 	PUT_TEXT(note, peer_rail);
 	PUT_WORD(note, state, path_state);
 	PUT_WORD(note, result, probe_result);
+	PUT_WORD(note, role, rail_role);
+	PUT_WORD(note, peer_role, rail_role);
+	PUT_NUMBER(note, in_reserve);
 	return object;
 }
 
@@ -61,6 +64,10 @@ static json_t *rail_slot_json(const struct state_rail_slot *slot)
 
 	PUT_TEXT(rail, name);
 	PUT_NUMBER(rail, device);
+	PUT_WORD(rail, role, rail_role);
+	PUT_NUMBER(slot, in_use);
+	PUT_WORD(slot, condition, rail_condition);
+	PUT_WORD(slot, protection, protection);
 	RAIL_METRICS(PUT_METRIC)
 	PUT("paths", by_word(counters->paths, PATH_STATE_COUNT, path_state_name));
 	PUT("probes", by_word(counters->probes, PROBE_RESULT_COUNT, probe_result_name));
@@ -141,6 +148,11 @@ static json_t *event_json(const struct state_event *entry)
 		PUT("kind", json_string("probe_result"));
 		PUT_NUMBER(event, probe_bytes);
 		PUT_NUMBER(event, attempt);
+	} else if (event->kind == EVENT_DEVICE_STATE) {
+		PUT("kind", json_string("device_state"));
+		PUT_NUMBER(event, device);
+		PUT("previous", json_string(protection_name(event->from)));
+		PUT("protection", json_string(protection_name(event->to)));
 	} else {
 		PUT("kind", json_string("path_state"));
 		PUT("previous", json_string(path_state_name(event->from)));
