@@ -11,16 +11,16 @@ $(BUILD)/tests/communicators: $(call objects,tests/bench/communicators.c) $(CLIE
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ -ldl
 
-# make bench-sharing, make bench-health [RUNS=n] [ONLY="case ..."], and
+# make bench-sharing, make bench-health, make bench-standby [RUNS=n] [ONLY="case ..."], and
 # make soak-incast [DURATION=seconds]; docs/testing.md explains them.
-.PHONY: bench-sharing bench-health soak-incast
+.PHONY: bench-sharing bench-health bench-standby soak-incast
 
 HARNESS_NEEDS := $(PRODUCTS) $(BUILD)/tests/rank $(BUILD)/tests/state-json
 HARNESS_PYTHON := BUILD='$(BUILD)' PYTHONPATH=tests/e2e IPATH_NO_BACKTRACE=1 /usr/bin/python3
 
 bench-sharing: $(BUILD)/tests/communicators
 
-bench-sharing bench-health: bench-%: $(HARNESS_NEEDS)
+bench-sharing bench-health bench-standby: bench-%: $(HARNESS_NEEDS)
 	@$(HARNESS_PYTHON) tests/bench/$*.py $(addprefix --runs=,$(RUNS)) $(ONLY)
 
 soak-incast: $(HARNESS_NEEDS)

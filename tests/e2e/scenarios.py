@@ -88,3 +88,31 @@ class SharedWorker:
             end.close()
         followers[0].rank.finalize(self._last_comm)
         return result
+
+
+class OneNicEach:
+    """Hosts on which each device has one NIC: device N has railN, and borrows the others.
+
+    On an `isolated` fabric each rail is a network of its own. Otherwise every NIC reaches all.
+    """
+
+    def __init__(self, job, network, *, mbit, nics=4, hosts=2, isolated=True):
+        self.job = job
+        self.names = [f"rail{number}" for number in range(nics)]
+        self.hosts = [network.host() for _ in range(hosts)]
+        for host in self.hosts:
+            for number, name in enumerate(self.names):
+                host.add_nic(name, number if isolated else 0).shape(mbit)
+            if not isolated:
+                host.route_by_source()
+
+    def spawn(self, **settings):
+        """A rank on each host."""
+        return self.job.spawn(self.hosts, rails=";".join(self.names), **settings)
+
+    def link(self, sender, receiver, device=0):
+        """Waits until every rail has a path at both ends."""
+        made = link(sender, receiver, devices=(device, device))
+        for rank in (sender, receiver):
+            rank.wait_rails(self.names)
+        return made

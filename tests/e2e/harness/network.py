@@ -23,12 +23,15 @@ table bridge faults {
     set narrow_out { type ifname; }
     set narrow_in { type ifname; }
     set isolated { type ifname; }
+    set lossy { type ifname; }
     chain forward {
         type filter hook forward priority filter;
         iifname @mute drop
         oifname @deaf drop
         iifname @isolated drop
         oifname @isolated drop
+        iifname @lossy numgen random mod 4 0 drop
+        oifname @lossy numgen random mod 4 0 drop
         iifname @narrow_out meta length > 1000 drop
         oifname @narrow_in meta length > 1000 drop
     }
@@ -123,6 +126,10 @@ class Nic:
         """Silently loses what this interface sends ("out"), receives ("in"), or both."""
         self._set_faults({"out": {"mute"}, "in": {"deaf"}, "both": {"mute", "deaf"}}[direction])
 
+    def lose_a_quarter(self):
+        """Silently loses one packet in four, at random, in each direction."""
+        self._set_faults({"lossy"})
+
     def black_hole(self, direction="both"):
         """Silently loses frames of more than 1,000 bytes, as a switch with a lower MTU does."""
         directions = ["in", "out"] if direction == "both" else [direction]
@@ -136,7 +143,7 @@ class Nic:
         self._switch.ip(f"link set {self.port} down")
 
     def heal(self):
-        """Undoes drop, black_hole, down and unplug."""
+        """Undoes drop, lose_a_quarter, black_hole, down and unplug."""
         self._set_faults(set())
         self.host.ip(f"link set {self.name} up")
         self._switch.ip(f"link set {self.port} up")

@@ -11,7 +11,7 @@ def _add(total, more):
     for key, value in vars(more).items():
         if isinstance(value, SimpleNamespace):
             _add(getattr(total, key), value)
-        elif key not in ("name", "device"):
+        elif key != "device" and not isinstance(value, str):
             setattr(total, key, getattr(total, key) + value)
 
 
