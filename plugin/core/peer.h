@@ -30,7 +30,6 @@ struct path {
 	bool in_reserve; /* a tier before its own carries the data */
 	uint64_t acked_bytes;
 	struct meter delivered; /* of those */
-	double peak_rate;
 
 	/* protocol/write.c */
 	struct load load;
@@ -127,6 +126,7 @@ struct peer {
 
 	/* The paths that take our stripes now: health/carriers.c. */
 	struct path *carriers;
+	double peak_rate; /* the most that any path to it has delivered for a reading's time */
 	struct trial {
 		int64_t slowed_at; /* 0 unless our own paths deliver far less than they once did */
 		int64_t until;	   /* 0 unless standbys are being measured against them */
@@ -275,7 +275,7 @@ static inline bool path_in_use(const struct path *path)
 
 static inline bool path_takes_work(const struct path *path)
 {
-	return path->health.state == HEALTH_ACTIVE;
+	return path->health.state == HEALTH_ACTIVE && !path->health.probation;
 }
 
 static inline enum rail_role peer_role(const struct peer *peer, unsigned remote)

@@ -14,6 +14,7 @@
 #define LAG_USUAL   (25 * NS_PER_MS)
 #define LAG_LONGEST (64 * LAG_USUAL)
 
+#define RECEIVING_FOR	(200 * NS_PER_MS)
 #define REOPEN_INTERVAL (2 * NS_PER_S)
 /* Long enough for the answer, or for the next probe of a peer that is in a hurry. */
 #define WARM_AFTER_PROBE (20 * NS_PER_MS)
@@ -217,6 +218,16 @@ uint64_t worker_comm_id(const struct worker *worker)
 	const struct binding *oldest = list_first(&worker->bindings, struct binding, link);
 
 	return oldest ? oldest->comm->id : 0;
+}
+
+uint16_t rails_receiving(const struct worker *worker)
+{
+	unsigned rails = 0;
+
+	for (unsigned i = 0; i < worker->rail_count; i++)
+		rails |= (unsigned)(worker->now - worker->rails[i].received_at < RECEIVING_FOR)
+			 << i;
+	return (uint16_t)rails;
 }
 
 void rail_renew(struct rail *rail, enum endpoint role)

@@ -215,6 +215,9 @@ void worker_note_keepalive(struct worker *worker);
 /* The id by which events of the worker's own are reported: that of its oldest communicator. */
 uint64_t worker_comm_id(const struct worker *worker);
 
+/* A bit for each rail on which a stripe has lately arrived. */
+uint16_t rails_receiving(const struct worker *worker);
+
 /* Marks an endpoint for renewal. */
 void rail_renew(struct rail *rail, enum endpoint role);
 /* The same, if it began to send more than `age` ago. */

@@ -44,13 +44,13 @@ void carriers_choose(struct peer *peer)
 /* Other peers' traffic at either end slows a path too, and shows that its NICs are sound. */
 static bool has_slowed(struct path *path)
 {
-	const struct peer *peer = path->peer;
+	struct peer *peer = path->peer;
 	double at_peer = peer->intakes[path->remote] * INTAKE_UNIT;
 
 	meter_read(&path->delivered, path->acked_bytes, peer->worker->now);
-	path->peak_rate = MAX(path->peak_rate, path->delivered.rate);
+	peer->peak_rate = MAX(peer->peak_rate, path->delivered.rate);
 	return path->load.bytes >= SATURATED_BYTES &&
-	       MAX(path->rail->sent.rate, at_peer) * SLOWED_BELOW_ONE_IN < path->peak_rate;
+	       MAX(path->rail->sent.rate, at_peer) * SLOWED_BELOW_ONE_IN < peer->peak_rate;
 }
 
 static void begin_trial(struct peer *peer)

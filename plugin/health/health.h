@@ -40,7 +40,10 @@ void probe_redial(struct path *path);
 /* monitor.c feeds each path's state machine, and carries out its actions. */
 
 void monitor_probe_passed(struct path *path, int64_t stamp, bool misrouted);
+void monitor_probe_timed(struct path *path, int64_t rtt, bool repeated);
 void monitor_probe_lost(struct path *path);
+/* A reply has said which of the peer's rails are receiving stripes. */
+void monitor_competition(struct peer *peer, uint32_t remotes, int64_t stamp);
 void monitor_stripe_acked(struct path *path);
 /* The peer has revoked its writes to this rail of ours, so those paths are looked at closely. */
 void monitor_accuse(struct peer *peer, unsigned local);

@@ -12,6 +12,8 @@
 #define HURRY_INTERVAL	      (3 * NS_PER_MS)
 #define HURRY_SPACING	      (50 * NS_PER_US)
 
+enum { PROBATION_PROBES_PER_ROUND = 100 };
+
 #define PAUSE_LONGEST (30 * NS_PER_S)
 /* The head start of paths that the routing table favours. */
 #define DETOUR_DELAY (250 * NS_PER_MS)
@@ -200,5 +202,8 @@ int64_t interval_next_probe(const struct path *path, const struct outlook *outlo
 		return candidate_due(path, outlook);
 	if (outlook->hurried && !path->health.lost_probes)
 		return MIN(due, path->probe.attempt.began + interval_in_hurry(path->peer->worker));
+	if (path->health.probation && !path->health.lost_probes)
+		return MIN(due, path->probe.attempt.began + watch_interval(path->peer->worker) /
+								    PROBATION_PROBES_PER_ROUND);
 	return due;
 }

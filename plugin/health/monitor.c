@@ -95,9 +95,16 @@ void monitor_probe_passed(struct path *path, int64_t stamp, bool misrouted)
 	for_each_path (other, peer)
 		act(other, health_witnessed(&other->health, stamp));
 	interval_after_pass(path);
-	peer->check_at = MIN(peer->check_at, path->probe.due_at);
+	peer->check_at = path->health.probation ? 0 : MIN(peer->check_at, path->probe.due_at);
 	path->probe.misrouted = misrouted;
 	act(path, actions);
+}
+
+void monitor_probe_timed(struct path *path, int64_t rtt, bool repeated)
+{
+	struct health_view view = view_of(path);
+
+	act(path, health_probe_timed(&path->health, &view, rtt, repeated));
 }
 
 void monitor_probe_lost(struct path *path)
@@ -114,6 +121,18 @@ void monitor_probe_lost(struct path *path)
 	}
 	interval_after_loss(path);
 	peer_want_check(peer);
+}
+
+/* A full queue before our own rail loses the replies to our probes, but none of our stripes. */
+void monitor_competition(struct peer *peer, uint32_t remotes, int64_t stamp)
+{
+	uint32_t locals = rails_receiving(peer->worker);
+
+	for_each_path (path, peer) {
+		if (remotes >> path->remote & 1 ||
+		    (locals >> path->rail->index & 1 && !path->load.stripes))
+			health_competition_seen(&path->health, stamp);
+	}
 }
 
 void monitor_stripe_acked(struct path *path)

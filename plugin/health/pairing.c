@@ -103,7 +103,7 @@ static enum path_state due_state(const struct path *path, const struct rail_grap
 	bool off_course = path->probe.misrouted && settings.match_interface != MATCH_OFF;
 
 	if (has_edge(chosen, path->rail->index, path->remote))
-		return path->health.slow || off_course ? PATH_DEGRADED : PATH_UP;
+		return health_is_degraded(&path->health) || off_course ? PATH_DEGRADED : PATH_UP;
 	if (path->state == PATH_DOWN && path->health.was_used && !health_passed(&path->health))
 		return PATH_DOWN;
 	return stands_for_idle_rail(path, chosen) ? PATH_DOWN : PATH_UNUSED;
@@ -117,7 +117,8 @@ void pairing_update(struct peer *peer)
 	if (any || !peer->pathless_since)
 		peer->pathless_since = any ? 0 : peer->worker->now;
 	for_each_path (path, peer)
-		health_paired(&path->health, has_edge(&chosen, path->rail->index, path->remote));
+		health_paired(&path->health, has_edge(&chosen, path->rail->index, path->remote),
+			      peer->worker->now);
 	carriers_choose(peer);
 	for_each_path (path, peer)
 		report_path_state(path, due_state(path, &chosen));

@@ -279,6 +279,8 @@ static void take_timely_reply(struct path *path, const struct probe *reply)
 	histogram_add(&path->rail->counters->probe_rtt, PROBE_RTT_FIRST_NS, (uint64_t)rtt);
 	if (step != STEP_REDIAL)
 		health_rtt_measured(&path->health, rtt);
+	if (step == STEP_WATCH)
+		monitor_probe_timed(path, rtt, path->probe.attempt.posted_at != reply->stamp);
 	if (step == STEP_WATCH && reply->header.flags & FLAG_PRIMARY)
 		path->endpoint = ENDPOINT_PRIMARY;
 	if (step != path->probe.step)
@@ -341,8 +343,7 @@ bool probe_take_reply(struct path *path, const struct probe *reply, size_t size)
 	if (reply->header.flags & FLAG_INTRODUCED && !take_introduction(peer, reply, size))
 		return false;
 	peer->replied_at = peer->worker->now;
-	if (reply->receiving)
-		health_competition_seen(&path->health, reply->stamp);
+	monitor_competition(peer, reply->receiving, reply->stamp);
 	peer->intakes[path->remote] = reply->intake;
 	peer->wished_interval = reply->idle_seconds * NS_PER_S;
 	if (answers_attempt(path, reply))

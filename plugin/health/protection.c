@@ -63,7 +63,8 @@ static void count_peer(struct census *census, const struct peer *peer)
 	census->exposed |= exposed;
 	for_each_path (path, peer) {
 		if (path->rail->role == ROLE_OWN)
-			census->own_serves |= path_in_use(path) && !path->health.slow;
+			census->own_serves |=
+				path_in_use(path) && !health_is_degraded(&path->health);
 		else if (path_in_use(path) && !path->in_reserve)
 			census->borrowed |= !has_lost_own_links(peer);
 	}

@@ -3,7 +3,6 @@
 
 /* An older probe endpoint may still be waiting out a dial that it began while the rail was dead. */
 #define PROBE_ENDPOINT_FRESH_FOR (200 * NS_PER_MS)
-#define RECEIVING_FOR		 (200 * NS_PER_MS)
 
 /* Each address that is answered stays in the address vector. */
 enum { STRANGERS_MAX = 1024 };
@@ -173,7 +172,7 @@ int64_t reply_post(struct path *path)
 		.probed_rail = path->rail->index,
 		.endpoint = (uint8_t)owed->endpoint,
 		.idle_seconds = (uint8_t)(interval_when_idle(worker) / NS_PER_S),
-		.receiving = worker->now - path->rail->received_at < RECEIVING_FOR,
+		.receiving = rails_receiving(worker),
 		.intake = (uint16_t)MIN(path->rail->received.rate / INTAKE_UNIT, UINT16_MAX),
 	};
 	message.probe.header.flags = owed->flags | (path->probe.primary_heard ? FLAG_PRIMARY : 0);

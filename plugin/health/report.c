@@ -20,6 +20,9 @@ static struct event path_event(const struct path *path, enum event_kind kind)
 
 static const char *explain_state(const struct path *path)
 {
+	if (path->state == PATH_DEGRADED && path->health.lossy)
+		return ": it loses packets, and gets no data while another path works. Check the "
+		       "cables, the optics and the error counters at both ends";
 	if (path->state == PATH_DEGRADED)
 		return path->health.slow ? ": it is far slower than the other paths"
 					 : ": its traffic uses another interface";

@@ -18,6 +18,8 @@ const struct health_policy health_policy = {
 	.stalls_tolerated = 2,
 	.refusals_tolerated = 5,
 	.slow_ns = 2 * NS_PER_S,
+	.probation_probes = 16,
+	.prompt_ns = 100 * NS_PER_MS,
 	.memory_ns = 30 * NS_PER_S,
 	.flaps_tolerated = 2,
 	.hold_doublings = 6,
@@ -147,8 +149,40 @@ bool health_round_lost(const struct health *health)
 	return health->lost_probes >= (unsigned)settings.probe_attempts;
 }
 
+/* A rail that loses packets answers most probes, and would stall every message that it is given. */
+static void begin_probation(struct health *health, int64_t now)
+{
+	if (!health->probation)
+		health->probation_since = now;
+	health->probation = health_policy.probation_probes;
+}
+
+static unsigned end_probation(struct health *health)
+{
+	health->probation = 0;
+	health->lossy = false;
+	return ACTION_PAIR;
+}
+
+unsigned health_probe_timed(struct health *health, const struct health_view *view, int64_t rtt,
+			    bool repeated)
+{
+	if (!health->probation)
+		return 0;
+	if (!repeated && rtt <= health_policy.prompt_ns * view->stretch)
+		return --health->probation ? 0 : end_probation(health);
+	begin_probation(health, view->now);
+	if (health->lossy || view->now - health->probation_since < health_policy.slow_ns ||
+	    health->competition_stamp > health->probation_since + health_policy.stall_ns)
+		return 0;
+	health->lossy = true;
+	return ACTION_PAIR;
+}
+
 unsigned health_probe_lost(struct health *health, int64_t now)
 {
+	if (health->probation)
+		begin_probation(health, now);
 	if (++health->lost_probes == (unsigned)settings.probe_attempts)
 		health->round_lost_at = now;
 	return step(health, PROBE_LOST);
@@ -227,8 +261,10 @@ unsigned health_link_lost(struct health *health, const struct health_view *view)
 	return step(health, OVERDUE);
 }
 
-void health_paired(struct health *health, bool chosen)
+void health_paired(struct health *health, bool chosen, int64_t now)
 {
+	if (!health_in_use(health))
+		health->probation_since = now;
 	step(health, chosen ? CHOSEN : PASSED_OVER);
 }
 
@@ -296,6 +332,12 @@ static bool stripes_stalled(const struct health *health, const struct health_vie
 					limit << MIN(health->stalls, STALL_DOUBLINGS);
 }
 
+/* Stripes have reached one of its ends well after it fell silent, so they were not its own. */
+static bool is_crowded_out(const struct health *health)
+{
+	return health->competition_stamp - health->unanswered_since > health_policy.blame_ns / 2;
+}
+
 /* A receiver has no stripes to go by, but the sender's request to revoke is as good a hint. */
 static bool under_suspicion(const struct health *health, int64_t now)
 {
@@ -303,10 +345,16 @@ static bool under_suspicion(const struct health *health, int64_t now)
 	       (health->accused_at && now - health->accused_at < 2 * health_policy.blame_ns);
 }
 
-/* By then a probe has had time for a long queue, and for TCP to send it again. */
+/*
+ * By then a probe has had time for a long queue, and for TCP to send it again. A queue that others
+ * keep full may drop it several times. The traffic has moved already, so only the blame waits.
+ */
 static int64_t verdict_due(const struct health *health, const struct health_view *view)
 {
-	return health->unanswered_since + health_policy.blame_ns * view->stretch + 2 * health->rtt;
+	int64_t patience = health_policy.blame_ns *
+			   (is_crowded_out(health) ? health_policy.congestion_factor : 1);
+
+	return health->unanswered_since + patience * view->stretch + 2 * health->rtt;
 }
 
 static bool suspicion_confirmed(const struct health *health, const struct health_view *view)
@@ -318,8 +366,7 @@ static bool suspicion_confirmed(const struct health *health, const struct health
 
 static bool probes_unanswered(const struct health *health, const struct health_view *view)
 {
-	bool competes = health->competition_stamp > health->unanswered_since;
-	unsigned rounds = competes ? congestion_factor(health, view) : 1;
+	unsigned rounds = is_crowded_out(health) ? congestion_factor(health, view) : 1;
 
 	return health->lost_probes >= rounds * (unsigned)settings.probe_attempts &&
 	       view->peer_heard_at > health->round_lost_at &&
@@ -336,7 +383,7 @@ static unsigned convict(struct health *health, int64_t now)
 		health->held_until =
 			now + (NS_PER_S << MIN(health->flaps - health_policy.flaps_tolerated,
 					       health_policy.hold_doublings));
-	health->slow = false;
+	health->slow = health->lossy = false;
 	health->slow_since = 0;
 	health->stalls = health->refused_epochs = health->suspicions = 0;
 	return step(health, CONVICTED);
@@ -350,6 +397,7 @@ static unsigned suspect(struct health *health, const struct health_view *view)
 		return ACTION_REVOKE;
 	health->suspicions = recent_suspicions(health, view->now) + 1;
 	health->suspected_at = view->now;
+	begin_probation(health, view->now);
 	return step(health, OVERDUE);
 }
 
@@ -370,6 +418,9 @@ unsigned health_judge(struct health *health, const struct health_view *view)
 		return convict(health, view->now);
 	if (replaceable && health->refused_epochs > health_policy.refusals_tolerated)
 		return convict(health, view->now);
+	/* A path that may be lossy is better than none. */
+	if (health->probation && health->state == HEALTH_ACTIVE && !view->has_alternative)
+		return end_probation(health);
 	return 0;
 }
 

@@ -42,11 +42,12 @@ extern const struct health_policy {
 	unsigned suspect_doublings;    /* of those, one for each recent false alarm */
 	int64_t blame_ns;	       /* for a suspect path to answer a probe */
 	int64_t stall_ns;	       /* with probes answered and no stripe acked; it doubles */
-	unsigned
-		congestion_factor; /* on that, and on a round of probes, while others get through */
+	unsigned congestion_factor;    /* on all waits before blame, while others get through */
 	unsigned stalls_tolerated;
 	unsigned refusals_tolerated; /* epochs in a row that ended for its failed writes */
 	int64_t slow_ns;	     /* far below the peer's best path, before it is degraded */
+	unsigned probation_probes;   /* prompt ones in a row, before a suspect takes work again */
+	int64_t prompt_ns;	     /* for such a probe; TCP takes longer to resend a lost one */
 	int64_t memory_ns;	     /* of false alarms and failures */
 	unsigned flaps_tolerated;    /* after which it is held down, twice as long each time */
 	unsigned hold_doublings;
@@ -58,6 +59,9 @@ struct health {
 	enum health_state state;
 	bool was_used;
 	bool slow;
+	bool lossy;	    /* its probation keeps starting over */
+	unsigned probation; /* the prompt answers that it still owes */
+	int64_t probation_since;
 
 	/* Probes. */
 	int64_t rtt;
@@ -67,7 +71,7 @@ struct health {
 	int64_t round_lost_at;	  /* when those made up a round */
 	unsigned witnesses;
 	int64_t witness_stamp;
-	int64_t competition_stamp; /* of the latest that found the peer's rail receiving stripes */
+	int64_t competition_stamp; /* of the latest that found one of its ends receiving stripes */
 	int64_t first_refusal, last_refusal; /* 0 unless its address refuses connections */
 
 	/* Stripes. */
@@ -101,6 +105,9 @@ struct health_view {
 void health_probe_sent(struct health *health, int64_t now);
 void health_rtt_measured(struct health *health, int64_t rtt);
 unsigned health_probe_passed(struct health *health, int64_t stamp);
+/* `repeated` if it had to be sent again. */
+unsigned health_probe_timed(struct health *health, const struct health_view *view, int64_t rtt,
+			    bool repeated);
 unsigned health_probe_lost(struct health *health, int64_t now);
 unsigned health_witnessed(struct health *health, int64_t stamp);
 void health_competition_seen(struct health *health, int64_t stamp);
@@ -116,7 +123,7 @@ unsigned health_rate_compared(struct health *health, double rate, double best_ra
 
 /* Events around it. */
 unsigned health_link_lost(struct health *health, const struct health_view *view);
-void health_paired(struct health *health, bool chosen);
+void health_paired(struct health *health, bool chosen, int64_t now);
 /* Another path has failed, whose NIC this one may share. Returns whether it must pass again. */
 bool health_retest(struct health *health);
 void health_peer_woke(struct health *health);
@@ -135,6 +142,11 @@ bool health_lately_measured(const struct health *health, int64_t now);
 static inline bool health_in_use(const struct health *health)
 {
 	return health->state >= HEALTH_ACTIVE && health->state <= HEALTH_SUSPECT;
+}
+
+static inline bool health_is_degraded(const struct health *health)
+{
+	return health->slow || health->lossy;
 }
 
 static inline bool health_passed(const struct health *health)

@@ -66,6 +66,11 @@ static int64_t credit_now(const struct path *path, unsigned sharers)
 {
 	int64_t elapsed = MIN(path->peer->worker->now - path->credit_at, NS_PER_S);
 	int64_t earned = 2 * elapsed / (sharers + 1), spent = path->load.stripes ? elapsed : 0;
+	double half_link = path->peer->peak_rate / 2;
+
+	/* Where it gets less than half while it is busy, it may stay busy for longer. */
+	if (path->load.rate > 0 && path->load.rate < half_link)
+		spent = (int64_t)((double)spent * path->load.rate / half_link);
 
 	return MAX(MIN(path->credit + earned - spent, CREDIT_MOST), -DEBT_MOST);
 }

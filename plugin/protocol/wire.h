@@ -57,9 +57,8 @@ struct probe {
 	uint8_t endpoint;     /* enum endpoint: the one that sent the probe */
 	uint8_t result;	      /* a reject's enum probe_result */
 	uint8_t idle_seconds; /* a reply's wish for the time between probes while nothing waits */
-	uint8_t receiving;    /* a reply: stripes are arriving on this rail, from whatever peer */
-	uint8_t reserved;
-	uint16_t intake; /* a reply: the rate at which they arrive, in INTAKE_UNITs */
+	uint16_t receiving;   /* a reply: a bit for each rail on which anybody's stripes arrive */
+	uint16_t intake;      /* a reply: the rate at which they do on this one, in INTAKE_UNITs */
 };
 
 /* What a worker tells of itself: in full in a probe or reply, and in part in a handle. */

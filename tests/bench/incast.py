@@ -22,6 +22,9 @@ def run_incast(seconds, tell=lambda text: None):
         received = incast.receiver.state().total("received_bytes") - early
         mbit = 8e-6 * received / (time.monotonic() - start)
         moved = incast.finish()
+        for rank in incast.ranks:
+            for warning in rank.warnings():
+                tell(f"{rank}: {warning}")
         return {
             "failovers": incast.total("failovers"),
             "fences": incast.total("fences"),

@@ -44,6 +44,9 @@ def healthy():
 def lose_a_nic(nics, busy, isolated):
     with new_job_and_network() as (job, network):
         fleet = OneNicEach(job, network, mbit=MBIT, nics=nics, isolated=isolated)
+        # BBR, where it is the machine's default, takes seconds to find a newcomer's share.
+        for host in fleet.hosts:
+            host.run("sh", "-c", "echo reno >/proc/sys/net/ipv4/tcp_congestion_control")
         links = [fleet.link(*fleet.spawn(), device) for device in range(busy)]
         for each in links:
             each.stream(size=SIZE).wait_more(20)

@@ -315,3 +315,17 @@ def test_ranks_that_are_starved_of_cpu_blame_no_rail(pair):
         rank.resume()
         time.sleep(dice.uniform(0, 0.03))
     expect_no_failover(pair)
+
+
+@pytest.mark.no_sanitizer
+def test_a_rail_that_loses_packets_gets_no_data_until_that_ends(pair):
+    pair.link.stream(size=256 * KiB).wait_traffic(RAILS)
+    pair.right["rail2"].lose_a_quarter()
+    until(lambda: pair.a.warnings("rail2 .* is (down|degraded)"), "a warning that names rail2")
+    before = pair.a.state().rails["rail2"].sent_bytes
+    pair.link.wait_traffic(RAILS - {"rail2"}, 4 * MiB)
+    assert pair.a.state().rails["rail2"].sent_bytes - before < MiB
+
+    pair.right["rail2"].heal()
+    pair.link.wait_traffic(RAILS)
+    pair.expect_exactly_once()

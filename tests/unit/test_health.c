@@ -67,7 +67,7 @@ static void post_stripe(void)
 static void activate(void)
 {
 	pass_probe();
-	health_paired(&health, true);
+	health_paired(&health, true, 0);
 }
 
 static void begin(void)
@@ -354,4 +354,65 @@ TEST_EACH(an_address_is_gone_after_an_unbroken_run_of_refusals, dials)
 			health_presence_seen(&health, *event == 'r', view.now);
 	}
 	ck_assert_int_eq(health_address_is_gone(&health), dials[_i].gone);
+}
+
+TEST(blame_waits_longer_while_other_stripes_reach_an_end_of_the_silent_path)
+{
+	begin_in(HEALTH_SUSPECT);
+	health_competition_seen(&health, view.now + health_policy.blame_ns);
+	for (unsigned i = 0; i < 2; i++)
+		ck_assert_uint_eq(convict(), 0);
+	view.now += health_policy.blame_ns;
+	ck_assert_uint_eq(convict(), CONVICTION);
+}
+
+/* Returns the actions that the last of so many answers calls for. */
+static unsigned time_probes(unsigned count, int64_t rtt, bool repeated)
+{
+	unsigned actions = 0;
+
+	while (count--) {
+		view.now += 10 * MS;
+		actions = health_probe_timed(&health, &view, rtt, repeated);
+	}
+	return actions;
+}
+
+static const struct {
+	int64_t rtt;
+	bool repeated;
+} signs_of_loss[] = {{MS, true}, {200 * MS, false}};
+
+TEST_EACH(a_suspect_is_on_probation_until_it_answers_promptly_many_times_in_a_row, signs_of_loss)
+{
+	unsigned all_but_one = health_policy.probation_probes - 1;
+
+	begin_in(HEALTH_SUSPECT);
+	pass_probe();
+	time_probes(all_but_one, MS, false);
+	time_probes(1, signs_of_loss[_i].rtt, signs_of_loss[_i].repeated);
+	ck_assert_uint_eq(time_probes(all_but_one, MS, false), 0);
+	ck_assert(health.probation && !health.lossy);
+	ck_assert_uint_eq(time_probes(1, MS, false), ACTION_PAIR);
+	ck_assert(!health.probation);
+}
+
+TEST_RANGE(a_long_probation_is_called_lossy_unless_others_crowd_the_path, 0, 2)
+{
+	begin_in(HEALTH_SUSPECT);
+	pass_probe();
+	if (_i)
+		health_competition_seen(&health, view.now + health_policy.slow_ns);
+	time_probes(300, MS, true);
+	ck_assert_int_eq(health.lossy, !_i);
+}
+
+TEST(probation_is_waived_where_no_other_path_takes_work)
+{
+	begin_in(HEALTH_SUSPECT);
+	pass_probe();
+	ck_assert_uint_eq(judge_after(0), 0);
+	view.has_alternative = false;
+	ck_assert_uint_eq(judge_after(0), ACTION_PAIR);
+	ck_assert(!health.probation);
 }

@@ -27,8 +27,8 @@ TEST(control_messages_must_be_whole_and_of_known_types)
 
 TEST(an_introduction_is_refused_when_cut_short_and_its_text_is_made_printable)
 {
-	struct introduction sent = {
-		0, 2, {3, 4, 5, "node\033[2J"}, 2, 1, {{{{1, 2}, 2}, "a"}, {{{3}, 1}, "b"}}};
+	struct introduction sent = {0, 2, {3, 4, 5, "node\033[2J"},
+				    2, 1, {{{{1, 2}, 2}, "a"}, {{{3}, 1}, "b"}}};
 	struct introduction read = {0};
 	uint8_t bytes[sizeof(sent)];
 	struct cursor writer = cursor_over(bytes, sizeof(bytes));
