@@ -11,6 +11,8 @@
 #include "plugin/topology/reach.h"
 #include "plugin/transport/memlock.h"
 
+#define REFUSAL_KEPT (2 * NS_PER_S)
+
 static int compare_regions(const void *left, const void *right)
 {
 	const struct memory_range *a = &((const struct region *)left)->range;
@@ -76,7 +78,7 @@ static void seek_proof(struct region *region, struct rail *rail)
 	set_access(region, rail,
 		   reach == REACH_PROVEN    ? ACCESS_READY
 		   : reach == REACH_PENDING ? ACCESS_UNPROVEN
-					    : ACCESS_NONE);
+					    : ACCESS_DISPROVEN);
 }
 
 static int register_on_rail(struct region *region, struct rail *rail)
@@ -97,37 +99,50 @@ static int register_on_rail(struct region *region, struct rail *rail)
 }
 
 /* The job goes on without this rail for that memory. One warning stands for all such regions. */
-static void register_if_possible(struct region *region, struct rail *rail)
+static void note_refusal(const struct region *region, struct rail *rail, int error)
 {
-	int error = register_on_rail(region, rail);
-
-	if (!error || rail->warned_of_memory)
-		return;
-	rail->warned_of_memory = true;
-	warn_of_refusal(&region->range, rail, error);
+	if (!rail->register_at)
+		warn_of_refusal(&region->range, rail, error);
+	rail->register_at = rail->worker->now + REFUSAL_KEPT;
 }
 
+/* The device's own rails must take it. Where none of those is open, a standby must. */
 static bool register_on_rails(struct worker *worker, struct region *region)
 {
-	for_each_rail (rail, worker) {
-		int error = 0;
+	bool any = false;
 
-		if (rail->iface && rail->role == ROLE_OWN)
-			error = register_on_rail(region, rail);
-		else if (rail->iface)
-			register_if_possible(region, rail);
-		if (error) {
+	for_each_rail (rail, worker) {
+		int error = rail->iface ? register_on_rail(region, rail) : 0;
+
+		if (error && rail->role == ROLE_OWN) {
 			warn_of_refusal(&region->range, rail, error);
 			return false;
 		}
+		if (error)
+			note_refusal(region, rail, error);
+		any |= region->access[rail->index] == ACCESS_UNPROVEN ||
+		       region_is_ready(region, rail->index);
 	}
-	return true;
+	if (!any)
+		log_warn("cannot register %zu bytes on device %s: its own NIC is down, and no "
+			 "standby "
+			 "can reach that memory. Check the NIC.",
+			 region->range.size, worker->device->name);
+	return any;
 }
 
-void regions_add_rail(struct rail *rail)
+static void register_again(struct region *region, struct rail *rail)
 {
-	list_for_each (region, &rail->worker->regions, struct region, link)
-		register_if_possible(region, rail);
+	int error = register_on_rail(region, rail);
+
+	if (error)
+		note_refusal(region, rail, error);
+}
+
+static bool may_register_again(const struct rail *rail)
+{
+	return rail->regions[ACCESS_UNREGISTERED] && rail->iface &&
+	       rail->worker->now >= rail->register_at;
 }
 
 bool regions_review(struct rail *rail)
@@ -135,10 +150,13 @@ bool regions_review(struct rail *rail)
 	unsigned ready = rail->regions[ACCESS_READY];
 
 	list_for_each (region, &rail->worker->regions, struct region, link) {
-		if (!rail->regions[ACCESS_UNPROVEN])
+		if (!rail->regions[ACCESS_UNPROVEN] && !may_register_again(rail))
 			break;
 		if (region->access[rail->index] == ACCESS_UNPROVEN)
 			seek_proof(region, rail);
+		else if (region->access[rail->index] == ACCESS_UNREGISTERED &&
+			 may_register_again(rail))
+			register_again(region, rail);
 	}
 	return rail->regions[ACCESS_READY] > ready;
 }
@@ -176,7 +194,7 @@ static struct region *find_or_add_region(struct worker *worker, const struct reg
 	region->number = ++worker->region_count;
 	list_append(&worker->regions, &region->link);
 	for_each_rail (rail, worker)
-		rail->regions[ACCESS_NONE]++;
+		rail->regions[ACCESS_UNREGISTERED]++;
 	if (!keep_dmabuf(&region->range) || !register_on_rails(worker, region)) {
 		free_region(worker, region);
 		return NULL;

@@ -27,9 +27,10 @@ static inline uint64_t region_key(const struct region *region, unsigned rail)
 	return region_is_ready(region, rail) ? region->rails[rail].key : KEY_NONE;
 }
 
-/* Registers all regions on a rail that has opened late. */
-void regions_add_rail(struct rail *rail);
-/* Looks whether a standby's proofs have ended. Returns whether any region has become ready. */
+/*
+ * Registers those that the rail lacks, and looks whether a standby's proofs have ended. Returns
+ * whether any has become ready.
+ */
 bool regions_review(struct rail *rail);
 
 /* NCCL's memory handle. */

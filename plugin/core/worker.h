@@ -35,7 +35,13 @@ struct own_target {
 };
 
 /* Whether a rail can move data to and from a region. core/registration.c owns it. */
-enum access { ACCESS_NONE, ACCESS_UNPROVEN, ACCESS_READY, ACCESS_COUNT };
+enum access {
+	ACCESS_UNREGISTERED, /* the rail is not open, or has refused it so far */
+	ACCESS_UNPROVEN,
+	ACCESS_DISPROVEN,
+	ACCESS_READY,
+	ACCESS_COUNT,
+};
 
 /* A count of bytes, read a few times a second. */
 struct meter {
@@ -93,10 +99,10 @@ struct rail {
 	int64_t open_at; /* the next try, once its link is up; NEVER if it is open or never will be
 			  */
 	unsigned regions[ACCESS_COUNT];
+	int64_t register_at; /* the next try for those that it has refused */
 	struct meter sent, received;
 	unsigned link_losses, address_changes; /* the NIC's counts, as last seen */
 	bool warned_of_detour;
-	bool warned_of_memory;
 	const struct rail_spec *spec;
 	struct state_rail_slot *slot;
 };

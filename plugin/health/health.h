@@ -104,7 +104,8 @@ struct outlook {
 	uint32_t locals_in_use[TIER_COUNT]; /* a bit for each rail */
 	uint32_t remotes_in_use[TIER_COUNT];
 	uint32_t locals_routed;
-	bool desperate; /* no path in use is answering */
+	bool answers[TIER_COUNT]; /* a path in use does */
+	bool desperate;		  /* no path in use is answering */
 	bool hurried;
 };
 

@@ -57,11 +57,18 @@ void interval_set_relaxed(struct peer *peer, bool relaxed)
 	}
 }
 
+static bool is_like_pair(const struct path *path)
+{
+	return path == peer_like_path(path->peer, path->rail->index);
+}
+
+/* A standby's like pair is meant to work, and is tried as often as a path that is down. */
 static int64_t after_pause(struct path *path)
 {
 	int64_t interval = watch_interval(path->peer->worker);
 
-	if (path->state != PATH_UNUSED || path->peer->pathless_since)
+	if (path->state != PATH_UNUSED || path->peer->pathless_since ||
+	    (path_tier(path) == TIER_STANDBY && is_like_pair(path)))
 		return path->probe.attempt.began + interval;
 	path->probe.pause = MAX(interval, MIN(2 * path->probe.pause, PAUSE_LONGEST));
 	return path->probe.attempt.began + path->probe.pause;
@@ -93,6 +100,7 @@ struct outlook interval_outlook(const struct peer *peer, bool hurried)
 			continue;
 		outlook.locals_in_use[path_tier(path)] |= 1U << path->rail->index;
 		outlook.remotes_in_use[path_tier(path)] |= 1U << path->remote;
+		outlook.answers[path_tier(path)] |= !path->health.lost_probes;
 		outlook.desperate &= path->health.lost_probes > 0;
 	}
 	return outlook;
@@ -132,12 +140,11 @@ static bool like_pair_is_hopeful(const struct peer *peer, unsigned local)
 static bool tier_is_hopeful(const struct peer *peer, enum tier tier, const struct outlook *outlook)
 {
 	for_each_path (path, peer) {
-		if (path_tier(path) == tier && path->state == PATH_UNUSED &&
-		    path == peer_like_path(peer, path->rail->index) &&
+		if (path_tier(path) == tier && path->state == PATH_UNUSED && is_like_pair(path) &&
 		    like_pair_is_hopeful(peer, path->rail->index))
 			return true;
 	}
-	return outlook->locals_in_use[tier];
+	return outlook->answers[tier];
 }
 
 /* Three standbys at each end make 16 paths, and a healthy peer has only the four like pairs tried.
@@ -151,8 +158,7 @@ static bool is_called_for(const struct path *path, const struct outlook *outlook
 		return !tier_is_hopeful(peer, TIER_OWN, outlook) ||
 		       !tier_is_hopeful(peer, TIER_STANDBY, outlook);
 	case TIER_STANDBY:
-		return path == peer_like_path(peer, path->rail->index) ||
-		       !like_pair_is_hopeful(peer, path->rail->index);
+		return is_like_pair(path) || !like_pair_is_hopeful(peer, path->rail->index);
 	default:
 		return true;
 	}

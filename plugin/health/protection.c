@@ -20,7 +20,9 @@ static enum rail_condition condition_of(const struct rail *rail)
 		return CONDITION_LINK_DOWN;
 	if (!rail->iface)
 		return CONDITION_CANNOT_OPEN;
-	return rail->regions[ACCESS_NONE] ? CONDITION_NO_MEMORY_ACCESS : CONDITION_READY;
+	return rail->regions[ACCESS_UNREGISTERED] || rail->regions[ACCESS_DISPROVEN]
+		       ? CONDITION_NO_MEMORY_ACCESS
+		       : CONDITION_READY;
 }
 
 static bool can_carry_all(const struct rail *rail)

@@ -10,7 +10,7 @@ static void tell_new_address(struct peer *peer, const struct rail *rail,
 	control->detail = rail->index;
 }
 
-static void start_over(struct rail *rail)
+void addresses_tell_rail(struct rail *rail)
 {
 	struct worker *worker = rail->worker;
 	const struct address *address = &worker->self.rails[rail->index].address;
@@ -34,7 +34,7 @@ void addresses_follow_nic(struct rail *rail)
 	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
 	worker->transport->address(rail->iface, ENDPOINT_PRIMARY,
 				   &worker->self.rails[rail->index].address);
-	start_over(rail);
+	addresses_tell_rail(rail);
 }
 
 void addresses_tell_access(struct rail *rail)
@@ -43,14 +43,6 @@ void addresses_tell_access(struct rail *rail)
 		revoke_tell_keys(peer, rail);
 		writes_want_post(peer);
 	}
-}
-
-/* Its target has been announced as missing, and revoke_tidy_targets() will open that. */
-void addresses_add_rail(struct rail *rail)
-{
-	regions_add_rail(rail);
-	addresses_tell_access(rail);
-	start_over(rail);
 }
 
 bool addresses_take_rail(struct peer *peer, const struct control *control)

@@ -180,8 +180,8 @@ bool revoke_take_epoch(struct peer *peer, const struct control *control);
 
 /* Moves a rail to the new address of its NIC. This runs the transport's handlers. */
 void addresses_follow_nic(struct rail *rail);
-/* For a rail that has opened late. */
-void addresses_add_rail(struct rail *rail);
+/* For a rail that has opened late. Its regions and its target follow by themselves. */
+void addresses_tell_rail(struct rail *rail);
 /* The rail can reach memory that it could not before. */
 void addresses_tell_access(struct rail *rail);
 bool addresses_take_rail(struct peer *peer, const struct control *control);

@@ -91,7 +91,7 @@ static void follow_nic(struct rail *rail)
 	if (rail->iface)
 		rail->worker->transport->poll_events(rail->iface);
 	else if (rail_open_if_due(rail, &dispatch))
-		addresses_add_rail(rail);
+		addresses_tell_rail(rail);
 	if (rail->link_losses != nic->link_losses)
 		follow_link_loss(rail);
 	if (rail->iface && rail->address_changes != nic->address_changes) {

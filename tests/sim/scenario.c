@@ -81,6 +81,18 @@ static void calm_down(void)
 	scenario.give_up_after = NEVER;
 }
 
+static void draw_standbys(void)
+{
+	scenario.own_rails = RAILS_MAX;
+	if (scenario.form != FORM_RANDOM)
+		return;
+	scenario.own_rails = ONE_OF(unsigned, 1, 1, 2, RAILS_MAX, RAILS_MAX, RAILS_MAX);
+	scenario.late_link_at = one_in(5) ? world.now + draw_scale(NS_PER_MS, NS_PER_S) : 0;
+	scenario.proofs_end_at = world.now + draw_scale(NS_PER_US, NS_PER_S);
+	tell("up to %u rails of a host are its own%s", scenario.own_rails,
+	     scenario.late_link_at ? ", and some links come up late" : "");
+}
+
 static void draw_origins(void)
 {
 	origins.bits = one_in(4) ? 0 : boundary_bits[draw_below(BOUNDARY_COUNT)];
@@ -126,5 +138,6 @@ void scenario_draw(enum form form)
 	if (form != FORM_RANDOM && form != FORM_SHORT_LIFE)
 		calm_down();
 	describe();
+	draw_standbys();
 	draw_origins();
 }

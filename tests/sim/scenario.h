@@ -46,6 +46,10 @@ extern struct scenario {
 	int64_t timer_lateness;
 	int64_t timer_haste; /* its pause when it has asked for none */
 
+	unsigned own_rails;    /* of each host, at most; the rest are its standbys */
+	int64_t late_link_at;  /* until then, a NIC of some hosts has no link */
+	int64_t proofs_end_at; /* of whether standbys reach the GPUs */
+
 	/* The provider. */
 	const struct personality *kind;
 	uint32_t library; /* libfabric's version */

@@ -130,6 +130,8 @@ void links_unwatch(void)
 void links_poll(struct nic_list *list)
 {
 	SERIALIZE();
+	for (unsigned i = 0; world.now >= scenario.late_link_at && i < list->count; i++)
+		list->nics[i].down = false;
 	for (struct nic *nic = list->nics; scenario.tcp && nic < list->nics + list->count; nic++) {
 		struct adapter *adapter = adapter_at(ofi_nic(nic)->info->src_addr);
 		bool down = adapter->defects[DEFECT_LINK_DOWN];

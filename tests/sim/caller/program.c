@@ -73,6 +73,7 @@ void program_begin(void)
 	clearenv();
 	setenv("RAILSCOPE_WORKERS", workers.s, 1);
 	setenv("RAILSCOPE_RAILS", rails.s, 1);
+	setenv("RAILSCOPE_STANDBY", "off", 1); /* standbys.c says why */
 	setenv("RAILSCOPE_JOB_ID", job.s, 1);
 	setenv("RAILSCOPE_CONNECT_TIMEOUT", timeout.s, 1);
 	setenv("RAILSCOPE_PEER_TIMEOUT", timeout.s, 1);
