@@ -5,8 +5,19 @@ static bool has_path(struct conn *conn)
 	return conn->peer->channel.path;
 }
 
+/* A peer that came later has missed the news, and could take the fault for its own. */
+static void tell_lost_links(struct peer *peer)
+{
+	for_each_rail (rail, peer->worker) {
+		if (rail->iface && rail->spec->nic->down)
+			channel_tell(peer, CONTROL_LINK_DOWN, 0, rail->index);
+	}
+}
+
 static void post_half(struct conn *conn, enum control_type type, uint32_t subject)
 {
+	tell_lost_links(conn->peer);
+
 	struct control_handshake *half = channel_add(conn->peer, type, subject, sizeof(*half));
 
 	half->control.detail = conn->worker->gpu.no_direct ? 0 : DETAIL_GPU;

@@ -29,7 +29,7 @@ static bool has_turn_to_redial(const struct path *path)
 /* A redial is cut off with its attempt, so on a swamped host only the lasting dial gets through. */
 static enum probe_step step_after_loss(const struct path *path)
 {
-	bool redials = path->health.was_used ||
+	bool redials = path->health.was_used || path->state == PATH_DOWN ||
 		       (path->probe.step != STEP_REDIAL && has_turn_to_redial(path));
 
 	return redials ? STEP_REDIAL : STEP_GREET;

@@ -5,6 +5,7 @@
 #include "plugin/topology/merge.h"
 #include "plugin/topology/reach.h"
 #include "plugin/transport/ofi/provider.h"
+#include "tests/sim/caller/link.h"
 #include "tests/sim/provider/provider.h"
 #include "tests/sim/scenario.h"
 #include "tests/sim/serial.h"
@@ -51,5 +52,7 @@ enum reach __wrap_reach_of(const struct nic *nic, const struct memory_range *ran
 	(void)range;
 	if (world.now < scenario.proofs_end_at)
 		return REACH_PENDING;
-	return adapter->lifeline || adapter->rail != 2 ? REACH_PROVEN : REACH_FAILED;
+	if (adapter->lifeline || hosts[adapter->host].lacks_memory)
+		return REACH_PROVEN;
+	return adapter->rail == 2 ? REACH_FAILED : REACH_PROVEN;
 }
