@@ -212,7 +212,7 @@ def test_device_0_fails_to_reach_device_1_naming_both_nics(job, network):
     right.add_nic("spare", 0)
     east = right.add_nic("east", 1)
     a = job.rank(left, connect_timeout="500ms", probe_timeout="100ms")
-    b = job.rank(right, rails="spare;east")
+    b = job.rank(right, rails="spare;east", standby="off")
     assert a.connect(b.listen(device=1).handle).wait_error() == Result.REMOTE_ERROR
     (warning,) = a.warnings()
     assert "west" in warning and "unreachable" in warning
