@@ -62,19 +62,7 @@ static bool may_open(const struct rail *rail)
 	return false;
 }
 
-static void open_at_start(struct rail *rail, const struct iface_handlers *handlers)
-{
-	if (rail->spec->nic->down)
-		return;
-	rail->open_at = NEVER;
-
-	int error = may_open(rail) ? open_iface(rail, handlers) : 0;
-
-	if (error)
-		warn_of_closed(rail, error);
-}
-
-/* A link may be up some time before its address can be used. */
+/* A link may be up some time before its address can be used, and a full NIC may get room. */
 bool rail_open_if_due(struct rail *rail, const struct iface_handlers *handlers)
 {
 	if (rail->worker->now < rail->open_at || rail->spec->nic->down)
@@ -122,7 +110,7 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 			.slot = slot,
 		};
 		memcpy(worker->self.rails[i].name, spec->label, sizeof(spec->label));
-		open_at_start(&worker->rails[i], handlers);
+		rail_open_if_due(&worker->rails[i], handlers);
 		any |= worker->rails[i].iface != NULL;
 		all_down &= !worker->rails[i].open_at;
 	}

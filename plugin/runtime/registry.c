@@ -94,7 +94,7 @@ static unsigned open_rails(const struct worker *worker)
 	unsigned count = 0;
 
 	for (unsigned i = 0; worker && i < worker->rail_count; i++)
-		count += worker->rails[i].iface || worker->rails[i].open_at != NEVER;
+		count += worker->rails[i].iface || !worker->rails[i].open_at;
 	return count;
 }
 
