@@ -114,6 +114,7 @@ class Sysfs:
         self._write(
             port,
             state="4: ACTIVE" if active else "1: DOWN",
+            rate="400 Gb/sec (4X NDR)" if active else "10 Gb/sec (4X SDR)",
             phys_state="5: LinkUp" if active else "2: Polling",
             link_layer="InfiniBand" if lid else "Ethernet",
             lid=f"{lid:#x}",
