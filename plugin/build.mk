@@ -23,7 +23,7 @@ CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/u
 	$(addprefix plugin/transport/verbs/,absence.c address.c discovery.c events.c gid.c gpu.c) \
 	$(addprefix plugin/transport/verbs/,library.c port.c query.c) \
 	$(addprefix plugin/topology/,catalog.c device.c grouping.c nccl_settings.c) \
-	$(addprefix plugin/topology/,standby.c topology.c))
+	$(addprefix plugin/topology/,down.c standby.c topology.c))
 
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda

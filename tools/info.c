@@ -6,6 +6,7 @@
 
 #include "common/options.h"
 #include "plugin/topology/catalog.h"
+#include "plugin/topology/down.h"
 #include "plugin/topology/grouping.h"
 #include "plugin/transport/ib_settings.h"
 #include "plugin/transport/ports.h"
@@ -53,26 +54,42 @@ static json_t *ability_json(const char *why_not)
 	return json_pack("{sb ss?}", "on", !why_not, "why_not", why_not);
 }
 
+static json_t *rail_json(const struct rail_spec *rail, enum rail_role role)
+{
+	const struct nic *nic = rail->nic;
+
+	return json_pack("{ss ss ss ss sI ss?}", "name", rail->label, "role", rail_role_name(role),
+			 "condition",
+			 rail_condition_name(nic->down ? CONDITION_LINK_DOWN : CONDITION_READY),
+			 "address", nic->address, "link_mbps", (json_int_t)nic->speed_mbps,
+			 "pci_path", nic->pci_path);
+}
+
+static json_t *rails_json(const struct device *device, enum rail_role role)
+{
+	json_t *list = json_array();
+
+	for (unsigned i = 0; i < device->rail_count + device->standby_count; i++)
+		if (device_role(device, i) == role)
+			json_array_append_new(list, rail_json(&device->rails[i], role));
+	return list;
+}
+
 static json_t *device_json(const struct device *device)
 {
 	const struct rail_spec *anchor = device_anchor(device);
 	uint32_t limit = device_false_limit_mbps(device);
 	struct gpu_abilities gpu = device_gpu_abilities(device);
-	json_t *rails = json_array();
 
-	for (const struct rail_spec *rail = device->rails;
-	     rail < device->rails + device->rail_count; rail++)
-		json_array_append_new(rails, json_pack("{ss ss sI ss?}", "name", rail->label,
-						       "address", rail->nic->address, "link_mbps",
-						       (json_int_t)rail->nic->speed_mbps,
-						       "pci_path", rail->nic->pci_path));
-	return json_pack("{sI ss sb ss? ss? sI so? so so so}", "index", (json_int_t)device->index,
-			 "name", device->name, "probes_decide", device->guessed, "gpu",
-			 *anchor->site.gpu ? anchor->site.gpu : NULL, "pci_path",
-			 anchor->nic->pci_path, "speed_mbps", (json_int_t)device_speed_mbps(device),
-			 "nccl_limit_mbps", limit ? json_integer(limit) : NULL, "gpudirect",
-			 ability_json(gpu.no_direct), "dmabuf", ability_json(gpu.no_dmabuf),
-			 "rails", rails);
+	return json_pack(
+		"{sI ss sb ss? ss? sI so? so so ss so so}", "index", (json_int_t)device->index,
+		"name", device->name, "probes_decide", device->guessed, "gpu",
+		*anchor->site.gpu ? anchor->site.gpu : NULL, "pci_path", anchor->nic->pci_path,
+		"speed_mbps", (json_int_t)device_speed_mbps(device), "nccl_limit_mbps",
+		limit ? json_integer(limit) : NULL, "gpudirect", ability_json(gpu.no_direct),
+		"dmabuf", ability_json(gpu.no_dmabuf), "protection",
+		protection_name(device_protection(device)), "rails", rails_json(device, ROLE_OWN),
+		"standbys", rails_json(device, ROLE_STANDBY));
 }
 
 static json_t *devices_json(const struct catalog *catalog)
@@ -116,6 +133,9 @@ static json_t *unused_json(const struct catalog *catalog)
 		if (nic == best_offer(catalog, nic->name))
 			add_unused(list, nic->name, catalog_why_unused(catalog, nic));
 	}
+	for (unsigned i = 0; i < catalog->spare.count; i++)
+		add_unused(list, catalog->spare.nics[i].name,
+			   down_port_why_spare(&catalog->spare.nics[i]));
 	for (const struct if_nameindex *one = interfaces; one && one->if_name; one++)
 		if (!best_offer(catalog, one->if_name))
 			add_unused(list, one->if_name, grouping_why_missing(one->if_name));
@@ -253,24 +273,44 @@ static void print_gpu_abilities(const json_t *device)
 		puts("    GPUDirect and dmabuf are on");
 }
 
-static void print_device(const json_t *device)
+static void print_rails(const json_t *rails)
 {
-	const json_t *rails = json_object_get(device, "rails");
 	const json_t *rail;
 	size_t index;
 
+	json_array_foreach (rails, index, rail) {
+		const char *pci_path = string_of(rail, "pci_path");
+		bool down = strcmp(string_of(rail, "condition"),
+				   rail_condition_name(CONDITION_READY)) != 0;
+
+		printf("    %-12s %-20s %11s  %s%s%s\n", string_of(rail, "name"),
+		       string_of(rail, "address"), down ? "down" : rate_of(rail, "link_mbps").s,
+		       pci_path ? basename(pci_path) : "", pci_path ? "  " : "",
+		       string_of(rail, "role"));
+	}
+}
+
+static void print_protection(const json_t *device)
+{
+	const char *protection = string_of(device, "protection");
+
+	if (strcmp(protection, protection_name(PROTECTION_BORROWING)) == 0)
+		puts("    borrowing: its own rails are down, so it would run on its standbys");
+	else if (strcmp(protection, protection_name(PROTECTION_UNPROTECTED)) == 0)
+		printf("    unprotected: it has no working NIC to fail over to%s\n",
+		       settings.standby ? "" : ", and RAILSCOPE_STANDBY is off");
+}
+
+static void print_device(const json_t *device)
+{
 	printf("  device %d: %s%s\n", (int)json_integer_value(json_object_get(device, "index")),
 	       string_of(device, "name"),
 	       json_is_true(json_object_get(device, "probes_decide"))
 		       ? " (found automatically; probes decide which rails work)"
 		       : "");
-	json_array_foreach (rails, index, rail) {
-		const char *pci_path = string_of(rail, "pci_path");
-
-		printf("    %-12s %-20s %11s%s%s\n", string_of(rail, "name"),
-		       string_of(rail, "address"), rate_of(rail, "link_mbps").s,
-		       pci_path ? "  " : "", pci_path ? basename(pci_path) : "");
-	}
+	print_rails(json_object_get(device, "rails"));
+	print_rails(json_object_get(device, "standbys"));
+	print_protection(device);
 	print_place(device);
 	print_gpu_abilities(device);
 }

@@ -10,14 +10,6 @@ enum nccl_result call_devices(int *count)
 	return NCCL_OK;
 }
 
-static int ptr_support(const struct device *device)
-{
-	struct gpu_abilities gpu = device_gpu_abilities(device);
-
-	return NCCL_MEMORY_HOST | (gpu.no_direct || gpu.needs_dmabuf ? 0 : NCCL_MEMORY_CUDA) |
-	       (gpu.no_dmabuf ? 0 : NCCL_MEMORY_DMABUF);
-}
-
 /* There is room, since each part has a rail. */
 static struct nccl_merge_v12 parts_of(const struct device *device)
 {
@@ -39,7 +31,7 @@ enum nccl_result call_properties(int index, struct nccl_properties_v12 *properti
 		.name = (char *)process_nccl_name(device),
 		.pci_path = device_anchor(device)->nic->pci_path,
 		.guid = device_guid(device),
-		.ptr_support = ptr_support(device),
+		.ptr_support = gpu_ptr_support(device_gpu_abilities(device)),
 		/*
 		 * NCCL reads NCCL_NET_FORCE_FLUSH itself. Its InfiniBand transport forces a flush
 		 * only for a NIC's Data Direct path, which the plugin does not use.

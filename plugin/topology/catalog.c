@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "plugin/topology/down.h"
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
 #include "plugin/topology/standby.h"
@@ -81,7 +82,8 @@ static void explain_failure(struct catalog *catalog)
 		if (nic->provider != last)
 			line_add(error, "%s provider %s with", last ? ";" : "",
 				 nic->provider->name);
-		line_add(error, "%s %s", nic->provider == last ? "," : "", nic->name);
+		line_add(error, "%s %s%s", nic->provider == last ? "," : "", nic->name,
+			 nic->down ? " (down)" : "");
 		last = nic->provider;
 	}
 	line_add(error, last ? "." : " none.");
@@ -112,14 +114,13 @@ static bool adopt(struct catalog *catalog, const struct provider *provider)
 	catalog->error = (struct line){0};
 	if (provider->back_end == BACK_END_VERBS)
 		ib_settings_warn();
-	if (all_rails_fit(catalog) &&
+	if (all_rails_fit(catalog) && down_leaves_a_rail(catalog) &&
 	    fallback_is_allowed(provider, catalog->found.libfabric_version, &catalog->error) &&
 	    nccl_settings_apply(catalog)) {
 		catalog->provider = provider;
 		set_unused_aside(catalog);
-		for (unsigned i = 0; i < catalog->device_count; i++)
-			standbys_choose(&catalog->devices[i], catalog->devices,
-					catalog->device_count);
+		standbys_choose(catalog->devices, catalog->device_count);
+		down_rails_warn(catalog);
 		return true;
 	}
 	catalog->failure = INIT_NO_PROVIDER;
@@ -130,7 +131,7 @@ static bool adopt(struct catalog *catalog, const struct provider *provider)
 bool catalog_load(struct catalog *catalog)
 {
 	*catalog = (struct catalog){.failure = INIT_RESOURCES};
-	if (!nic_list_load(&catalog->found, wanted_family())) {
+	if (!nic_list_load(&catalog->found, wanted_family()) || !down_ports_sift(catalog)) {
 		line_add(&catalog->error, "out of memory while listing the NICs");
 		return false;
 	}
@@ -145,6 +146,7 @@ bool catalog_load(struct catalog *catalog)
 void catalog_free(struct catalog *catalog)
 {
 	nic_list_free(&catalog->found);
+	nic_list_free(&catalog->spare);
 	catalog->provider = NULL;
 	catalog->device_count = 0;
 }

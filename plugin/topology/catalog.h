@@ -8,6 +8,7 @@ enum { DEVICES_MAX = 64 };
 
 struct catalog {
 	struct nic_list found;
+	struct nic_list spare;		 /* ports that are down, and that no device is to have */
 	const struct provider *provider; /* NULL after a failure */
 	_Atomic unsigned device_count;	 /* it grows with merges, while other threads read it */
 	struct device devices[DEVICES_MAX];

@@ -13,7 +13,8 @@ void device_add_rail(struct device *device, const struct rail_spec *rail)
 {
 	size_t length = strlen(device->name);
 
-	device->rails[device->rail_count++] = *rail;
+	device->rails[device->rail_count] = *rail;
+	device->rails[device->rail_count++].speed_mbps = rail->speed_mbps ?: rail->nic->speed_mbps;
 	if (length)
 		device->name[length++] = '+';
 	copy_printable(device->name + length, RAIL_NAME_BYTES, rail->label, SIZE_MAX);
@@ -32,7 +33,7 @@ static bool anchors_better(const struct rail_spec *a, const struct rail_spec *b)
 		return a->nic->pci_path;
 	if (a->site.pci_link_mbps != b->site.pci_link_mbps)
 		return a->site.pci_link_mbps > b->site.pci_link_mbps;
-	return a->nic->speed_mbps > b->nic->speed_mbps;
+	return a->speed_mbps > b->speed_mbps;
 }
 
 const struct rail_spec *device_anchor(const struct device *device)
@@ -75,7 +76,7 @@ uint32_t device_speed_mbps(const struct device *device)
 	uint32_t mbps = 0;
 
 	for (unsigned i = 0; i < device->rail_count; i++)
-		mbps += device->rails[i].nic->speed_mbps;
+		mbps += device->rails[i].speed_mbps;
 	return mbps;
 }
 
@@ -121,6 +122,31 @@ struct gpu_abilities device_gpu_abilities(const struct device *device)
 	return all;
 }
 
+int gpu_ptr_support(struct gpu_abilities gpu)
+{
+	return NCCL_MEMORY_HOST | (gpu.no_direct || gpu.needs_dmabuf ? 0 : NCCL_MEMORY_CUDA) |
+	       (gpu.no_dmabuf ? 0 : NCCL_MEMORY_DMABUF);
+}
+
+/* Its own rails come first, and two rails on one NIC protect nothing. */
+enum protection device_protection(const struct device *device)
+{
+	const struct nic *working = NULL;
+
+	for (unsigned i = 0; i < device->rail_count + device->standby_count; i++) {
+		const struct nic *nic = device->rails[i].nic;
+
+		if (nic->down || nic == working)
+			continue;
+		if (working)
+			return PROTECTION_PROTECTED;
+		if (device_role(device, i) == ROLE_STANDBY)
+			return PROTECTION_BORROWING;
+		working = nic;
+	}
+	return PROTECTION_UNPROTECTED;
+}
+
 void device_log(const struct device *device)
 {
 	const struct rail_spec *anchor = device_anchor(device);
@@ -134,6 +160,9 @@ void device_log(const struct device *device)
 		line_add(&line, ", at %s", basename(anchor->nic->pci_path));
 	if (*anchor->site.gpu)
 		line_add(&line, ", for GPU %s", anchor->site.gpu);
+	for (unsigned i = 0; i < device->standby_count; i++)
+		line_add(&line, "%s %s", i ? "," : "; its standbys are",
+			 device->rails[device->rail_count + i].label);
 	if (limit)
 		line_add(&line, "; NCCL sees one PCI link of %u Mbit/s (docs/topology.md)", limit);
 	if (gpu.no_direct)

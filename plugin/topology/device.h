@@ -8,6 +8,7 @@ struct rail_spec {
 	const struct nic *nic;
 	char label[RAIL_NAME_BYTES]; /* its name, and "#n" if the NIC is listed again */
 	struct site site;
+	uint32_t speed_mbps; /* what NCCL is told: the NIC's when it was first given a device */
 };
 
 /* It never changes once NCCL can see it. */
@@ -40,5 +41,10 @@ uint32_t device_false_limit_mbps(const struct device *device);
 float device_latency_us(const struct device *device);
 /* A device can do only what all its rails can. */
 struct gpu_abilities device_gpu_abilities(const struct device *device);
+
+/* The kinds of memory that NCCL may register: its NCCL_MEMORY_ flags. */
+int gpu_ptr_support(struct gpu_abilities gpu);
+/* As far as this host's links tell, without a peer. */
+enum protection device_protection(const struct device *device);
 
 void device_log(const struct device *device);

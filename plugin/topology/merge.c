@@ -1,5 +1,6 @@
 #include "plugin/topology/merge.h"
 
+#include "plugin/topology/standby.h"
 #include "plugin/topology/ungroup.h"
 #include "plugin/util/numbers.h"
 
@@ -29,6 +30,7 @@ static unsigned append(struct merges *merges, uint64_t parts)
 		for (unsigned i = 0; i < part->rail_count; i++)
 			device_add_rail(&devices[index], &part->rails[i]);
 	}
+	standbys_choose_for_merged(&devices[index], devices, merges->physical_count);
 	name_for_nccl(merges, index);
 	merges->parts[index] = parts;
 	merges->made_count = index + 1;

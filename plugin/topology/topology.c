@@ -20,6 +20,7 @@ struct member {
 	hwloc_obj_t function; /* NULL if the tree does not have it */
 	hwloc_obj_t home;     /* NULL if it serves no GPU */
 	hwloc_obj_t leader;   /* the first function of its group, once it has one */
+	bool lacked;	      /* it is down, and its home has a GPU without a NIC */
 };
 
 struct host {
@@ -117,6 +118,27 @@ static hwloc_obj_t next_gpu_drawing_on(const struct host *host, hwloc_obj_t home
 	return after;
 }
 
+static void record_ancestors(struct site *site, const struct hwloc_obj *function)
+{
+	unsigned depth = 0;
+
+	for (const struct hwloc_obj *above = function->parent; above; above = above->parent)
+		depth++;
+	for (const struct hwloc_obj *above = function->parent; above; above = above->parent) {
+		if (--depth < TREE_DEPTH_MAX)
+			site->above[depth] = (uint16_t)(above->gp_index % UINT16_MAX + 1);
+	}
+}
+
+unsigned sites_nearness(const struct site *a, const struct site *b)
+{
+	unsigned shared = 0;
+
+	while (shared < TREE_DEPTH_MAX && a->above[shared] && a->above[shared] == b->above[shared])
+		shared++;
+	return shared;
+}
+
 static void locate(const struct host *host, struct member *member)
 {
 	const char *path = member->placement.nic->pci_path;
@@ -126,18 +148,17 @@ static void locate(const struct host *host, struct member *member)
 	if (!member->function)
 		return;
 	member->home = home_of(host, member->function);
+	record_ancestors(&member->placement.site, member->function);
 	member->placement.site.pci_link_mbps =
 		(uint32_t)(member->function->attr->pcidev.linkspeed * 8000 + 0.5F);
 }
 
-/* A NIC with less than half the speed of a neighbour is on another network, as for management. */
 static void evict_slow_nics(const struct host *host)
 {
 	for_each_member (member, host) {
 		for_each_member (other, host) {
 			if (other->home == member->home &&
-			    other->placement.nic->speed_mbps / 2 >
-				    member->placement.nic->speed_mbps)
+			    is_far_slower(member->placement.nic, other->placement.nic))
 				member->home = NULL;
 		}
 	}
@@ -170,13 +191,20 @@ static void give(const struct host *host, hwloc_obj_t home, hwloc_obj_t gpu, uns
 	}
 }
 
+static unsigned gpus_drawing_on(const struct host *host, hwloc_obj_t home)
+{
+	unsigned gpus = 0;
+
+	for (hwloc_obj_t gpu = NULL; (gpu = next_gpu_drawing_on(host, home, gpu));)
+		gpus++;
+	return gpus;
+}
+
 static void share_out(const struct host *host, hwloc_obj_t home)
 {
-	unsigned nics = nics_at(host, home), gpus = 0;
+	unsigned nics = nics_at(host, home), gpus = gpus_drawing_on(host, home);
 	hwloc_obj_t gpu = NULL;
 
-	while ((gpu = next_gpu_drawing_on(host, home, gpu)))
-		gpus++;
 	for (unsigned turn = 0; turn < gpus; turn++) {
 		gpu = next_gpu_drawing_on(host, home, gpu);
 		give(host, home, gpu,
@@ -212,8 +240,6 @@ static int compare_members(const void *left, const void *right)
 
 static void form_groups(const struct host *host)
 {
-	for_each_member (member, host)
-		locate(host, member);
 	evict_slow_nics(host);
 	qsort(host->members, host->count, sizeof(*host->members), compare_members);
 	for_each_member (member, host) {
@@ -223,26 +249,106 @@ static void form_groups(const struct host *host)
 	qsort(host->members, host->count, sizeof(*host->members), compare_members);
 }
 
-void topology_place(struct placement *list, unsigned count)
+static bool is_switch(const struct hwloc_obj *home)
+{
+	return home->type == HWLOC_OBJ_BRIDGE &&
+	       home->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI;
+}
+
+/* The same port of the same model of card, and likewise on a GPU's switch or further off. */
+static bool are_twins(const struct member *a, const struct member *b)
+{
+	if (!a->function || !b->function || !a->home || !b->home)
+		return false;
+
+	const struct hwloc_pcidev_attr_s *first = &a->function->attr->pcidev;
+	const struct hwloc_pcidev_attr_s *second = &b->function->attr->pcidev;
+
+	return is_switch(a->home) == is_switch(b->home) && first->device_id == second->device_id &&
+	       first->func == second->func && a->placement.nic->port == b->placement.nic->port &&
+	       a->placement.nic->roce == b->placement.nic->roce;
+}
+
+static bool has_working_twin(const struct host *host, const struct member *member)
+{
+	for_each_member (other, host) {
+		if (!other->placement.nic->down && are_twins(member, other))
+			return true;
+	}
+	return false;
+}
+
+static unsigned wanted_at(const struct host *host, const struct hwloc_obj *home)
+{
+	unsigned count = 0;
+
+	for_each_member (member, host)
+		count += member->home == home && member->placement.wanted;
+	return count;
+}
+
+/* Where several NICs are down, and no fewer than work, the host was cabled that way. */
+static void want_lacking(const struct host *host)
+{
+	unsigned serving = 0, lacking = 0;
+
+	for_each_member (member, host) {
+		if (!member->placement.wanted && !has_working_twin(host, member))
+			member->home = NULL;
+	}
+	evict_slow_nics(host);
+	for_each_member (member, host) {
+		unsigned gpus = member->home ? gpus_drawing_on(host, member->home) : 0;
+
+		serving += gpus && !member->placement.nic->down;
+		member->lacked = !member->placement.wanted && wanted_at(host, member->home) < gpus;
+		member->placement.wanted |= member->lacked;
+		lacking += member->lacked;
+	}
+	for_each_member (member, host)
+		member->placement.wanted &= !member->lacked || lacking == 1 || lacking < serving;
+}
+
+/* Has `judge` work on the list's NICs, in the order of their paths. False if hwloc fails. */
+static bool on_tree(struct placement *list, unsigned count, void (*judge)(const struct host *))
 {
 	qsort(list, count, sizeof(*list), compare_placements);
 	if (!count || !list[0].nic->pci_path)
-		return;
+		return true;
 
 	struct host host = {.members = calloc(count, sizeof(struct member)), .count = count};
+	bool loaded = host.members && load_tree(&host.tree);
 
-	if (host.members && load_tree(&host.tree)) {
-		for (unsigned i = 0; i < count; i++)
+	if (loaded) {
+		for (unsigned i = 0; i < count; i++) {
 			host.members[i].placement = list[i];
-		form_groups(&host);
+			locate(&host, &host.members[i]);
+		}
+		judge(&host);
 		for (unsigned i = 0; i < count; i++)
 			list[i] = host.members[i].placement;
 		hwloc_topology_destroy(host.tree);
-	} else {
+	}
+	free(host.members);
+	return loaded;
+}
+
+void topology_place(struct placement *list, unsigned count)
+{
+	if (!on_tree(list, count, form_groups))
 		log_warn(
 			"hwloc cannot read the PCI tree (%s), so RDMA NICs are not grouped by GPU. "
 			"Check HWLOC_XMLFILE if it is set, or group them in RAILSCOPE_RAILS.",
 			strerror(errno));
-	}
-	free(host.members);
+}
+
+/* topology_place() follows, and reports a failure. */
+void topology_want_lacking(struct placement *list, unsigned count)
+{
+	bool all_wanted = true;
+
+	for (unsigned i = 0; i < count; i++)
+		all_wanted &= list[i].wanted;
+	if (!all_wanted)
+		on_tree(list, count, want_lacking);
 }

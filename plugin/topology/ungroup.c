@@ -1,6 +1,7 @@
 #include "plugin/topology/ungroup.h"
 
 #include "plugin/topology/nccl_name.h"
+#include "plugin/topology/standby.h"
 
 /* NCCL cannot merge a device that has no PCI path, so nothing is gained by parting that. */
 static bool leaves_group(const struct rail_spec *rail)
@@ -38,10 +39,15 @@ static void ungroup(struct catalog *catalog, unsigned index)
 			      : start_device(catalog, catalog->device_count++, group.guessed),
 			&group.rails[i]);
 	}
+	standbys_copy(rest, &group);
 }
 
 void ungroup_force_merged_rails(struct catalog *catalog)
 {
-	for (unsigned index = 0, count = catalog->device_count; index < count; index++)
+	unsigned count = catalog->device_count;
+
+	for (unsigned index = 0; index < count; index++)
 		ungroup(catalog, index);
+	if (catalog->device_count > count)
+		standbys_choose(catalog->devices, catalog->device_count);
 }

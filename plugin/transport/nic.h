@@ -42,11 +42,11 @@ struct nic {
 	const struct provider *provider;
 	void *back_end_data;
 	char name[64];
-	char address[64];   /* for people; may be empty */
-	char *pci_path;	    /* NULL if it is no PCI device */
-	unsigned interface; /* the kernel's index, for IP providers */
-	uint32_t speed_mbps;
-	uint8_t port; /* of a verbs device, from 1; otherwise 0 */
+	char address[64];	     /* for people; may be empty */
+	char *pci_path;		     /* NULL if it is no PCI device */
+	unsigned interface;	     /* the kernel's index, for IP providers */
+	_Atomic uint32_t speed_mbps; /* a guess, if it has been down from the start */
+	uint8_t port;		     /* of a verbs device, from 1; otherwise 0 */
 	bool roce;
 	bool loopback;
 	atomic_bool down; /* it has no link or is absent, so no iface is opened on it for now */

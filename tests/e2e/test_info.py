@@ -36,6 +36,13 @@ def test_says_where_a_device_is_and_why_gpudirect_is_off(shell):
     assert f"GPUDirect and dmabuf are off: {reason}\n" in shell.run("info", rails="lo,lo").out
 
 
+def test_says_that_two_rails_on_one_nic_protect_nothing(shell):
+    (device,) = shell.run("info", "--json", rails="lo,lo").json["devices"]
+    assert (device["protection"], device["standbys"]) == ("unprotected", [])
+    text = shell.run("info", rails="lo", standby="off").out
+    assert re.search(r" lo .* own\n +unprotected: .*RAILSCOPE_STANDBY is off\n", text)
+
+
 def test_says_why_each_interface_is_unused(shell, network):
     host = network.host(rails=3)
     host["rail1"].down()

@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "plugin/topology/down.h"
 #include "plugin/topology/grouping.h"
+#include "plugin/topology/standby.h"
+#include "plugin/transport/verbs/port.h"
 #include "plugin/util/settings.h"
 #include "tests/support/suite.h"
 
@@ -15,34 +18,39 @@ static struct machine {
 	FILE *xml;
 	const char *next; /* in the drawing */
 	const struct provider *provider;
-	unsigned last_bus, socket_count, gpu_count, nic_count; /* NICs that are down count too */
+	unsigned last_bus, socket_count, gpu_count;
 	char gpus[PARTS_MAX][PCI_ADDRESS_BYTES];
 	char paths[PARTS_MAX][PATH_BYTES];
-	unsigned places[PARTS_MAX];
+	struct verbs_nic ports[PARTS_MAX]; /* they tell a NIC's place, wherever it is listed */
 	struct nic nics[PARTS_MAX];
 	struct catalog catalog;
 } machine;
 
 static void add_nic(char kind, const char *path)
 {
-	unsigned place = machine.nic_count++, index = machine.catalog.found.count;
-	struct nic *nic = &machine.nics[index];
+	unsigned place = machine.catalog.found.count++;
+	struct nic *nic = &machine.nics[place];
 
-	if (kind == 'x')
-		return;
 	*nic = (struct nic){.provider = machine.provider,
-			    .speed_mbps = kind == 'm' ? SLOW_NIC_MBPS : NIC_MBPS};
+			    .back_end_data = &machine.ports[place],
+			    .speed_mbps = kind == 'm' ? SLOW_NIC_MBPS : NIC_MBPS,
+			    .roce = kind == 'e',
+			    .down = kind == 'x' || kind == 'q'};
 	snprintf(nic->name, sizeof(nic->name), "nic%u", place);
 	if (path)
-		nic->pci_path = memcpy(machine.paths[index], path, strlen(path) + 1);
-	machine.places[index] = place;
-	machine.catalog.found.count++;
+		nic->pci_path = memcpy(machine.paths[place], path, strlen(path) + 1);
+}
+
+static unsigned place_of(const struct rail_spec *rail)
+{
+	return (unsigned)(verbs_nic(rail->nic) - machine.ports);
 }
 
 static void add_function(char kind, const char *above, unsigned bus, unsigned function)
 {
 	const char *type = kind == 'G'	 ? "0302 [10de:2330]"
 			   : kind == 'S' ? "0680 [10de:22a3]"
+			   : kind == 'E' ? "0200 [1d0f:ec20]"
 			   : kind == 'V' ? "0300 [1a03:2000]"
 					 : "0207 [15b3:1021]";
 	struct line path = {0};
@@ -82,7 +90,7 @@ static void close_object(void)
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the drawing */
 static void add_ports(const struct line *above, unsigned bus)
 {
-	for (unsigned slot = 0; !strchr(")]", *machine.next); slot++) {
+	for (unsigned slot = 0; !strchr(")]|", *machine.next); slot++) {
 		struct line path = *above;
 		char kind = *machine.next++;
 
@@ -98,7 +106,7 @@ static void add_ports(const struct line *above, unsigned bus)
 			close_object();
 		} else {
 			add_function(kind, path.s, below, 0);
-			for (unsigned port = 1; *machine.next == 'p'; port++)
+			for (unsigned port = 1; strchr("pq", *machine.next); port++)
 				add_function(*machine.next++, path.s, below, port);
 		}
 		close_object();
@@ -114,16 +122,11 @@ static void open_object(const char *type, unsigned index, unsigned set)
 		type, index, set, set, set, set);
 }
 
-static void add_socket(void)
+static void add_root_complex(void)
 {
-	unsigned index = machine.socket_count++, bus = ++machine.last_bus;
+	unsigned bus = ++machine.last_bus;
 	struct line path = {0};
 
-	open_object("Package", index, 1U << index);
-	open_object("NUMANode", index, 1U << index);
-	close_object();
-	open_object("PU", index, 1U << index);
-	close_object();
 	fprintf(machine.xml,
 		"<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\" "
 		"bridge_pci=\"0000:[%02x-%02x]\">\n",
@@ -131,6 +134,20 @@ static void add_socket(void)
 	line_add(&path, "/sys/devices/pci0000:%02x", bus);
 	add_ports(&path, bus);
 	close_object();
+}
+
+static void add_socket(void)
+{
+	unsigned index = machine.socket_count++;
+
+	open_object("Package", index, 1U << index);
+	open_object("NUMANode", index, 1U << index);
+	close_object();
+	open_object("PU", index, 1U << index);
+	close_object();
+	do
+		add_root_complex();
+	while (machine.next[-1] == '|');
 	close_object();
 }
 
@@ -141,6 +158,7 @@ struct catalog *machine_describe(const char *drawing, const char *provider)
 
 	if (machine.xml)
 		fclose(machine.xml);
+	free(machine.catalog.spare.nics);
 	machine = (struct machine){.xml = fdopen(memfd_create("machine", 0), "w"),
 				   .next = drawing,
 				   .provider = providers,
@@ -167,8 +185,10 @@ struct catalog *machine_describe(const char *drawing, const char *provider)
 void machine_form_devices(struct catalog *catalog)
 {
 	settings_load();
+	ck_assert(down_ports_sift(catalog));
 	ck_assert_msg(grouping_form(catalog, machine.provider), "%s", catalog->error.s);
 	catalog->provider = machine.provider;
+	standbys_choose(catalog->devices, catalog->device_count);
 }
 
 struct catalog *machine_with_devices(const char *drawing)
@@ -188,12 +208,27 @@ const char *machine_devices(const struct catalog *catalog)
 		const struct device *device = &catalog->devices[d];
 
 		for (unsigned r = 0; r < device->rail_count; r++)
-			line_add(&line, r ? "+%u" : " %u",
-				 machine.places[device->rails[r].nic - machine.nics]);
+			line_add(&line, r ? "+%u" : " %u", place_of(&device->rails[r]));
 		for (unsigned gpu = 0; gpu < machine.gpu_count; gpu++) {
 			if (strcmp(machine.gpus[gpu], device_anchor(device)->site.gpu) == 0)
 				line_add(&line, "@%u", gpu);
 		}
+	}
+	return line.s + 1;
+}
+
+const char *machine_standbys(const struct catalog *catalog)
+{
+	static struct line line;
+
+	line = (struct line){0};
+	for (unsigned d = 0; d < catalog->device_count; d++) {
+		const struct device *device = &catalog->devices[d];
+
+		line_add(&line, device->standby_count ? " " : " -");
+		for (unsigned s = 0; s < device->standby_count; s++)
+			line_add(&line, s ? ",%u" : "%u",
+				 place_of(&device->rails[device->rail_count + s]));
 	}
 	return line.s + 1;
 }

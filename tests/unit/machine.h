@@ -10,11 +10,14 @@
  *	[ ]  a socket          ( )  a PCI switch      G  a GPU
  *	n    a NIC             p    another port of the NIC before it
  *	w    a NIC with a PCI link of twice the width
- *	m    a slow NIC        x    a NIC that is down, so that libfabric omits it
+ *	m    a slow NIC        e    a RoCE NIC, where the others are InfiniBand
+ *	x    a NIC that is down                       q  another port, which is down
+ *	E    an Ethernet NIC with no RDMA
  *	V    the console's display adapter            S  an NVSwitch
  *	r    a NIC that is no PCI device
  *
- * The NICs are called nic0, nic1 and so on, from the left.
+ * A socket is one root complex, unless a | begins its next. The NICs are called nic0, nic1 and so
+ *on, from the left.
  */
 enum { NIC_MBPS = 100000, SLOW_NIC_MBPS = 25000, NIC_LINK_MBPS = 128000 };
 
@@ -26,5 +29,7 @@ void machine_form_devices(struct catalog *catalog);
 
 /* For each device, its NICs' places from the left and then its GPU's, as in "0+1@0 2+3@1 4". */
 const char *machine_devices(const struct catalog *catalog);
+/* For each device, its standbys' places, or "-", as in "1,2 2,0 0,1 -". */
+const char *machine_standbys(const struct catalog *catalog);
 
 #endif

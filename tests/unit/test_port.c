@@ -117,6 +117,100 @@ TEST(each_active_port_is_a_rail_and_only_those_in_use_stay_open)
 	ck_assert_int_eq(verbs_nic(hca_rail())->port, 2);
 }
 
+static const struct {
+	const char *variable, *value, *devices;
+} namings[] = {
+	{"RAILSCOPE_RAILS", "hca0,hca0:2", "hca0+hca0:2"},
+	{"RAILSCOPE_RAILS", "hca0;hca0:2", "hca0 hca0:2"},
+	{"RAILSCOPE_RAILS", "hca0", "hca0"},
+	{"NCCL_IB_HCA", "=hca0:1,hca0:2", "hca0 hca0:2"},
+	{"NCCL_IB_HCA", "hca0:1,hca0:2", "hca0 hca0:2"},
+	{"NCCL_IB_HCA", "hca:1,hca:2", "hca0"},
+	{"NCCL_IB_HCA", "=hca0", "hca0"},
+	{"NCCL_IB_HCA", "^hca1", "hca0"},
+	{"NCCL_IB_HCA", "", "hca0"},
+};
+
+TEST_EACH(a_port_that_is_down_is_kept_if_it_is_named, namings)
+{
+	bool kept = strchr(namings[_i].devices, ':');
+	struct line names = {0};
+
+	hca_plug_in(IB);
+	setenv(namings[_i].variable, namings[_i].value, 1);
+
+	const struct catalog *catalog = hca_load();
+
+	for (unsigned i = 0; i < catalog->device_count; i++)
+		line_add(&names, "%s%s", i ? " " : "", catalog->devices[i].name);
+	ck_assert_str_eq(names.s, namings[_i].devices);
+	ck_assert_int_eq(hca.open_contexts, 1 + kept);
+	ck_assert_int_eq(!!strstr(hca.warnings, "rail hca0:2 is down"), kept);
+}
+
+static const struct {
+	const char *rails, *standby, *outlook;
+} outlooks[] = {
+	{"hca0;hca0:2", "on", "Device 1 runs on its standbys (hca0) until"},
+	{"hca0,hca0:2", "on", "Device 0 runs on hca0, with no standby until"},
+	{"hca0;hca0:2", "off", "no standby (RAILSCOPE_STANDBY is off), so it cannot be used"},
+};
+
+TEST_EACH(a_process_warns_once_of_a_port_that_is_down, outlooks)
+{
+	hca_plug_in(ROCE);
+	setenv("RAILSCOPE_RAILS", outlooks[_i].rails, 1);
+	setenv("RAILSCOPE_STANDBY", outlooks[_i].standby, 1);
+	hca_rail();
+	ASSERT_HAS(hca.warnings, outlooks[_i].outlook);
+	*hca.warnings = '\0';
+	hca_rail();
+	ck_assert_str_eq(hca.warnings, "");
+}
+
+TEST(a_port_that_is_down_is_left_out_where_it_would_have_no_standby)
+{
+	hca_plug_in(IB);
+	set("HCA==hca0:1,hca0:2");
+	setenv("RAILSCOPE_STANDBY", "off", 1);
+	ck_assert_uint_eq(hca_load()->device_count, 1);
+	unsetenv("RAILSCOPE_STANDBY");
+	hca.ports[2].link_layer = ROCE;
+	ck_assert_uint_eq(hca_load()->device_count, 1);
+}
+
+TEST(init_fails_if_every_named_rail_is_down)
+{
+	hca_plug_in(IB);
+	setenv("RAILSCOPE_RAILS", "hca0:2", 1);
+
+	const struct catalog *catalog = hca_load();
+
+	ck_assert_ptr_null(catalog->provider);
+	ASSERT_HAS(catalog->error.s, "every rail is down (hca0:2)");
+}
+
+TEST(a_port_that_was_down_at_the_start_comes_up_quietly)
+{
+	hca_plug_in(IB);
+	setenv("RAILSCOPE_RAILS", "hca0:2,hca0", 1);
+
+	struct nic *nic = hca_rail();
+
+	*hca.warnings = '\0';
+	poll_events(nic);
+	ck_assert(nic->down && !port_state(nic).active);
+	hca.ports[2].state = IBV_PORT_ACTIVE;
+	hca_raise(IBV_EVENT_PORT_ACTIVE, 2);
+	poll_events(nic);
+	ck_assert(!nic->down && port_state(nic).address.lid == 2);
+	ck_assert(!nic->link_losses && !nic->address_changes && !*hca.warnings);
+	hca.ports[2].state = IBV_PORT_DOWN;
+	hca_raise(IBV_EVENT_PORT_ERR, 2);
+	poll_events(nic);
+	ck_assert(nic->down);
+}
+
 TEST(verbs_is_chosen_and_declined_by_its_names)
 {
 	hca_plug_in(IB);

@@ -26,7 +26,22 @@ static const struct host_case {
 	{"fewer NICs than GPUs", "[(GGGGnn)]", "0@0 1@2"},
 	{"uneven switches", "[(Gnnn)(Gn)][(G)(Gnn)]", "0+1+2@0 3@1 4+5@3"},
 	{"an uneven share", "[(GGGnnnnnnn)]", "0+1+2@0 3+4@1 5+6@2"},
-	{"a NIC that is down", "[(GGnxnnnnnn)(Gnn)]", "0+2+3+4@0 5+6+7@1 8+9@2"},
+	{"one of many NICs is down", "[(GGnxnnnnnn)(Gnn)]", "0+2+3+4@0 5+6+7@1 8+9@2"},
+	{"a GPU's only NIC is down", "[(Gn)(Gx)][(Gn)(Gn)]", "0@0 1@1 2@2 3@3"},
+	{"one of a pair is down", "[(GGxn)]", "0@0 1@1"},
+	{"a dead NIC, and storage NICs", "[nn(Gn)(Gx)]", "2@0 3@1 0 1"},
+	{"a dead NIC beside a slow one", "[(Gmn)(Gmx)]", "1@0 3@1 0 2"},
+	{"a dead NIC and a spare", "[(Gn)(Gxx)]", "0@0 1@1"},
+	{"a dead NIC with an uncabled port", "[(Gnq)(Gxq)]", "0@0 2@1"},
+	{"a dead second port", "[(GGnp)(GGnq)]", "0@0 1@1 2@2 3@3"},
+	{"three of eight are down", "[(Gx)(Gx)(Gn)(Gn)][(Gn)(Gn)(Gn)(Gx)]", ONE_RAIL_EACH},
+	{"an uncabled second port", "[(GGnq)]", "0@0"},
+	{"a spare NIC", "[(Gxn)(Gn)]", "1@0 2@1"},
+	{"an uncabled storage NIC", "[nx(Gn)]", "2@0 0"},
+	{"every other NIC is uncabled", "[(GGnx)(GGnx)]", "0@0 2@2"},
+	{"only a root port's NIC is cabled", "[(Gx)n]", "1@0"},
+	{"only a RoCE NIC is cabled", "[(Gx)(Ge)]", "1@1"},
+	{"a NIC is down, and there is no GPU", "[nx]", "0"},
 	{"storage NICs", "[np(Gn)(Gn)][n(Gn)]", "2@0 3@1 5@2 0 1 4"},
 	{"a management NIC", "[(mGnn)]", "1+2@0 0"},
 	{"a GPU with no NIC on its switch", "[(Gn)(G)nn]", "0@0 1+2@1"},
@@ -201,6 +216,19 @@ TEST(a_device_has_the_speed_of_all_its_rails_and_the_path_of_the_widest)
 	/* One card's link is a true limit, and the third device's link is wide enough. */
 	ck_assert_uint_eq(device_false_limit_mbps(&devices[1]), 0);
 	ck_assert_uint_eq(device_false_limit_mbps(&devices[2]), 0);
+}
+
+TEST(nccl_keeps_the_speed_that_it_was_first_told)
+{
+	start();
+
+	struct merges merges = {.catalog = machine_with_devices("[(GGxn)]")};
+
+	merges_restore(&merges);
+	merges.catalog->found.nics[0].speed_mbps = SLOW_NIC_MBPS;
+	ck_assert_int_eq(merges_make(&merges, (int[]){0, 1}, 2), 2);
+	ck_assert_uint_eq(device_speed_mbps(&merges.catalog->devices[0]), NIC_MBPS);
+	ck_assert_uint_eq(device_speed_mbps(&merges.catalog->devices[2]), 2UL * NIC_MBPS);
 }
 
 TEST(ip_interfaces_are_placed_by_the_fastest_that_is_on_pci)

@@ -1,4 +1,4 @@
-/* Makes a NIC of each active InfiniBand or RoCE port. */
+/* Makes a NIC of each InfiniBand or RoCE port. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,8 +54,7 @@ static bool open_context(struct verbs_nic *own, struct ibv_device *device)
 static bool open_port(struct verbs_nic *own, struct ibv_device *device)
 {
 	if (open_context(own, device)) {
-		if (port_query(own->context, own->port, &own->state, &own->unfit) == PORT_DOWN)
-			return false;
+		port_query(own->context, own->port, &own->state, &own->unfit);
 		own->domain = verbs.alloc_pd(own->context);
 	}
 	if (!own->domain)
@@ -75,8 +74,7 @@ static void apply_settings(struct verbs_nic *own, bool roce)
 	own->queue_pairs_per_path = (uint8_t)ib_settings.queue_pairs;
 }
 
-/* A device's first active port goes by the device's name alone. */
-static void describe(struct nic *nic, struct verbs_nic *own, bool first)
+static void describe(struct nic *nic, struct verbs_nic *own)
 {
 	const char *device = own->context->device->name;
 	struct line name = {0}, address = {0};
@@ -86,6 +84,7 @@ static void describe(struct nic *nic, struct verbs_nic *own, bool first)
 		.back_end_data = own,
 		.port = own->port,
 		.roce = own->state.address.link_layer == IBV_LINK_LAYER_ETHERNET,
+		.down = !own->state.active && !own->unfit.length,
 		.pci_path = pci_function_of("/sys/class/infiniband/%s/device", device),
 		.speed_mbps = port_speed_mbps(device, own->port),
 		.caps = {.revokes_by_peer = true,
@@ -95,11 +94,11 @@ static void describe(struct nic *nic, struct verbs_nic *own, bool first)
 		.gpu = verbs_assess_gpu(own->domain),
 		.unfit = own->unfit.length ? own->unfit.s : NULL,
 	};
-	line_add(&name, "%s", device);
-	if (!first)
-		line_add(&name, ":%u", own->port);
+	line_add(&name, "%s:%u", device, own->port);
 	COPY_TEXT(nic->name, name.s);
-	if (!nic->unfit)
+	/* An event follows for a port that comes up, but none for a query that has failed. */
+	own->polls_until_query = nic->down;
+	if (own->state.active)
 		port_address_describe(&address, &own->state.address);
 	COPY_TEXT(nic->address, address.s);
 	apply_settings(own, nic->roce);
@@ -114,6 +113,16 @@ static struct verbs_nic *make_room(struct nic_list *list)
 		return NULL;
 	list->nics = nics;
 	return calloc(1, sizeof(struct verbs_nic));
+}
+
+/* The port that goes by its device's name alone: the first that is active, or else the first. */
+static struct nic *main_port(struct nic *first, const struct nic *end)
+{
+	for (struct nic *nic = first; nic < end; nic++) {
+		if (!nic->down)
+			return nic;
+	}
+	return first;
 }
 
 static bool add_device(struct nic_list *list, struct ibv_device *device)
@@ -131,14 +140,42 @@ static bool add_device(struct nic_list *list, struct ibv_device *device)
 
 		ports = MAX(ports, own->limits.phys_port_cnt);
 		if (opened) {
-			describe(&list->nics[list->count], own, list->count == before);
+			describe(&list->nics[list->count], own);
 			list->count++;
 		} else {
 			close_port(own);
 			free(own);
 		}
 	}
+	if (list->count > before)
+		COPY_TEXT(main_port(list->nics + before, list->nics + list->count)->name,
+			  device->name);
 	return true;
+}
+
+static unsigned likeness(const struct nic *a, const struct nic *b)
+{
+	if (a->roce != b->roce)
+		return 0;
+	return verbs_nic(a)->limits.vendor_part_id == verbs_nic(b)->limits.vendor_part_id ? 2 : 1;
+}
+
+/*
+ * A port that is down shows a rate that means nothing, and NCCL plans by what it is first told. The
+ * best guess is the fastest of the active ports that are most like it.
+ */
+static void guess_speed(struct nic *down, const struct nic *first, const struct nic *end)
+{
+	unsigned best = 0;
+
+	for (const struct nic *nic = first; nic < end; nic++) {
+		unsigned like = nic->down ? 0 : likeness(nic, down);
+
+		if (like > best || (like && like == best && nic->speed_mbps > down->speed_mbps)) {
+			best = like;
+			down->speed_mbps = nic->speed_mbps;
+		}
+	}
 }
 
 /*
@@ -156,6 +193,16 @@ static void prepare_for_forks(void)
 			 strerror(error));
 }
 
+static void complete(struct nic *first, struct nic *end)
+{
+	for (struct nic *nic = first; nic < end; nic++) {
+		if (nic->down)
+			guess_speed(nic, first, end);
+	}
+	if (!main_port(first, end)->down)
+		prepare_for_forks();
+}
+
 bool verbs_add_nics(struct nic_list *list)
 {
 	bool wanted = !provider_is_declined("verbs") && verbs_load(), enough_memory = true;
@@ -171,6 +218,6 @@ bool verbs_add_nics(struct nic_list *list)
 	}
 	verbs.free_device_list(devices);
 	if (list->count > before)
-		prepare_for_forks();
+		complete(list->nics + before, list->nics + list->count);
 	return enough_memory;
 }

@@ -1,4 +1,5 @@
 /* A NIC's asynchronous events, which keep its port's state true. */
+#include "plugin/transport/ports.h"
 #include "plugin/transport/verbs/address.h"
 #include "plugin/transport/verbs/nics.h"
 #include "plugin/transport/verbs/query.h"
@@ -20,6 +21,7 @@ static bool lose(struct nic *nic)
 	struct port_state state = port_state(nic);
 	bool was_active = state.active;
 
+	nic->down = true;
 	state.active = false;
 	store(verbs_nic(nic), &state);
 	return was_active;
@@ -39,22 +41,33 @@ static void describe(struct line *line, const struct port_state *state)
 		 state->address.pkey, 128U << state->address.mtu);
 }
 
-static void adopt(struct nic *nic, const struct port_state *now)
+static void report_new_address(struct nic *nic, const struct port_state *before,
+			       const struct port_state *now)
 {
-	struct port_state before = port_state(nic);
 	struct line change = {0};
 
-	store(verbs_nic(nic), now);
-	if (!before.active)
-		log_info("rail %s: its port is active again", nic->name);
-	if (same_address(&before, now))
-		return;
 	nic->address_changes++;
-	describe(&change, &before);
+	describe(&change, before);
 	line_add(&change, " to ");
 	describe(&change, now);
 	log_warn("rail %s: its address has changed from %s. Its paths will connect anew.",
 		 nic->name, change.s);
+}
+
+/* `down` clears last, since a worker may then open an iface at once. */
+static void adopt(struct nic *nic, const struct port_state *now)
+{
+	struct verbs_nic *own = verbs_nic(nic);
+	struct port_state before = port_state(nic);
+
+	store(own, now);
+	if (!before.active) {
+		nic->speed_mbps = port_speed_mbps(own->context->device->name, own->port);
+		log_info("rail %s: its port is active, at %u Mbit/s", nic->name, nic->speed_mbps);
+	}
+	if (port_has_address(&before.address) && !same_address(&before, now))
+		report_new_address(nic, &before, now);
+	nic->down = false;
 }
 
 static void query_again(struct nic *nic)
@@ -71,7 +84,10 @@ static void query_again(struct nic *nic)
 		nic->link_losses++;
 		log_warn("rail %s cannot be used for now: %s.", nic->name,
 			 verdict == PORT_DOWN ? "its port is no longer active" : why.s);
+	} else if (verdict == PORT_UNUSABLE && !own->unusable) {
+		log_info("rail %s has a link, but cannot be used yet: %s.", nic->name, why.s);
 	}
+	own->unusable = verdict == PORT_UNUSABLE;
 }
 
 static void take_port_error(struct nic *nic)

@@ -6,7 +6,7 @@
 
 /* discovery.c */
 
-/* Adds each active port. Fails only for memory, and leaves the list to be freed. */
+/* Adds each port, active or not. Fails only for memory, and leaves the list to be freed. */
 bool verbs_add_nics(struct nic_list *list);
 /* Both leave the context alone in the child of a fork, where it is still the parent's. */
 void verbs_close_nic(const struct nic *nic);

@@ -69,6 +69,8 @@ enum probe_result verbs_mismatch(const struct nic *nic, const struct address *ad
 	memcpy(&other, address->bytes, sizeof(other));
 	if (own.link_layer != other.link_layer)
 		return PROBE_LINK_LAYER_MISMATCH;
+	if (!port_has_address(&own))
+		return PROBE_NONE;
 	if (!share_partition(own.pkey, other.pkey))
 		return PROBE_PARTITION_MISMATCH;
 	if (own.link_layer == IBV_LINK_LAYER_INFINIBAND)

@@ -36,6 +36,12 @@ struct port_state {
 	bool needs_global_route; /* within its own subnet too, as a virtual function may */
 };
 
+/* False for a port that has been down from the start, which tells only its link layer. */
+static inline bool port_has_address(const struct port_address *address)
+{
+	return address->mtu;
+}
+
 struct verbs_nic {
 	struct ibv_context *context;
 	struct ibv_pd *domain;
@@ -55,7 +61,8 @@ struct verbs_nic {
 
 	pid_t opener;
 	struct line unfit; /* the text of the NIC's */
-	/* The timer's thread alone uses these two. */
+	/* The timer's thread alone uses the rest. */
+	bool unusable; /* at the last query it was active, but lacked a GID or partition key */
 	unsigned polls_until_query; /* 0 for never */
 	bool failed;		    /* for good */
 };

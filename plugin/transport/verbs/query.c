@@ -97,16 +97,18 @@ enum port_verdict port_query(struct ibv_context *context, uint8_t port, struct p
 {
 	struct ibv_port_attr attr = {0};
 
-	if (verbs.query_port(context, port, (struct _compat_ibv_port_attr *)&attr) ||
-	    attr.state != IBV_PORT_ACTIVE)
+	if (verbs.query_port(context, port, (struct _compat_ibv_port_attr *)&attr))
 		return PORT_DOWN;
 
 	/* Drivers older than RoCE leave the link layer unspecified. */
 	bool roce = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 	struct port_address former = state->address;
 
+	state->address.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
+	if (attr.state != IBV_PORT_ACTIVE)
+		return PORT_DOWN;
 	*state = (struct port_state){
-		.address.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.address.link_layer = state->address.link_layer,
 		.address.mtu = (uint8_t)attr.active_mtu,
 		.address.lid = roce ? 0 : attr.lid,
 		.needs_global_route = attr.flags & IBV_QPF_GRH_REQUIRED,

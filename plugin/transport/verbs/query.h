@@ -11,8 +11,8 @@ enum port_verdict {
 };
 
 /*
- * `state` comes as it last was, or zeroed. It is whole afterwards only for a usable port. For an
- * unusable one, `why` gets the cause and the remedy.
+ * `state` comes as it last was, or zeroed. It is whole afterwards only for a usable port; one that
+ * is down tells its link layer. For an unusable one, `why` gets the cause and the remedy.
  */
 enum port_verdict port_query(struct ibv_context *context, uint8_t port, struct port_state *state,
 			     struct line *why);
