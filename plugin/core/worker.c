@@ -65,10 +65,14 @@ static bool may_open(const struct rail *rail)
 /* A link may be up some time before its address can be used, and a full NIC may get room. */
 bool rail_open_if_due(struct rail *rail, const struct iface_handlers *handlers)
 {
-	if (rail->worker->now < rail->open_at || rail->spec->nic->down)
+	const struct nic *nic = rail->spec->nic;
+	bool first_try = !rail->open_at;
+
+	/* One that has had a link has an address too, and a brief outage must not fail a listen. */
+	if (rail->worker->now < rail->open_at || (nic->down && !(first_try && nic->link_losses)))
 		return false;
 
-	bool first_try = !rail->open_at, allowed = may_open(rail);
+	bool allowed = may_open(rail);
 	int error = allowed ? open_iface(rail, handlers) : 0;
 
 	rail->open_at = error ? rail->worker->now + REOPEN_INTERVAL : NEVER;
@@ -208,14 +212,15 @@ uint64_t worker_comm_id(const struct worker *worker)
 	return oldest ? oldest->comm->id : 0;
 }
 
-uint16_t rails_receiving(const struct worker *worker)
+uint16_t rails_receiving(struct worker *worker)
 {
-	unsigned rails = 0;
+	uint16_t rails = 0;
 
-	for (unsigned i = 0; i < worker->rail_count; i++)
-		rails |= (unsigned)(worker->now - worker->rails[i].received_at < RECEIVING_FOR)
-			 << i;
-	return (uint16_t)rails;
+	for_each_rail (rail, worker) {
+		if (worker->now - rail->received_at < RECEIVING_FOR)
+			rails |= (uint16_t)(1U << rail->index);
+	}
+	return rails;
 }
 
 void rail_renew(struct rail *rail, enum endpoint role)

@@ -222,7 +222,7 @@ void worker_note_keepalive(struct worker *worker);
 uint64_t worker_comm_id(const struct worker *worker);
 
 /* A bit for each rail on which a stripe has lately arrived. */
-uint16_t rails_receiving(const struct worker *worker);
+uint16_t rails_receiving(struct worker *worker);
 
 /* Marks an endpoint for renewal. */
 void rail_renew(struct rail *rail, enum endpoint role);

@@ -37,14 +37,6 @@ void addresses_follow_nic(struct rail *rail)
 	addresses_tell_rail(rail);
 }
 
-void addresses_tell_access(struct rail *rail)
-{
-	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
-		revoke_tell_keys(peer, rail);
-		writes_want_post(peer);
-	}
-}
-
 bool addresses_take_rail(struct peer *peer, const struct control *control)
 {
 	struct address address;

@@ -182,8 +182,6 @@ bool revoke_take_epoch(struct peer *peer, const struct control *control);
 void addresses_follow_nic(struct rail *rail);
 /* For a rail that has opened late. Its regions and its target follow by themselves. */
 void addresses_tell_rail(struct rail *rail);
-/* The rail can reach memory that it could not before. */
-void addresses_tell_access(struct rail *rail);
 bool addresses_take_rail(struct peer *peer, const struct control *control);
 bool addresses_take_writer(struct peer *peer, const struct control *control);
 /* Where a target takes writes only from writers that it knows, tells the peer of this rail's. */

@@ -100,6 +100,17 @@ static void follow_nic(struct rail *rail)
 	}
 }
 
+/* Stripes may be waiting, at either end, for a rail that can reach their memory. */
+static void follow_access(struct rail *rail)
+{
+	if (!regions_review(rail))
+		return;
+	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
+		revoke_tell_keys(peer, rail);
+		writes_want_post(peer);
+	}
+}
+
 static void check_deadlines(struct worker *worker)
 {
 	worker->deadlines_at = worker->now + DEADLINE_INTERVAL;
@@ -110,10 +121,8 @@ static void check_deadlines(struct worker *worker)
 			tidy_peer(peer);
 	}
 	revoke_tidy_targets(worker);
-	for_each_rail (rail, worker) {
-		if (regions_review(rail))
-			addresses_tell_access(rail);
-	}
+	for_each_rail (rail, worker)
+		follow_access(rail);
 }
 
 static void keep_alive(struct worker *worker)

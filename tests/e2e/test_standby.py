@@ -1,7 +1,7 @@
 """A device with one NIC borrows its neighbours' while that is dead, and only then."""
 
 import pytest
-from harness import KiB, MiB, Nic, Result, link, until
+from harness import KiB, Link, MiB, Nic, Result, link, until
 from scenarios import OneNicEach
 
 STANDBYS = {"rail1", "rail2", "rail3"}
@@ -157,3 +157,16 @@ def test_standbys_take_over_from_a_rail_that_has_lost_nearly_all_its_speed(job, 
 
     fleet.hosts[0]["rail0"].shape(200)
     expect_traffic_to_return(made)
+
+
+@pytest.mark.no_sanitizer
+def test_a_communicator_that_starts_during_an_outage_of_its_only_nic_waits_for_it(job, network):
+    hosts = network.hosts(rails=1)
+    a, b = job.spawn(hosts)
+    link(a, b)
+    hosts[1]["rail0"].unplug()
+    until(lambda: b.state().rails["rail0"].condition == "link_down", "the link to be lost")
+    listener = b.init(2).listen()
+    made = Link(a.init(2).connect(listener.handle), listener.accept())
+    hosts[1]["rail0"].heal()
+    made.wait_connected().transfer(4)
