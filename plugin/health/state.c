@@ -338,11 +338,17 @@ static bool is_crowded_out(const struct health *health)
 	return health->competition_stamp - health->unanswered_since > health_policy.blame_ns / 2;
 }
 
+static int64_t blame_patience(const struct health *health)
+{
+	return health_policy.blame_ns *
+	       (is_crowded_out(health) ? health_policy.congestion_factor : 1);
+}
+
 /* A receiver has no stripes to go by, but the sender's request to revoke is as good a hint. */
 static bool under_suspicion(const struct health *health, int64_t now)
 {
 	return health->state == HEALTH_SUSPECT ||
-	       (health->accused_at && now - health->accused_at < 2 * health_policy.blame_ns);
+	       (health->accused_at && now - health->accused_at < 2 * blame_patience(health));
 }
 
 /*
@@ -351,10 +357,7 @@ static bool under_suspicion(const struct health *health, int64_t now)
  */
 static int64_t verdict_due(const struct health *health, const struct health_view *view)
 {
-	int64_t patience = health_policy.blame_ns *
-			   (is_crowded_out(health) ? health_policy.congestion_factor : 1);
-
-	return health->unanswered_since + patience * view->stretch + 2 * health->rtt;
+	return health->unanswered_since + blame_patience(health) * view->stretch + 2 * health->rtt;
 }
 
 static bool suspicion_confirmed(const struct health *health, const struct health_view *view)

@@ -356,9 +356,15 @@ TEST_EACH(an_address_is_gone_after_an_unbroken_run_of_refusals, dials)
 	ck_assert_int_eq(health_address_is_gone(&health), dials[_i].gone);
 }
 
-TEST(blame_waits_longer_while_other_stripes_reach_an_end_of_the_silent_path)
+/* At the sender, which suspects it, and at the receiver, to which the sender has accused it. */
+TEST_RANGE(blame_waits_longer_while_other_stripes_reach_an_end_of_the_silent_path, 0, 2)
 {
-	begin_in(HEALTH_SUSPECT);
+	begin_in(_i ? HEALTH_ACTIVE : HEALTH_SUSPECT);
+	if (_i) {
+		health_accused(&health, view.now);
+		send_probe();
+		witness(health_policy.witnesses_to_suspect);
+	}
 	health_competition_seen(&health, view.now + health_policy.blame_ns);
 	for (unsigned i = 0; i < 2; i++)
 		ck_assert_uint_eq(convict(), 0);
