@@ -69,10 +69,20 @@ static struct comm_view *find_comm(const struct process *process, const char *la
 	return NULL;
 }
 
+static void take_health(struct rail_view *view, const struct rail_health *health)
+{
+	view->condition = health->condition;
+	view->protection = health->protection;
+	view->failed = health->suspicion != SUSPICION_NONE;
+}
+
 /* Rails whose names read the same are merged, because Prometheus refuses a repeated series. */
 static void add_rails(struct process *process, const struct state_snapshot *snapshot,
 		      uint32_t places[STATE_RAILS])
 {
+	struct rail_health health[STATE_RAILS];
+
+	rail_health_read(snapshot, health);
 	for (uint32_t i = 0; i < snapshot->header.rail_count; i++) {
 		struct state_rail rail = snapshot->rails[i];
 
@@ -83,6 +93,9 @@ static void add_rails(struct process *process, const struct state_snapshot *snap
 		if (!view) {
 			view = &process->rails[process->rail_count++];
 			view->rail = rail;
+			view->leads_device = rail_leads_device(health, i);
+			if (!liveness_has_ended(process->liveness))
+				take_health(view, &health[i]);
 		}
 		places[i] = (uint32_t)(view - process->rails);
 	}
@@ -174,11 +187,14 @@ static void add_waits(struct process *process, const struct state_survey *survey
 	process->stuck_connections = survey->stuck_connections;
 }
 
+/* Each device that borrows a dead NIC has a path down, which must not crowd out the owner's. */
 static int worst_first(const void *a, const void *b)
 {
 	const struct state_path *x = a, *y = b;
 
-	return ORDER(y->note.state, x->note.state) ?: ORDER(y->age, x->age);
+	return ORDER(y->note.state, x->note.state)
+		       ?: ORDER(x->note.in_reserve, y->note.in_reserve)
+		       ?: ORDER(x->note.peer_role, y->note.peer_role) ?: ORDER(y->age, x->age);
 }
 
 static int compare_ends(const struct state_path *x, const struct state_path *y)

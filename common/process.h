@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/reader.h"
+#include "common/rail_health.h"
 #include "common/text.h"
 
 enum { PROCESS_WAITS_MAX = 16 };
@@ -22,6 +22,10 @@ struct throughput {
 
 struct rail_view {
 	struct state_rail rail;
+	uint8_t condition;
+	uint8_t protection; /* its device's */
+	bool leads_device;  /* it is the first of its device's own rails */
+	bool failed;	    /* the fault is at this end, as far as this process can tell */
 	struct rail_counters counters;
 	struct throughput throughput;
 };
@@ -68,6 +72,11 @@ void process_release(struct process *process);
 static inline uint64_t link_bytes_per_second(const struct state_rail *rail)
 {
 	return rail->speed_mbps * UINT64_C(125000);
+}
+
+static inline bool is_standby(const struct rail_view *view)
+{
+	return view->rail.role == ROLE_STANDBY;
 }
 
 /* "node7/rank3", "node7/pid4242" where ranks are not known, or "unknown". */

@@ -57,9 +57,12 @@ static json_t *describe_rail(const struct rail_view *view)
 {
 	const struct rail_counters *counters = &view->counters;
 	bool carries = counters->paths[PATH_UP] || counters->paths[PATH_DEGRADED];
-	json_t *rail = json_pack("{sI ss so so so so so s{so so so}}",
+	json_t *rail = json_pack("{sI ss ss ss sb so so so so so s{so so so}}",
 		"device", (json_int_t)view->rail.device,
 		"rail", view->rail.name,
+		"role", rail_role_name(view->rail.role),
+		"condition", rail_condition_name(view->condition),
+		"down", view->failed,
 		"link_bytes_per_second", count(link_bytes_per_second(&view->rail)),
 		"measured_bytes_per_second", known(carries && counters->rate, count(counters->rate)),
 		"resent_bytes", count(counters->resent_bytes),
@@ -104,9 +107,12 @@ static json_t *describe_comm(const struct comm_view *view)
 
 static json_t *describe_note(const struct path_note *note)
 {
-	return json_pack("{ss ss ss ss}",
+	return json_pack("{ss ss ss ss sb ss ss}",
 		"rail", note->rail,
 		"peer_rail", note->peer_rail,
+		"role", rail_role_name(note->role),
+		"peer_role", rail_role_name(note->peer_role),
+		"in_reserve", note->in_reserve,
 		"state", path_state_name(note->state),
 		"result", probe_result_name(note->result));
 }
@@ -198,6 +204,39 @@ static json_t *describe_peer(const struct process *process, const struct identit
 	return json_pack("{ss so}", "peer", peer_label(peer).s, "paths", cells);
 }
 
+static json_t *rails_of_device(const struct process *process, unsigned device, bool standbys)
+{
+	json_t *names = json_array();
+
+	for (const struct rail_view *view = process->rails;
+	     view < process->rails + process->rail_count; view++)
+		if (view->rail.device == device && is_standby(view) == standbys)
+			json_array_append_new(names, json_string(view->rail.name));
+	return names;
+}
+
+static json_t *describe_device(const struct process *process, const struct rail_view *first)
+{
+	/* clang-format off */
+	return json_pack("{si ss so so}",
+		"device", (int)first->rail.device,
+		"protection", protection_name(first->protection),
+		"rails", rails_of_device(process, first->rail.device, false),
+		"standbys", rails_of_device(process, first->rail.device, true));
+	/* clang-format on */
+}
+
+static json_t *list_devices(const struct process *process)
+{
+	json_t *devices = json_array();
+
+	for (size_t i = 0; i < process->rail_count; i++)
+		if (process->rails[i].leads_device)
+			json_array_append_new(devices,
+					      describe_device(process, &process->rails[i]));
+	return devices;
+}
+
 static void add_lists(json_t *object, const struct process *process)
 {
 	json_t *rails = json_array(), *comms = json_array();
@@ -214,6 +253,7 @@ static void add_lists(json_t *object, const struct process *process)
 		json_array_append_new(stuck, describe_wait(&process->waits[i]));
 	for (size_t i = 0; i < peer_count; i++)
 		json_array_append_new(grid, describe_peer(process, &peers[i]));
+	json_object_set_new(object, "devices", list_devices(process));
 	json_object_set_new(object, "rails", rails);
 	json_object_set_new(object, "communicators", comms);
 	json_object_set_new(object, "stuck", stuck);
@@ -273,7 +313,8 @@ static void note_mismatch(json_t *advice, const struct path_note *note)
 {
 	const char *mismatch = mismatch_advice(note->result);
 
-	if (mismatch)
+	/* A standby of another kind than the peer's is of no use, and does no harm. */
+	if (mismatch && note->role == ROLE_OWN)
 		json_object_set_new(advice, probe_result_name(note->result), json_string(mismatch));
 }
 
@@ -285,6 +326,35 @@ static void add_advice(json_t *advice, const struct process *process)
 	for (size_t i = 0; i < process->wait_count; i++)
 		for (unsigned rail = 0; rail < process->waits[i].path_count; rail++)
 			note_mismatch(advice, &process->waits[i].paths[rail]);
+}
+
+/* By host and name, because one NIC is a rail of several devices and processes. */
+static void add_down_rails(json_t *by_nic, const struct process *process)
+{
+	const char *host = process->header.self.host;
+
+	for (const struct rail_view *view = process->rails;
+	     view < process->rails + process->rail_count; view++) {
+		struct text key = text_format("%s\n%s", host, view->rail.name);
+
+		if (view->failed && !json_object_get(by_nic, key.s))
+			json_object_set_new(by_nic, key.s,
+					    json_pack("{ss ss ss}", "host", host, "rail",
+						      view->rail.name, "condition",
+						      rail_condition_name(view->condition)));
+	}
+}
+
+/* Releases the object. */
+static json_t *values_of(json_t *object)
+{
+	json_t *values = json_array(), *value;
+	const char *key;
+
+	json_object_foreach (object, key, value)
+		json_array_append(values, value);
+	json_decref(object);
+	return values;
 }
 
 static int by_job(const struct process *x, const struct process *y)
@@ -318,16 +388,17 @@ static json_t *describe_jobs(const struct model *model)
 
 	for (size_t i = 0; i < model->process_count;) {
 		const struct process *first = sorted[i];
-		json_t *processes = json_array(), *advice = json_object();
+		json_t *processes = json_array(), *advice = json_object(), *down = json_object();
 
 		do {
 			add_advice(advice, sorted[i]);
+			add_down_rails(down, sorted[i]);
 			json_array_append_new(processes, describe_process(sorted[i++]));
 		} while (i < model->process_count && !by_job(first, sorted[i]));
-		json_array_append_new(jobs,
-				      json_pack("{ss ss so so}", "job_id", first->header.job_id,
-						"user", first->header.user, "advice", advice,
-						"processes", processes));
+		json_array_append_new(
+			jobs, json_pack("{ss ss so so so}", "job_id", first->header.job_id, "user",
+					first->header.user, "advice", advice, "down_rails",
+					values_of(down), "processes", processes));
 	}
 	free(sorted);
 	return jobs;
@@ -341,24 +412,34 @@ static void add_problem(json_t *problems, const char *kind, uint64_t more)
 		json_object_set_new(problems, kind, count(so_far + more));
 }
 
+/* A standby's paths would count a dead NIC again for each device that borrows it. */
+static void add_rail_problems(json_t *problems, const struct rail_view *view)
+{
+	if (is_standby(view))
+		return;
+	add_problem(problems, "down_paths", view->counters.paths[PATH_DOWN]);
+	add_problem(problems, "degraded_paths", view->counters.paths[PATH_DEGRADED]);
+	add_problem(problems, "borrowing_devices",
+		    view->leads_device && view->protection == PROTECTION_BORROWING);
+}
+
 static json_t *count_problems(const struct model *model)
 {
-	json_t *problems = json_object();
+	json_t *problems = json_object(), *down = json_object();
 
 	for (size_t i = 0; i < model->process_count; i++) {
 		const struct process *process = &model->processes[i];
 
 		add_problem(problems, "stuck_connections", process->stuck_connections);
-		for (size_t rail = 0; rail < process->rail_count; rail++) {
-			const uint64_t *paths = process->rails[rail].counters.paths;
-
-			add_problem(problems, "down_paths", paths[PATH_DOWN]);
-			add_problem(problems, "degraded_paths", paths[PATH_DEGRADED]);
-		}
+		for (size_t rail = 0; rail < process->rail_count; rail++)
+			add_rail_problems(problems, &process->rails[rail]);
+		add_down_rails(down, process);
 		add_problem(problems, "stopped_processes", process->liveness == LIVENESS_STOPPED);
 		add_problem(problems, "killed_processes", process->liveness == LIVENESS_KILLED);
 		add_problem(problems, "failed_starts", init_failures(process) > 0);
 	}
+	add_problem(problems, "down_rails", json_object_size(down));
+	json_decref(down);
 	return problems;
 }
 

@@ -29,8 +29,8 @@ static struct text rank_label(int32_t rank)
 
 static struct text rail_labels(const struct state_rail *rail)
 {
-	return text_format(",device=\"%" PRIu32 "\",rail=\"%s\"", rail->device,
-			   escaped(rail->name).s);
+	return text_format(",device=\"%" PRIu32 "\",rail=\"%s\",role=\"%s\"", rail->device,
+			   escaped(rail->name).s, rail_role_name(rail->role));
 }
 
 static struct text comm_labels(const struct comm_view *comm)
@@ -90,6 +90,42 @@ static void write_link_speeds(struct page *page, const char *labels, const struc
 
 		write_sample(page, labels, rail_labels(rail).s, link_bytes_per_second(rail));
 	}
+}
+
+static void write_conditions(struct page *page, const char *labels, const struct process *process)
+{
+	for (size_t i = 0; i < process->rail_count; i++) {
+		const struct rail_view *view = &process->rails[i];
+		struct text more = text_format("%s,condition=\"%s\"", rail_labels(&view->rail).s,
+					       rail_condition_name(view->condition));
+
+		write_sample(page, labels, more.s, 1);
+	}
+}
+
+static void write_rails_down(struct page *page, const char *labels, const struct process *process)
+{
+	for (size_t i = 0; i < process->rail_count; i++)
+		write_sample(page, labels, rail_labels(&process->rails[i].rail).s,
+			     process->rails[i].failed);
+}
+
+static void write_protection(struct page *page, const char *labels, const struct rail_view *first)
+{
+	for (unsigned state = PROTECTION_NONE + 1; state < PROTECTION_COUNT; state++) {
+		struct text more =
+			text_format(",device=\"%u\",rail=\"%s\",state=\"%s\"", first->rail.device,
+				    escaped(first->rail.name).s, protection_name(state));
+
+		write_sample(page, labels, more.s, state == first->protection);
+	}
+}
+
+static void write_protections(struct page *page, const char *labels, const struct process *process)
+{
+	for (size_t i = 0; i < process->rail_count; i++)
+		if (process->rails[i].leads_device)
+			write_protection(page, labels, &process->rails[i]);
 }
 
 static void write_comm_infos(struct page *page, const char *labels, const struct process *process)
@@ -190,6 +226,16 @@ static const struct derived {
 	{GAUGE("railscope_rail_link_speed_bytes_per_second", PLAIN,
 	       "The speed of this rail's link, as reported to NCCL."),
 	 write_link_speeds},
+	{GAUGE("railscope_rail_info", PLAIN,
+	       "Always 1. Says what this host knows of its own end of this rail."),
+	 write_conditions},
+	{GAUGE("railscope_rail_down", PLAIN,
+	       "1 if this NIC has failed. A peer's dead NIC takes paths down, and leaves this at "
+	       "0."),
+	 write_rails_down},
+	{GAUGE("railscope_device_protection", PLAIN,
+	       "1 for the state that this device is in: protected, unprotected or borrowing."),
+	 write_protections},
 	{GAUGE("railscope_comm_info", PLAIN,
 	       "Always 1. The name, rank and size are empty unless NCCL uses Railscope's "
 	       "profiler."),

@@ -6,9 +6,9 @@ const TIMEOUT_MS = 5000;
 const NOTHING = "–";
 
 const TONES = {
-	running: "good", up: "good",
-	degraded: "warn",
-	down: "bad", stopped: "bad", killed: "bad", failed: "bad",
+	running: "good", up: "good", protected: "good",
+	degraded: "warn", unprotected: "warn",
+	borrowing: "bad", down: "bad", stopped: "bad", killed: "bad", failed: "bad",
 };
 
 const MEANINGS = new Map(Object.entries({
@@ -126,20 +126,53 @@ function pathCell(path) {
 	const rtt = path.rtt_seconds === null ? "" : duration(path.rtt_seconds);
 	const slow = path.state === "degraded" ? bitRate(path.measured_bytes_per_second) : rtt;
 	const detail = path.result === "ok" || path.result === "none" ? slow : path.result;
-	const cell = tag(TONES[path.state], detail ? `${path.state} · ${detail}` : path.state);
-	cell.title = `${path.rail} → ${path.peer_rail}: ${path.state} for ${duration(path.seconds)}`;
+	const cell = path.in_reserve ?
+		tag(path.state === "up" ? "" : "warn", path.state === "up" ? "reserve" : `reserve · ${path.state}`) :
+		tag(TONES[path.state], detail ? `${path.state} · ${detail}` : path.state);
+	cell.title = `${path.rail} (${path.role}) → ${path.peer_rail} (${path.peer_role}): ` +
+		`${path.state} for ${duration(path.seconds)}`;
 	return cell;
 }
 
+// A row for each device that has a path to the peer, so that a NIC has one column for all its roles.
+function gridRows(peer) {
+	const cells = peer.paths.map((path, index) => ({ ...peer.process.rails[index], path }))
+		.filter(cell => cell.path);
+	return [...new Set(cells.map(cell => cell.device))].map((device, index) => ({
+		...peer, device, first: peer.first && index === 0,
+		cells: cells.filter(cell => cell.device === device),
+	}));
+}
+
 function healthGrid(processes) {
-	const rails = [...new Map(across(processes, "rails").map(rail => [railKey(rail), rail])).values()];
-	const column = rail => [railName(rail, rails), peer =>
-		pathCell(peer.paths[peer.process.rails.findIndex(own => railKey(own) === railKey(rail))])];
-	const grid = table("grid", [PROCESS_COLUMN, ["Peer", peer => peer.peer], ...rails.map(column)],
-		across(processes, "peers"));
+	const names = [...new Set(across(processes, "rails").map(rail => rail.rail))];
+	const rows = across(processes, "peers").flatMap(gridRows);
+	const column = name => [name, row => pathCell(row.cells.find(cell => cell.rail === name)?.path)];
+	const device = rows.some(row => row.device) ? [["Device", row => row.device]] : [];
+	const grid = table("grid",
+		[PROCESS_COLUMN, ["Peer", row => row.peer], ...device, ...names.map(column)], rows);
 	if (processes.some(process => process.more_peers))
 		grid.append(faint("Further peers are left out, healthy ones first."));
 	return grid;
+}
+
+function deviceTable(processes) {
+	return table("devices", [
+		PROCESS_COLUMN,
+		["Device", device => device.device],
+		["Protection", ({ protection }) =>
+			protection === "none" ? faint(NOTHING) : tag(TONES[protection], protection)],
+		["Own rails", device => device.rails.join(", ")],
+		["Standbys", device => device.standbys.join(", ") || faint(NOTHING)],
+	], across(processes, "devices"));
+}
+
+const hasBadCondition = rail => rail.condition !== "none" && rail.condition !== "ready";
+
+function roleCell(rail) {
+	if (!rail.down && !hasBadCondition(rail))
+		return rail.role;
+	return [rail.role, " ", tag(rail.down ? "bad" : "warn", hasBadCondition(rail) ? rail.condition : "down")];
 }
 
 function railTable(processes) {
@@ -154,6 +187,7 @@ function railTable(processes) {
 	return table("rails", [
 		PROCESS_COLUMN,
 		["Rail", rail => railName(rail, rails)],
+		["Role", roleCell],
 		["Paths", rail => countTags(rail.paths)],
 		["Against the busiest", bar],
 		...RATE_COLUMNS,
@@ -191,11 +225,15 @@ function jobSection(job, now) {
 			`may be using its own transports: ${process.init_error}`));
 	const advice = Object.entries(job.advice).map(([result, text]) =>
 		element("p", "notice warn", `Probes read ${result}: ${text}.`));
+	const down = job.down_rails.map(rail => element("p", "notice bad", `Rail ${rail.rail} of ${rail.host} ` +
+		`is down: ${hasBadCondition(rail) ? rail.condition : "none of its paths works"}.`));
 	return element("section", "job",
 		element("h2", "", `Job ${jobName(job)} `, faint(job.user)),
 		...failures,
+		...down,
 		...advice,
 		processTable(processes, now),
+		...part("Devices", "devices", deviceTable),
 		...part("Path health, by peer and rail", "peers", healthGrid),
 		...part("Throughput by rail", "rails", railTable),
 		...part("Communicators", "communicators", commTable),

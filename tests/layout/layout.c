@@ -45,9 +45,11 @@ static void print_fields(void)
 
 	FIELD(identity, process) FIELD(identity, rank) FIELD(identity, pid) FIELD(identity, host)
 	FIELD(state_rail, name) FIELD(state_rail, device) FIELD(state_rail, speed_mbps)
+	FIELD(state_rail, role)
 	ARRAY(histogram, buckets) FIELD(histogram, sum)
 
 	FIELD(state_rail_slot, rail) FIELD(state_rail_slot, in_use)
+	FIELD(state_rail_slot, condition) FIELD(state_rail_slot, protection)
 	STRUCT(state_rail_slot, counters, rail_counters)
 	RAIL_METRICS(RAIL_FIELD)
 	ARRAY(rail_counters, paths) STRUCT(rail_counters, probe_rtt, histogram)
@@ -69,7 +71,8 @@ static void print_fields(void)
 	STRUCT(state_path, peer, identity) STRUCT(state_path, note, path_note)
 	FIELD(state_path, rail) FIELD(state_path, age) FIELD(state_path, rtt)
 	FIELD(path_note, rail) FIELD(path_note, peer_rail) FIELD(path_note, state)
-	FIELD(path_note, result)
+	FIELD(path_note, result) FIELD(path_note, role) FIELD(path_note, peer_role)
+	FIELD(path_note, in_reserve)
 }
 
 int main(void)
@@ -81,6 +84,7 @@ int main(void)
 	CONSTANT(STATE_NAMED_COMMS) CONSTANT(STATE_WAITS) CONSTANT(STATE_PATHS)
 	STAGES(CONSTANT) PROBE_RESULTS(CONSTANT) PATH_STATES(CONSTANT) WAIT_REASONS(CONSTANT)
 	INIT_FAILURES(CONSTANT) FAILURES(CONSTANT) DIRECTIONS(CONSTANT)
+	RAIL_ROLES(CONSTANT) RAIL_CONDITIONS(CONSTANT) PROTECTIONS(CONSTANT)
 	CONSTANT(WAIT_REASON_COUNT) CONSTANT(FAILURE_COUNT) CONSTANT(PROBE_RESULT_COUNT)
 	return 0;
 }

@@ -140,9 +140,59 @@ static void add_wait(json_t *table, const json_t *process, const json_t *wait)
 		text_format("%s %s", word(wait, "connections").s, word(wait, "direction").s));
 }
 
+/* Trouble is in capitals, so that it stands out without colour. */
+static struct text in_capitals(struct text text)
+{
+	for (char *letter = text.s; *letter; letter++)
+		*letter = (char)toupper((unsigned char)*letter);
+	return text;
+}
+
+static bool says(const json_t *object, const char *key, const char *value)
+{
+	return !strcmp(word(object, key).s, value);
+}
+
+static struct text names(const json_t *array)
+{
+	struct text text = {""};
+	json_t *name;
+	size_t i;
+
+	json_array_foreach (array, i, name)
+		text = text_format("%s%s%s", text.s, i ? "," : "", json_string_value(name));
+	return text.s[0] ? text : text_format("-");
+}
+
+static void add_device(json_t *table, const json_t *process, const json_t *device)
+{
+	struct text protection = word(device, "protection");
+
+	if (says(device, "protection", "none"))
+		protection = text_format("-");
+	ADD_ROW(table, word(process, "name"), word(device, "device"),
+		says(device, "protection", "borrowing") ? in_capitals(protection) : protection,
+		names(json_object_get(device, "rails")),
+		names(json_object_get(device, "standbys")));
+}
+
+static bool has_bad_condition(const json_t *rail)
+{
+	return !says(rail, "condition", "none") && !says(rail, "condition", "ready");
+}
+
+static struct text role_cell(const json_t *rail)
+{
+	struct text role = word(rail, "role");
+
+	if (has_bad_condition(rail))
+		return text_format("%s, %s", role.s, in_capitals(word(rail, "condition")).s);
+	return json_is_true(json_object_get(rail, "down")) ? text_format("%s, DOWN", role.s) : role;
+}
+
 static void add_rail(json_t *table, const json_t *process, const json_t *rail)
 {
-	ADD_ROW(table, word(process, "name"), rail_name(rail),
+	ADD_ROW(table, word(process, "name"), rail_name(rail), role_cell(rail),
 		counts(json_object_get(rail, "paths")), rate(rail, "sent_bytes_per_second"),
 		rate(rail, "received_bytes_per_second"), rate(rail, "measured_bytes_per_second"),
 		bytes(rail, "sent_bytes"), word(rail, "failovers"));
@@ -160,17 +210,18 @@ static void add_comm(json_t *table, const json_t *process, const json_t *comm)
 		ended ? text_format("ended") : counts(json_object_get(comm, "connections")));
 }
 
-/* Trouble is in capitals, so that it stands out without colour. */
 static struct text path_cell(const json_t *path)
 {
 	struct text state = word(path, "state"), result = word(path, "result");
 
+	if (json_is_true(json_object_get(path, "in_reserve")))
+		return strcmp(state.s, "up") ? text_format("reserve, %s", state.s)
+					     : text_format("reserve");
 	if (!strcmp(state.s, "up") && has(path, "rtt_seconds"))
 		return text_format("up %s", duration(path, "rtt_seconds").s);
 	if (!strcmp(state.s, "up") || json_is_null(path))
 		return state;
-	for (char *letter = state.s; *letter; letter++)
-		*letter = (char)toupper((unsigned char)*letter);
+	state = in_capitals(state);
 	if (!strcmp(result.s, "ok") || !strcmp(result.s, "none"))
 		return state;
 	return text_format("%s %s", state.s, result.s);
@@ -197,7 +248,8 @@ static const struct section {
 } sections[] = {
 	{"stuck", "STUCK PROCESS WAITS_FOR REASON STAGE COMMUNICATOR CONNECTIONS", add_wait},
 	{"peers", "PROCESS PEER PATHS", add_peer},
-	{"rails", "PROCESS RAIL PATHS SENDING RECEIVING MEASURED SENT FAILOVERS", add_rail},
+	{"devices", "PROCESS DEVICE PROTECTION RAILS STANDBYS", add_device},
+	{"rails", "PROCESS RAIL ROLE PATHS SENDING RECEIVING MEASURED SENT FAILOVERS", add_rail},
 	{"communicators", "PROCESS COMMUNICATOR NAME RANK SENDING RECEIVING REQUESTS CONNECTIONS",
 	 add_comm},
 };
@@ -236,6 +288,18 @@ static void print_advice(FILE *out, json_t *advice)
 		fprintf(out, "  Probes read %s: %s.\n", result, json_string_value(text));
 }
 
+static void print_down_rails(FILE *out, const json_t *rails)
+{
+	json_t *rail;
+	size_t i;
+
+	json_array_foreach (rails, i, rail)
+		fprintf(out, "  Rail %s of %s is DOWN: %s.\n", word(rail, "rail").s,
+			word(rail, "host").s,
+			has_bad_condition(rail) ? word(rail, "condition").s
+						: "none of its paths works");
+}
+
 static void print_job(FILE *out, const json_t *job)
 {
 	const json_t *processes = json_object_get(job, "processes");
@@ -246,6 +310,7 @@ static void print_job(FILE *out, const json_t *job)
 	fprintf(out, "\nJob %s, user %s\n", has(job, "job_id") ? word(job, "job_id").s : "(no id)",
 		word(job, "user").s);
 	print_advice(out, json_object_get(job, "advice"));
+	print_down_rails(out, json_object_get(job, "down_rails"));
 	json_array_foreach (processes, i, process) {
 		if (number(process, "init_failures"))
 			fprintf(out, "  The plugin FAILED TO START in %s: %s\n",
