@@ -56,6 +56,10 @@ static const struct field event_fields[FIELDS_MAX] = {
 	FIELD("state",       NUMBER,   event.path.state),
 	FIELD("attempt",     NUMBER,   event.attempt),
 	FIELD("bytes",       NUMBER,   event.probe_bytes),
+	FIELD("role",        NUMBER,   event.path.role),
+	FIELD("peer_role",   NUMBER,   event.path.peer_role),
+	FIELD("in_reserve",  NUMBER,   event.path.in_reserve),
+	FIELD("device",      NUMBER,   event.device),
 };
 
 static const struct field wait_fields[FIELDS_MAX] = {
@@ -110,6 +114,7 @@ static const struct tracepoint {
 	{"railscope:conn_stage",    event_fields,   RECORD_EVENT,   EVENT_CONN_STAGE},
 	{"railscope:probe_result",  event_fields,   RECORD_EVENT,   EVENT_PROBE_RESULT},
 	{"railscope:path_state",    event_fields,   RECORD_EVENT,   EVENT_PATH_STATE},
+	{"railscope:device_state",  event_fields,   RECORD_EVENT,   EVENT_DEVICE_STATE},
 	{"railscope:conn_waiting",  wait_fields,    RECORD_WAIT,    0},
 	{"railscope:request_stage", request_fields, RECORD_REQUEST, 0},
 	{"railscope:provider_error", provider_error_fields, RECORD_PROVIDER_ERROR, 0},

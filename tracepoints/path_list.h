@@ -1,12 +1,12 @@
 /*
- * The `paths` field of conn_waiting: "eth0 -> eth0 up ok, eth1 -> eth1 down timeout". LTTng-UST has
- * no lists of structures, and text reads well in any viewer.
+ * The `paths` field of conn_waiting: "eth0 -> eth0 up ok, eth1 -> eth1 down timeout standby".
+ * LTTng-UST has no lists of structures, and text reads well in any viewer.
  */
 #pragma once
 
 #include "events.h"
 
-enum { PATH_LIST_BYTES = DEVICE_RAILS_MAX * (2 * RAIL_NAME_BYTES + 40) };
+enum { PATH_LIST_BYTES = DEVICE_RAILS_MAX * (2 * RAIL_NAME_BYTES + 48) };
 
 void path_list_format(const struct wait *wait, char text[PATH_LIST_BYTES]);
 

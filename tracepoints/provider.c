@@ -17,6 +17,9 @@ static void trace_event(const struct trace_source *source, const struct event *e
 	case EVENT_PATH_STATE:
 		lttng_ust_tracepoint(railscope, path_state, source, event);
 		break;
+	case EVENT_DEVICE_STATE:
+		lttng_ust_tracepoint(railscope, device_state, source, event);
+		break;
 	default:
 		break;
 	}

@@ -42,10 +42,17 @@
 	FIELD_TEXT(peer_host, (record)->peer.host) \
 	FIELD_NUMBER(uint32_t, peer_pid, (record)->peer.pid)
 
+#define FIELDS_OF_ROLES(note) \
+	FIELD_WORD(rail_role, role, (note).role) \
+	FIELD_WORD(rail_role, peer_role, (note).peer_role) \
+	FIELD_NUMBER(uint8_t, in_reserve, (note).in_reserve)
+
 WORDS(stage, STAGES)
 WORDS(direction, DIRECTIONS)
 WORDS(probe_result, PROBE_RESULTS)
 WORDS(path_state, PATH_STATES)
+WORDS(rail_role, RAIL_ROLES)
+WORDS(protection, PROTECTIONS)
 WORDS(wait_reason, WAIT_REASONS)
 WORDS(failure, FAILURES)
 WORDS(request_stage, REQUEST_STAGES)
@@ -72,7 +79,8 @@ LTTNG_UST_TRACEPOINT_EVENT(railscope, probe_result,
 		FIELD_WORD(path_state, state, probe->path.state)
 		FIELD_NUMBER(uint32_t, attempt, probe->attempt)
 		FIELD_NUMBER(uint32_t, bytes, probe->probe_bytes)
-		FIELD_NUMBER(int64_t, duration_ns, probe->duration)))
+		FIELD_NUMBER(int64_t, duration_ns, probe->duration)
+		FIELDS_OF_ROLES(probe->path)))
 LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, probe_result, LTTNG_UST_TRACEPOINT_LOGLEVEL_INFO)
 
 LTTNG_UST_TRACEPOINT_EVENT(railscope, path_state,
@@ -84,8 +92,19 @@ LTTNG_UST_TRACEPOINT_EVENT(railscope, path_state,
 		FIELD_WORD(path_state, from, change->from)
 		FIELD_WORD(path_state, to, change->to)
 		FIELD_NUMBER(int64_t, duration_ns, change->duration)
-		FIELD_WORD(probe_result, result, change->path.result)))
+		FIELD_WORD(probe_result, result, change->path.result)
+		FIELDS_OF_ROLES(change->path)))
 LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, path_state, LTTNG_UST_TRACEPOINT_LOGLEVEL_NOTICE)
+
+LTTNG_UST_TRACEPOINT_EVENT(railscope, device_state,
+	LTTNG_UST_TP_ARGS(const struct trace_source *, source, const struct event *, change),
+	LTTNG_UST_TP_FIELDS(
+		FIELDS_OF_THIS_END(source, change)
+		FIELD_NUMBER(uint32_t, device, change->device)
+		FIELD_TEXT(rail, change->path.rail)
+		FIELD_WORD(protection, from, change->from)
+		FIELD_WORD(protection, to, change->to)))
+LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, device_state, LTTNG_UST_TRACEPOINT_LOGLEVEL_NOTICE)
 
 LTTNG_UST_TRACEPOINT_EVENT(railscope, conn_waiting,
 	LTTNG_UST_TP_ARGS(const struct trace_source *, source, const struct wait *, wait,

@@ -226,6 +226,17 @@ static void add_path_event(struct perfetto *perfetto, struct process *process,
 		   record->time, arguments);
 }
 
+static void add_device_event(struct perfetto *perfetto, struct process *process,
+			     const struct trace_record *record)
+{
+	const struct event *event = &record->event;
+
+	write_mark(perfetto, rail_track(perfetto, process, event->path.rail), "i",
+		   text_format("device %s", protection_name(event->to)).s, record->time,
+		   json_pack("{s:i, s:s}", "device", event->device, "from",
+			     protection_name(event->from)));
+}
+
 static void add_provider_error(struct perfetto *perfetto, struct process *process,
 			       const struct trace_record *record)
 {
@@ -307,6 +318,8 @@ void perfetto_add(void *context, const struct trace_record *record)
 		add_provider_error(perfetto, process, record);
 	else if (record->event.kind == EVENT_CONN_STAGE)
 		add_stage(perfetto, process, record);
+	else if (record->event.kind == EVENT_DEVICE_STATE)
+		add_device_event(perfetto, process, record);
 	else
 		add_path_event(perfetto, process, record);
 }

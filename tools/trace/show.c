@@ -9,6 +9,7 @@
 #include "common/options.h"
 #include "order.h"
 #include "tools/report.h"
+#include "tools/trace/devices.h"
 #include "tools/trace/input.h"
 #include "tools/trace/provider_errors.h"
 #include "tools/trace/timeline.h"
@@ -20,8 +21,8 @@ enum { COLUMN = 44 };
 static const char about[] =
 	"Usage: railscope trace show [OPTION]... TRACE...\n"
 	"Print each connection's stages, probes and waits, both ends side by side, and then the\n"
-	"provider's errors and the slowest stages. Directories are searched for traces, from any\n"
-	"number of hosts.\n"
+	"devices' protection, the provider's errors and the slowest stages. Directories are\n"
+	"searched for traces, from any number of hosts.\n"
 	"Exit status: 0 shown, 1 a trace was damaged, 2 there was nothing to show.\n";
 
 struct show {
@@ -32,6 +33,7 @@ struct show {
 	bool summary_only;
 	json_t *connections;	 /* NULL unless the report is JSON */
 	json_t *provider_errors; /* likewise */
+	json_t *devices;	 /* likewise */
 
 	struct stage_times {
 		enum stage stage;
@@ -257,6 +259,31 @@ static void show_connection(struct show *show, const struct connection *connecti
 }
 
 /* Returns how many it has shown. */
+static unsigned show_devices(const struct show *show)
+{
+	GPtrArray *devices = devices_in_order(show->timelines.devices);
+	unsigned shown = 0;
+
+	for (unsigned i = 0; i < devices->len; i++) {
+		const struct device_history *device = devices->pdata[i];
+
+		if (show->rank != RANK_UNKNOWN && show->rank != device->who.rank)
+			continue;
+		if (show->devices) {
+			json_array_append_new(show->devices, device_history_json(device));
+		} else {
+			fputs(shown ? "" : "Devices\n", stdout);
+			device_history_print(device);
+		}
+		shown++;
+	}
+	if (shown && !show->devices)
+		putchar('\n');
+	g_ptr_array_unref(devices);
+	return shown;
+}
+
+/* Likewise. */
 static unsigned show_provider_errors(const struct show *show)
 {
 	GPtrArray *errors = rail_errors_in_order(show->timelines.rail_errors);
@@ -320,9 +347,9 @@ static void show_summary(struct show *show)
 			       short_name(times->longest_at).s, text_id(times->longest_conn).s);
 	}
 	if (rows)
-		report_json(json_pack("{s:O, s:O, s:o}", "connections", show->connections,
-				      "provider_errors", show->provider_errors, "slowest_stages",
-				      rows));
+		report_json(json_pack("{s:O, s:O, s:O, s:o}", "connections", show->connections,
+				      "devices", show->devices, "provider_errors",
+				      show->provider_errors, "slowest_stages", rows));
 }
 
 static bool show_all(struct show *show)
@@ -336,8 +363,10 @@ static bool show_all(struct show *show)
 			shown++;
 		}
 	}
-	if (!show->conn && !show->summary_only)
+	if (!show->conn && !show->summary_only) {
+		shown += show_devices(show);
 		shown += show_provider_errors(show);
+	}
 	if (!shown) {
 		warnx(connections->len ? "no connection in the trace matches"
 				       : "the trace holds only probes: no connection changed its "
@@ -369,6 +398,7 @@ int show_main(int argc, char **argv)
 		return status;
 	timelines_init(&show.timelines);
 	show.connections = json ? json_array() : NULL;
+	show.devices = json ? json_array() : NULL;
 	show.provider_errors = json ? json_array() : NULL;
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		show.stages[stage].durations = g_array_new(false, false, sizeof(double));
@@ -380,6 +410,7 @@ int show_main(int argc, char **argv)
 	for (unsigned stage = 0; stage < STAGE_COUNT; stage++)
 		g_array_unref(show.stages[stage].durations);
 	json_decref(show.connections);
+	json_decref(show.devices);
 	json_decref(show.provider_errors);
 	timelines_release(&show.timelines);
 	input_release(&show.input);

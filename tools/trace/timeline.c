@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "order.h"
+#include "tools/trace/devices.h"
 #include "tools/trace/provider_errors.h"
 #include "tools/trace/words.h"
 
@@ -65,6 +66,7 @@ void timelines_init(struct timelines *timelines)
 		.processes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
 		.probes = g_hash_table_new_full(hash_probes, same_probes, free_probes, NULL),
 		.rail_errors = rail_errors_new(),
+		.devices = devices_new(),
 	};
 }
 
@@ -74,6 +76,7 @@ void timelines_release(struct timelines *timelines)
 	g_hash_table_destroy(timelines->processes);
 	g_hash_table_destroy(timelines->probes);
 	g_hash_table_destroy(timelines->rail_errors);
+	g_hash_table_destroy(timelines->devices);
 	g_ptr_array_unref(timelines->connections);
 }
 
@@ -244,6 +247,9 @@ void timelines_add(void *timelines, const struct trace_record *record)
 		add_provider_error(timelines, record);
 	else if (record->event.kind == EVENT_CONN_STAGE)
 		add_stage(timelines, record);
+	else if (record->event.kind == EVENT_DEVICE_STATE)
+		devices_add(((struct timelines *)timelines)->devices, &record->source.self,
+			    record->time, &record->event);
 	else
 		add_probe(timelines, record);
 }

@@ -44,6 +44,7 @@ struct timelines {
 	GHashTable *processes;
 	GHashTable *probes;
 	GHashTable *rail_errors; /* they belong to rails, and to no one connection */
+	GHashTable *devices;	 /* likewise */
 };
 
 /* Both ends' entries in one order, with the probes of the connection's lifetime. */

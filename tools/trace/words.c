@@ -47,9 +47,12 @@ struct text path_text(const char *path)
 
 struct text rails_text(const struct path_note *path)
 {
+	const char *role = path->role == ROLE_STANDBY ? " (standby)" : "";
+
 	if (!strcmp(path->rail, path->peer_rail))
-		return TEXT_FIELD(path->rail);
-	return text_format("%s->%s", TEXT_FIELD(path->rail).s, TEXT_FIELD(path->peer_rail).s);
+		return text_format("%s%s", TEXT_FIELD(path->rail).s, role);
+	return text_format("%s%s->%s", TEXT_FIELD(path->rail).s, role,
+			   TEXT_FIELD(path->peer_rail).s);
 }
 
 struct text count_text(uint64_t count, const char *noun)
@@ -71,7 +74,8 @@ void identity_learn(struct identity *known, const struct identity *news, bool fi
 
 bool is_same_path(const struct path_note *a, const struct path_note *b)
 {
-	return !strcmp(a->rail, b->rail) && !strcmp(a->peer_rail, b->peer_rail);
+	return !strcmp(a->rail, b->rail) && !strcmp(a->peer_rail, b->peer_rail) &&
+	       a->role == b->role;
 }
 
 int compare_identities(const struct identity *a, const struct identity *b)
@@ -96,9 +100,9 @@ json_t *identity_json(const struct identity *who)
 
 json_t *path_json(const struct path_note *path)
 {
-	return json_pack("{s:s, s:s, s:s, s:s}", "rail", TEXT_FIELD(path->rail).s, "peer_rail",
-			 TEXT_FIELD(path->peer_rail).s, "state", path_state_name(path->state),
-			 "result", probe_result_name(path->result));
+	return json_pack("{s:s, s:s, s:s, s:s, s:s}", "rail", TEXT_FIELD(path->rail).s, "peer_rail",
+			 TEXT_FIELD(path->peer_rail).s, "role", rail_role_name(path->role), "state",
+			 path_state_name(path->state), "result", probe_result_name(path->result));
 }
 
 json_t *seconds_json(int64_t ns)
