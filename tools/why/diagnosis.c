@@ -107,12 +107,17 @@ static void survey_leads(struct search *search)
 	}
 }
 
-/* Of two that cannot talk, the one with more such trouble is the odd one out. Positive for `a`. */
+/*
+ * Of two that cannot talk, the odd one out is the one whose links are down, or else the one with
+ * more such trouble. Positive for `a`.
+ */
 static int compare_oddness(const struct search *search, struct process *a, struct process *b)
 {
-	int order = count_related(search->host_faults, host_of(a)) -
-		    count_related(search->host_faults, host_of(b));
+	int order = has_dead_device(&a->rails) - has_dead_device(&b->rails);
 
+	if (!order)
+		order = count_related(search->host_faults, host_of(a)) -
+			count_related(search->host_faults, host_of(b));
 	return order ? order
 		     : count_related(search->faults_of, a) - count_related(search->faults_of, b);
 }
@@ -366,6 +371,7 @@ void diagnose(const struct evidence *evidence, struct diagnosis *diagnosis)
 			close_circle(&search, lead);
 	g_ptr_array_sort(diagnosis->findings, compare_findings);
 	diagnosis->verdict = verdict_of(diagnosis);
+	rail_faults_find(&diagnosis->rail_faults, evidence);
 
 	g_hash_table_destroy(search.by_target);
 	g_hash_table_destroy(search.faults_of);
@@ -377,4 +383,5 @@ void diagnosis_release(struct diagnosis *diagnosis)
 {
 	g_ptr_array_unref(diagnosis->findings);
 	leads_release(&diagnosis->leads);
+	rail_faults_release(&diagnosis->rail_faults);
 }

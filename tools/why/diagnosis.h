@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tools/why/leads.h"
+#include "tools/why/rail_faults.h"
 
 /* clang-format off */
 #define VERDICTS(X) \
@@ -33,6 +34,7 @@ struct diagnosis {
 	struct leads leads;
 	enum verdict verdict;
 	GPtrArray *findings; /* the one that holds up the most comes first */
+	struct rail_faults rail_faults;
 };
 
 void diagnose(const struct evidence *evidence, struct diagnosis *diagnosis);

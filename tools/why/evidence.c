@@ -24,6 +24,7 @@ static void free_process(void *data)
 	g_hash_table_destroy(process->stalls);
 	g_hash_table_destroy(process->contacts);
 	g_hash_table_destroy(process->peers);
+	rail_evidence_release(&process->rails);
 	g_free(process);
 }
 
@@ -70,6 +71,7 @@ static struct process *process_named(struct evidence *evidence, const struct ide
 	process->stalls = g_hash_table_new_full(hash_stall, same_stall, g_free, NULL);
 	process->contacts = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 	process->peers = g_hash_table_new(NULL, NULL);
+	rail_evidence_init(&process->rails);
 	g_hash_table_insert(evidence->by_id, &process->id.process, process);
 	g_ptr_array_add(evidence->processes, process);
 	return process;

@@ -13,6 +13,7 @@
 #include "events.h"
 #include "order.h"
 #include "tools/trace/provider_errors.h"
+#include "tools/why/rail_evidence.h"
 
 /* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */
 #define WAIT_REPEATS_WITHIN_NS (1750 * NS_PER_MS)
@@ -52,6 +53,7 @@ struct process {
 	GHashTable *stalls;   /* the set of struct stall, one for each connection's end */
 	GHashTable *contacts; /* struct contact, by the peer's process */
 	GHashTable *peers;    /* the set of processes that it has named */
+	struct rail_evidence rails;
 };
 
 /* The latest that is known of one connection's waiting, or of its failure. */

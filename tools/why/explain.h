@@ -18,6 +18,11 @@ struct text chain_text(const struct finding *finding);
 struct text verdict_text(const struct diagnosis *diagnosis);
 GPtrArray *list_notes(const struct diagnosis *diagnosis);
 
+/* rail_report.c */
+GPtrArray *list_rail_trouble(const struct diagnosis *diagnosis);
+json_t *down_rails_json(const struct diagnosis *diagnosis);
+json_t *devices_json(const struct evidence *evidence);
+
 /* names.c: for sorted processes, or sorted ranks. */
 struct text group_name(const GPtrArray *processes);	 /* ranks 0-2, 5 */
 struct text group_full_name(const GPtrArray *processes); /* ranks 0-2, 5 (node1, node2) */

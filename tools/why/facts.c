@@ -249,6 +249,9 @@ static void tell_sides(const struct finding *finding, GPtrArray *lines)
 		tell_direction(finding, lines);
 	if (finding->either_side)
 		add_line(lines, "Nothing shows on which side the fault lies.");
+	else if (has_dead_device(&culprit->rails))
+		add_line(lines, "%s has a device with no rail that can be used.",
+			 short_name(&culprit->id).s);
 	else
 		add_line(lines, "The pairs that cannot talk have %s in common.",
 			 group_name(finding->culprits).s);

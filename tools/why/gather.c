@@ -43,6 +43,7 @@ static void take_record(void *context, const struct trace_record *record)
 	if (record->kind == RECORD_EVENT) {
 		gathering->saw_stages |= record->event.kind == EVENT_CONN_STAGE;
 		evidence_add_event(evidence, process, record->time, &record->event);
+		rail_evidence_add_event(&process->rails, record->time, &record->event);
 	} else if (record->kind == RECORD_WAIT) {
 		evidence_add_wait(evidence, process, record->time, &record->wait);
 	} else if (record->kind == RECORD_PROVIDER_ERROR) {
@@ -70,6 +71,7 @@ static void end_trace(void *context, const struct trace_summary *summary)
 	list_for_each (process, evidence->processes) {
 		if (!in_this_source(evidence, process))
 			continue;
+		rail_evidence_end_trace(&process->rails);
 		process->quiet_for = summary->end - process->last_seen;
 		process->presence = process->quiet_for > TRACE_QUIET_AFTER_NS ? PRESENCE_QUIET
 									      : PRESENCE_RUNNING;
@@ -97,6 +99,7 @@ static void take_header(struct process *process, const struct state_snapshot *sn
 	process->waits_missed = false;
 	process->has_state_file = true;
 	process->started = header->started;
+	rail_evidence_take_snapshot(&process->rails, snapshot);
 	process->waits_omitted = snapshot->survey.waits_omitted;
 	g_strlcpy(process->version, header->plugin_version, sizeof(process->version));
 	for (uint32_t i = 0; i < header->comm_slot_count && i < STATE_NAMED_COMMS; i++)

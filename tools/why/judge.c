@@ -19,6 +19,17 @@ static void conclude(struct lead *lead, enum cause cause, enum confidence confid
 	lead->confidence = lead->guessed ? MAX(confidence, CONFIDENCE_MEDIUM) : confidence;
 }
 
+/* A standby that never reached the peer may be on another network, which explains no silence. */
+static unsigned telling_paths(const struct wait *wait, struct path_note paths[DEVICE_RAILS_MAX])
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < wait->path_count; i++)
+		if (wait->paths[i].role == ROLE_OWN || wait->paths[i].state != PATH_UNUSED)
+			paths[count++] = wait->paths[i];
+	return count;
+}
+
 static enum cause cause_in_probes(const struct wait *wait)
 {
 	static const enum cause causes[PROBE_RESULT_COUNT] = {
@@ -31,13 +42,15 @@ static enum cause cause_in_probes(const struct wait *wait)
 		[PROBE_WRONG_INTERFACE] = CAUSE_WRONG_INTERFACE,
 		[PROBE_WRONG_SERVICE] = CAUSE_WRONG_SERVICE,
 	};
+	struct path_note paths[DEVICE_RAILS_MAX];
+	unsigned count = telling_paths(wait, paths);
 	enum cause best = CAUSE_NONE;
 
-	for (unsigned i = 0; i < wait->path_count; i++) {
-		uint8_t result = wait->paths[i].result;
+	for (unsigned i = 0; i < count; i++) {
+		uint8_t result = paths[i].result;
 		enum cause cause = result < PROBE_RESULT_COUNT ? causes[result] : CAUSE_NONE;
 
-		if (mismatch_advice(result) && !all_mismatch(wait->paths, wait->path_count))
+		if (mismatch_advice(result) && !all_mismatch(paths, count))
 			continue;
 		if (cause && (!best || cause < best))
 			best = cause;

@@ -134,6 +134,7 @@ void print_diagnosis(const struct diagnosis *diagnosis, bool everything)
 		add_line(notes, "--all shows %s; next, %s.",
 			 count_text(findings->len - told, "more finding").s,
 			 headline(findings->pdata[told]).s);
+	print_list("Rails", list_rail_trouble(diagnosis));
 	print_list("Notes", notes);
 	print_sources(diagnosis->evidence);
 }
@@ -224,10 +225,11 @@ void print_diagnosis_json(const struct diagnosis *diagnosis)
 
 	list_for_each (finding, diagnosis->findings)
 		json_array_append_new(findings, finding_json(diagnosis, finding));
-	report_json(json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "verdict",
-			      verdict_name(diagnosis->verdict), "summary",
-			      verdict_text(diagnosis).s, "findings", findings, "notes",
-			      lines_json(list_notes(diagnosis)), "provider_errors",
-			      rail_errors_json(diagnosis->evidence), "processes",
-			      processes_json(diagnosis->evidence->processes)));
+	report_json(json_pack(
+		"{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
+		verdict_name(diagnosis->verdict), "summary", verdict_text(diagnosis).s, "findings",
+		findings, "down_rails", down_rails_json(diagnosis), "devices",
+		devices_json(diagnosis->evidence), "notes", lines_json(list_notes(diagnosis)),
+		"provider_errors", rail_errors_json(diagnosis->evidence), "processes",
+		processes_json(diagnosis->evidence->processes)));
 }
