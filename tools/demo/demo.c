@@ -10,6 +10,7 @@
 #include "tools/demo/ring.h"
 #include "tools/demo/scrape.h"
 #include "tools/demo/stages.h"
+#include "tools/demo/standbys.h"
 #include "tools/install.h"
 #include "tools/run/rank.h"
 #include "tools/run/tally.h"
@@ -18,7 +19,7 @@
 #define SERVE_ADDRESS  "127.0.0.1:10168"
 #define LINE_INTERVAL  (500 * NS_PER_MS)
 
-enum { CUT_RAIL = 1 };
+enum { CUT_RAIL = 1, OUTAGE_LINES_MAX = 60 };
 
 static const char about[] =
 	"Usage: railscope demo [OPTION]...\n"
@@ -28,7 +29,7 @@ static const char about[] =
 
 static const struct speeds speeds = {4, {250, 250, 250, 250}};
 
-static struct ring ring = {.size = 4, .vector_bytes = 8 << 20};
+static struct ring ring = {.size = 4, .devices = 1, .vector_bytes = 8 << 20};
 static struct scrape_target exporter;
 static struct scratch scratch;
 
@@ -42,8 +43,9 @@ static struct {
 static const struct option_row rows[] = {
 	{"fault", NULL, option_flag, &options.fault,
 	 .help = "run between two network namespaces instead, and cut\n"
-		 "and heal a rail meanwhile; needs ip, tc and nft, and\n"
-		 "root or unprivileged user namespaces"},
+		 "and heal a rail meanwhile, so that standbys take over;\n"
+		 "needs ip, tc and nft, and root or unprivileged user\n"
+		 "namespaces"},
 	{"serve", NULL, option_flag, &options.serve,
 	 .help = "keep running for Prometheus, until interrupted"},
 	{"listen", "HOST:PORT", option_text, &exporter.listen,
@@ -61,13 +63,20 @@ struct watch {
 	int64_t start;
 	int64_t time;
 	struct tally tally;
+	uint64_t standby_bytes;
 };
+
+static double mbit_per_second(uint64_t bytes, int64_t span)
+{
+	return (double)bytes * 8 / 1e6 / to_seconds(span);
+}
 
 static void print_live_line(struct watch *watch)
 {
 	struct watch before = *watch;
 
 	tally_take(&watch->tally, &scratch);
+	watch->standby_bytes = standby_bytes_received(&scratch);
 	watch->time = monotonic_now();
 	printf("  %4.1f s", to_seconds(watch->time - watch->start));
 	for (unsigned i = 0; i < speeds.count; i++) {
@@ -76,11 +85,13 @@ static void print_live_line(struct watch *watch)
 		uint64_t bytes =
 			rail->received_bytes - tally_rail(&before.tally, name.s)->received_bytes;
 
-		printf(" %6.0f %-4s",
-		       (double)bytes * 8 / 1e6 / to_seconds(watch->time - before.time),
+		printf(" %6.0f %-4s", mbit_per_second(bytes, watch->time - before.time),
 		       rail->paths_down ? "down" : "");
 	}
-	printf(" %8d\n", ring_rounds_done(&ring));
+	printf(" %8.0f %8d\n",
+	       mbit_per_second(watch->standby_bytes - before.standby_bytes,
+			       watch->time - before.time),
+	       ring_rounds_done(&ring));
 }
 
 static bool watch_for(struct watch *watch, int lines)
@@ -90,19 +101,35 @@ static bool watch_for(struct watch *watch, int lines)
 	return lines == 0;
 }
 
+/* A busy machine may need longer than usual to show a whole round on the standbys. */
+static bool watch_outage(struct watch *watch)
+{
+	int rounds = ring_rounds_done(&ring);
+
+	for (int line = 0; line < OUTAGE_LINES_MAX; line++) {
+		if (line >= 4 && ring_rounds_done(&ring) > rounds + 1)
+			break;
+		if (!watch_for(watch, 1))
+			return false;
+	}
+	return true;
+}
+
 static bool run_through_fault(const struct testbed *testbed)
 {
 	struct watch watch = {.start = monotonic_now(), .time = monotonic_now()};
 	struct text rail = testbed_rail_name(CUT_RAIL);
 
-	printf("\nMbit/s by rail, both directions together\n  %6s", "time");
+	printf("\nMbit/s by rail, both directions together, and the part that is on standbys\n  "
+	       "%6s",
+	       "time");
 	for (unsigned i = 0; i < speeds.count; i++)
 		printf(" %6s %-4s", testbed_rail_name(i).s, "");
-	printf(" %8s\n", "verified");
+	printf(" %8s %8s\n", "standbys", "verified");
 	if (!watch_for(&watch, 3))
 		return false;
 	printf("  -- from now on %s silently drops every packet\n", rail.s);
-	if (!testbed_cut(testbed, CUT_RAIL, FAULT_DROP) || !watch_for(&watch, 4))
+	if (!testbed_cut(testbed, CUT_RAIL, FAULT_DROP) || !watch_outage(&watch))
 		return false;
 	printf("  -- %s works again\n", rail.s);
 	return testbed_heal(testbed, CUT_RAIL, FAULT_DROP) && watch_for(&watch, 7) &&
@@ -189,7 +216,7 @@ static bool perform(void)
 	if (!scrape_target_start(&exporter))
 		return false;
 	printf("Starting %d ranks %s, each with %s\n", ring.size,
-	       ring.testbed ? "on two pretend hosts, joined by four rails of 250 Mbit/s"
+	       ring.testbed ? "on two pretend hosts, with four devices of one 250 Mbit/s rail"
 			    : "on the rails " LOOPBACK_RAILS,
 	       strrchr(ring.plugin, '/') + 1);
 	if (!ring_start(&ring))
@@ -198,6 +225,8 @@ static bool perform(void)
 	print_ring_stages(&scratch, ring.size);
 	if (!run_all_reduce())
 		return false;
+	if (ring.testbed)
+		print_borrowers(&scratch);
 	print_traffic();
 	if (!print_scrape())
 		return false;
@@ -242,6 +271,7 @@ int demo_main(int argc, char **argv)
 	if (!testbed_create(&testbed, &speeds))
 		return EXIT_CANNOT_RUN;
 	ring.testbed = &testbed;
+	ring.devices = (int)speeds.count;
 	status = perform_and_clean_up();
 	testbed_destroy(&testbed);
 	return status;

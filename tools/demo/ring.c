@@ -1,6 +1,7 @@
 #include "tools/demo/ring.h"
 
 #include <err.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/options.h"
@@ -15,6 +16,7 @@ struct member {
 	struct ring_board *board;
 	int number;
 	int size;
+	int devices;
 	size_t chunk_floats;
 	struct rank rank;
 	struct link links[DIRECTION_COUNT];
@@ -89,6 +91,7 @@ static bool join(struct member *member)
 	size_t chunk_bytes = member->chunk_floats * sizeof(float);
 	int next = (member->number + 1) % member->size;
 
+	member->rank.device = (member->number + member->size - 1) % member->size % member->devices;
 	if (!link_listen(in, &member->rank))
 		return false;
 	memcpy(board->ranks[member->number].handle, in->handle, sizeof(in->handle));
@@ -98,6 +101,7 @@ static bool join(struct member *member)
 		while (!board->ranks[i].listening)
 			if (!rank_wait(&member->rank, "the other ranks to start"))
 				return false;
+	member->rank.device = member->number % member->devices;
 	link_connect(out, &member->rank, board->ranks[next].handle);
 	return links_establish(member->links, DIRECTION_COUNT) && link_allocate(in, chunk_bytes) &&
 	       link_allocate(out, chunk_bytes * (size_t)member->size);
@@ -120,6 +124,17 @@ static bool run_rounds(struct member *member)
 	return true;
 }
 
+/* As on a host with one NIC for each GPU. */
+static bool enter_host(const struct ring *ring, int host)
+{
+	struct text rails = testbed_rail_name(0);
+
+	for (int i = 1; i < ring->devices; i++)
+		rails = text_format("%s;%s", rails.s, testbed_rail_name((unsigned)i).s);
+	return testbed_enter(ring->testbed, host) && !unsetenv("RAILSCOPE_STANDBY") &&
+	       !setenv("RAILSCOPE_RAILS", rails.s, 1);
+}
+
 static int run_member(void *context)
 {
 	const struct ring *ring = context;
@@ -127,11 +142,12 @@ static int run_member(void *context)
 		.board = ring->board,
 		.number = ring->starting,
 		.size = ring->size,
+		.devices = ring->devices,
 		.chunk_floats = ring->vector_bytes / sizeof(float) / (size_t)ring->size,
 		.rank.patience = {.limit = 60 * NS_PER_S, .naps = true},
 	};
 
-	if (ring->testbed && !testbed_enter(ring->testbed, member.number % TESTBED_HOSTS))
+	if (ring->testbed && !enter_host(ring, member.number % TESTBED_HOSTS))
 		return EXIT_CANNOT_RUN;
 	rank_label("demo", member.number);
 	if (!rank_start(&member.rank, ring->plugin, 0, DEMO_COMM))

@@ -26,6 +26,7 @@ struct ring {
 	uint64_t vector_bytes; /* ring_start() rounds it up to whole chunks */
 	const char *plugin;
 	const struct testbed *testbed; /* if not NULL, the ranks alternate between its hosts */
+	int devices;		       /* of each rank, which the ring's connections take in turn */
 
 	struct ring_board *board;
 	struct child ranks[RING_RANKS_MAX];
