@@ -38,7 +38,8 @@ struct path_note {
 	uint8_t role;			 /* enum rail_role */
 	uint8_t peer_role;
 	uint8_t in_reserve; /* it is a standby's path, and other paths to the peer carry the data */
-	uint8_t reserved[3];
+	uint8_t peer_link_down; /* the peer has said that its end has no link */
+	uint8_t reserved[2];
 };
 
 enum event_kind { EVENT_CONN_STAGE = 1, EVENT_PROBE_RESULT, EVENT_PATH_STATE, EVENT_DEVICE_STATE };

@@ -7,7 +7,8 @@ struct path_note path_describe(const struct path *path)
 				 .result = (uint8_t)path->probe.result,
 				 .role = (uint8_t)path->rail->role,
 				 .peer_role = (uint8_t)peer_role(path->peer, path->remote),
-				 .in_reserve = path->in_reserve};
+				 .in_reserve = path->in_reserve,
+				 .peer_link_down = path->peer->links_down >> path->remote & 1};
 
 	memcpy(note.rail, path->rail->spec->label, sizeof(note.rail));
 	if (*remote->name)
