@@ -73,6 +73,13 @@ static void add_slot(struct rail_health *rails, size_t count, const struct state
 			rails[i].protection = MAX(rails[i].protection, slot->protection);
 }
 
+static void excuse_path(struct rail_health *rails, const struct state_path *path)
+{
+	if (path->note.state == PATH_DOWN && path->note.peer_link_down &&
+	    rails[path->rail].paths_down)
+		rails[path->rail].paths_down--;
+}
+
 void rail_health_read(const struct state_snapshot *snapshot, struct rail_health rails[STATE_RAILS])
 {
 	size_t count = snapshot->header.rail_count;
@@ -82,6 +89,8 @@ void rail_health_read(const struct state_snapshot *snapshot, struct rail_health 
 	for (uint32_t i = 0; i < snapshot->header.rail_slot_count; i++)
 		if (snapshot->rail_slots[i].in_use)
 			add_slot(rails, count, &snapshot->rail_slots[i]);
+	for (uint32_t i = 0; i < snapshot->survey.path_count; i++)
+		excuse_path(rails, &snapshot->survey.paths[i]);
 	rail_health_judge(rails, count);
 }
 

@@ -20,7 +20,7 @@ struct rail_health {
 	uint8_t condition;  /* the worst */
 	uint8_t protection; /* the device's, and the worst */
 	uint64_t paths_working;
-	uint64_t paths_down;
+	uint64_t paths_down; /* less those whose peer has said that its own link is down */
 	enum rail_suspicion suspicion;
 };
 

@@ -328,6 +328,25 @@ static void add_advice(json_t *advice, const struct process *process)
 			note_mismatch(advice, &process->waits[i].paths[rail]);
 }
 
+/* The one NIC to which all of a rail's failed paths lead, which may be at fault instead; or null.
+ */
+static json_t *sole_far_end(const struct process *process, const struct rail_view *view)
+{
+	const struct state_path *sole = NULL;
+
+	for (const struct state_path *path = process->paths;
+	     path < process->paths + process->path_count; path++) {
+		if (&process->rails[path->rail] != view || path->note.state != PATH_DOWN)
+			continue;
+		if (sole && strcmp(sole->peer.host, path->peer.host) != 0)
+			return json_null();
+		sole = path;
+	}
+	if (!sole || view->condition > CONDITION_READY)
+		return json_null();
+	return json_pack("{ss ss}", "host", sole->peer.host, "rail", sole->note.peer_rail);
+}
+
 /* By host and name, because one NIC is a rail of several devices and processes. */
 static void add_down_rails(json_t *by_nic, const struct process *process)
 {
@@ -339,9 +358,10 @@ static void add_down_rails(json_t *by_nic, const struct process *process)
 
 		if (view->failed && !json_object_get(by_nic, key.s))
 			json_object_set_new(by_nic, key.s,
-					    json_pack("{ss ss ss}", "host", host, "rail",
+					    json_pack("{ss ss ss so}", "host", host, "rail",
 						      view->rail.name, "condition",
-						      rail_condition_name(view->condition)));
+						      rail_condition_name(view->condition),
+						      "other_end", sole_far_end(process, view)));
 	}
 }
 

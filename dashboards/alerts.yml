@@ -19,30 +19,20 @@ groups:
               "peer_host", "$1", "peer", "(.*)/.*")
           )
 
-      # The far NIC is to blame if this one is sound, or if only the far host knows of a fault.
       - record: railscope:own_path_down_at_peer
         expr: |
-          (
-            railscope:own_path_down
-            and on (job_id, peer_host, peer_rail) railscope:nic_down
-            and on (instance, process, device, rail) railscope_rail_down == 0
-          ) or (
-            railscope:own_path_down
-            and on (job_id, peer_host, peer_rail) railscope:nic_down{condition=~"link_down|cannot_open"}
-            and on (instance, process, device, rail) railscope_rail_info{condition="ready"}
-          )
+          railscope:own_path_down
+          and on (job_id, peer_host, peer_rail) railscope:nic_down
+          and on (instance, process, device, rail) railscope_rail_down == 0
 
       # The last term adds the NICs that have no path at all, as when they were dead from the start.
       # A link that fails in silence, between two NICs with no other peer, alerts at both ends.
       - alert: RailscopeRailDown
         expr: |
           sum by (instance, job_id, rail) (
-            (
-              railscope_rail_paths{state="down", role!="standby"} > 0
-              unless on (instance, process, device, rail) railscope_rail_down == 0
-              or on (instance, process, device, rail) 0 * (railscope_rail_down == 1)
-            )
-            unless on (instance, process, device, rail) railscope:own_path_down_at_peer
+            railscope_rail_paths{state="down", role!="standby"} > 0
+            unless on (instance, process, device, rail) railscope_rail_down == 0
+            or on (instance, process, device, rail) 0 * (railscope_rail_down == 1)
           )
         for: 1m
         labels:
@@ -51,7 +41,7 @@ groups:
           summary: >-
             {{ $labels.rail }} on {{ $labels.instance }}
             {{ if $value }}has {{ $value }} paths down{{ else }}is down{{ end }} in job {{ $labels.job_id }}.
-            {{- with printf "railscope:own_path_down{instance=%q, job_id=%q, rail=%q} and on (instance, process, device, rail) railscope_rail_info{condition='ready'} and on (job_id, peer_host, peer_rail) railscope:nic_down{condition='ready'}" $labels.instance $labels.job_id $labels.rail | query }}
+            {{- with printf "railscope:own_path_down{instance=%q, job_id=%q, rail=%q} and on (instance, process, device, rail) (railscope_rail_down == 1 and ignoring (condition) railscope_rail_info{condition='ready'}) and on (job_id, peer_host, peer_rail) railscope:nic_down{condition='ready'}" $labels.instance $labels.job_id $labels.rail | query }}
             Its link to {{ first . | label "peer_rail" }} of {{ first . | label "peer_host" }} is down at both ends, and the fault may lie at either.
             {{- end }}
           runbook: docs/runbook.md#railscoperaildown

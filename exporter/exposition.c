@@ -230,8 +230,7 @@ static const struct derived {
 	       "Always 1. Says what this host knows of its own end of this rail."),
 	 write_conditions},
 	{GAUGE("railscope_rail_down", PLAIN,
-	       "1 if this NIC has failed. A peer's dead NIC takes paths down, and leaves this at "
-	       "0."),
+	       "1 if this NIC has failed, as far as this process can tell."),
 	 write_rails_down},
 	{GAUGE("railscope_device_protection", PLAIN,
 	       "1 for the state that this device is in: protected, unprotected or borrowing."),

@@ -59,6 +59,7 @@ static const struct field event_fields[FIELDS_MAX] = {
 	FIELD("role",        NUMBER,   event.path.role),
 	FIELD("peer_role",   NUMBER,   event.path.peer_role),
 	FIELD("in_reserve",  NUMBER,   event.path.in_reserve),
+	FIELD("peer_link_down", NUMBER, event.path.peer_link_down),
 	FIELD("device",      NUMBER,   event.device),
 };
 

@@ -42,10 +42,11 @@
 	FIELD_TEXT(peer_host, (record)->peer.host) \
 	FIELD_NUMBER(uint32_t, peer_pid, (record)->peer.pid)
 
-#define FIELDS_OF_ROLES(note) \
+#define FIELDS_OF_RAILS(note) \
 	FIELD_WORD(rail_role, role, (note).role) \
 	FIELD_WORD(rail_role, peer_role, (note).peer_role) \
-	FIELD_NUMBER(uint8_t, in_reserve, (note).in_reserve)
+	FIELD_NUMBER(uint8_t, in_reserve, (note).in_reserve) \
+	FIELD_NUMBER(uint8_t, peer_link_down, (note).peer_link_down)
 
 WORDS(stage, STAGES)
 WORDS(direction, DIRECTIONS)
@@ -80,7 +81,7 @@ LTTNG_UST_TRACEPOINT_EVENT(railscope, probe_result,
 		FIELD_NUMBER(uint32_t, attempt, probe->attempt)
 		FIELD_NUMBER(uint32_t, bytes, probe->probe_bytes)
 		FIELD_NUMBER(int64_t, duration_ns, probe->duration)
-		FIELDS_OF_ROLES(probe->path)))
+		FIELDS_OF_RAILS(probe->path)))
 LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, probe_result, LTTNG_UST_TRACEPOINT_LOGLEVEL_INFO)
 
 LTTNG_UST_TRACEPOINT_EVENT(railscope, path_state,
@@ -93,7 +94,7 @@ LTTNG_UST_TRACEPOINT_EVENT(railscope, path_state,
 		FIELD_WORD(path_state, to, change->to)
 		FIELD_NUMBER(int64_t, duration_ns, change->duration)
 		FIELD_WORD(probe_result, result, change->path.result)
-		FIELDS_OF_ROLES(change->path)))
+		FIELDS_OF_RAILS(change->path)))
 LTTNG_UST_TRACEPOINT_LOGLEVEL(railscope, path_state, LTTNG_UST_TRACEPOINT_LOGLEVEL_NOTICE)
 
 LTTNG_UST_TRACEPOINT_EVENT(railscope, device_state,

@@ -169,6 +169,13 @@ function deviceTable(processes) {
 
 const hasBadCondition = rail => rail.condition !== "none" && rail.condition !== "ready";
 
+function whyDown(rail) {
+	if (hasBadCondition(rail))
+		return rail.condition;
+	const other = rail.other_end;
+	return other ? `its only link, to ${other.rail} of ${other.host}, does not work` : "none of its paths works";
+}
+
 function roleCell(rail) {
 	if (!rail.down && !hasBadCondition(rail))
 		return rail.role;
@@ -225,8 +232,8 @@ function jobSection(job, now) {
 			`may be using its own transports: ${process.init_error}`));
 	const advice = Object.entries(job.advice).map(([result, text]) =>
 		element("p", "notice warn", `Probes read ${result}: ${text}.`));
-	const down = job.down_rails.map(rail => element("p", "notice bad", `Rail ${rail.rail} of ${rail.host} ` +
-		`is down: ${hasBadCondition(rail) ? rail.condition : "none of its paths works"}.`));
+	const down = job.down_rails.map(rail =>
+		element("p", "notice bad", `Rail ${rail.rail} of ${rail.host} is down: ${whyDown(rail)}.`));
 	return element("section", "job",
 		element("h2", "", `Job ${jobName(job)} `, faint(job.user)),
 		...failures,

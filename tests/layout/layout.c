@@ -72,7 +72,7 @@ static void print_fields(void)
 	FIELD(state_path, rail) FIELD(state_path, age) FIELD(state_path, rtt)
 	FIELD(path_note, rail) FIELD(path_note, peer_rail) FIELD(path_note, state)
 	FIELD(path_note, result) FIELD(path_note, role) FIELD(path_note, peer_role)
-	FIELD(path_note, in_reserve)
+	FIELD(path_note, in_reserve) FIELD(path_note, peer_link_down)
 }
 
 int main(void)

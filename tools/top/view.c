@@ -288,6 +288,18 @@ static void print_advice(FILE *out, json_t *advice)
 		fprintf(out, "  Probes read %s: %s.\n", result, json_string_value(text));
 }
 
+static struct text why_down(const json_t *rail)
+{
+	const json_t *other = json_object_get(rail, "other_end");
+
+	if (has_bad_condition(rail))
+		return word(rail, "condition");
+	if (json_is_null(other))
+		return text_format("none of its paths works");
+	return text_format("its only link, to %s of %s, does not work", word(other, "rail").s,
+			   word(other, "host").s);
+}
+
 static void print_down_rails(FILE *out, const json_t *rails)
 {
 	json_t *rail;
@@ -295,9 +307,7 @@ static void print_down_rails(FILE *out, const json_t *rails)
 
 	json_array_foreach (rails, i, rail)
 		fprintf(out, "  Rail %s of %s is DOWN: %s.\n", word(rail, "rail").s,
-			word(rail, "host").s,
-			has_bad_condition(rail) ? word(rail, "condition").s
-						: "none of its paths works");
+			word(rail, "host").s, why_down(rail).s);
 }
 
 static void print_job(FILE *out, const json_t *job)

@@ -96,7 +96,7 @@ static void count_path(void *path, void *same, void *rails)
 	if (!rail)
 		return;
 	rail->paths_working += note->state == PATH_UP || note->state == PATH_DEGRADED;
-	rail->paths_down += note->state == PATH_DOWN;
+	rail->paths_down += note->state == PATH_DOWN && !note->peer_link_down;
 }
 
 void rail_evidence_end_trace(struct rail_evidence *evidence)

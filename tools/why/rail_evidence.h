@@ -39,6 +39,8 @@ void rail_evidence_take_snapshot(struct rail_evidence *evidence,
 /* Whether its host knows of some device that none of its rails can be used. */
 bool has_dead_device(const struct rail_evidence *evidence);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` make a declaration */
 #define array_for_each(type, item, array) \
 	for (type *item = (type *)(array)->data; \
 	     item && item < (type *)(array)->data + (array)->len; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */

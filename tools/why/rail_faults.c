@@ -94,6 +94,13 @@ static void take_rails(struct search *search, const struct process *process)
 	}
 }
 
+/* A host tells its peers of a lost link, so their evidence is as good as its own. */
+static void take_word(struct suspect_nic *nic)
+{
+	nic->suspicion = SUSPICION_CERTAIN;
+	nic->condition = CONDITION_LINK_DOWN;
+}
+
 /* A standby's path only repeats what the own path of the same NIC shows. */
 static void take_paths(struct search *search, const struct evidence *evidence,
 		       const struct process *process)
@@ -111,6 +118,8 @@ static void take_paths(struct search *search, const struct evidence *evidence,
 		struct down_path ends = {nic_of(search, process, path->note.rail),
 					 nic_of(search, peer, path->note.peer_rail)};
 
+		if (path->note.peer_link_down)
+			take_word(ends.far);
 		g_hash_table_add(ends.near->far_hosts, (void *)ends.far->host);
 		g_hash_table_add(ends.far->far_hosts, (void *)ends.near->host);
 		g_array_append_val(search->paths, ends);
@@ -143,7 +152,7 @@ static void judge_path(struct search *search, const struct down_path *path)
 	const struct suspect_nic *near = path->near, *far = path->far;
 	int order = compare_ends(near, far);
 
-	if (near->suspicion == SUSPICION_CERTAIN)
+	if (near->suspicion == SUSPICION_CERTAIN || far->suspicion == SUSPICION_CERTAIN)
 		return;
 	if (!far->seen)
 		judge_by_one_end(search, path);
