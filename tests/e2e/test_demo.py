@@ -102,9 +102,11 @@ def test_a_taken_port_is_explained(shell):
     assert f"the exporter did not start at {address}; --listen picks another" in demo.err
 
 
-def test_fault_shows_a_rail_dying_and_the_sums_staying_right(shell, network):
+def test_fault_shows_a_rail_dying_standbys_taking_over_and_the_sums_staying_right(shell, network):
     demo = shell.run("demo", "--fault", "--size", "2M")
     _, outage, _ = re.split(r"  -- .*\n", demo.out)
     assert re.search(r"s +\d+ +0 down +\d+ ", outage), demo.out
+    assert re.search(r" down .* [1-9]\d* +\d+$", outage, re.M), "traffic on standbys"
+    assert re.search(r"Device 1 \(rail1\) of rank [12] .*\n.*borrowing", demo.out), demo.out
     assert "every sum was right on every rank" in demo.out
     assert re.search(r"^  rail1 .* [1-9]\d*$", demo.out, re.M), "its failovers"

@@ -63,7 +63,7 @@ struct watch {
 	int64_t start;
 	int64_t time;
 	struct tally tally;
-	uint64_t standby_bytes;
+	struct standby_use standbys;
 };
 
 static double mbit_per_second(uint64_t bytes, int64_t span)
@@ -76,7 +76,7 @@ static void print_live_line(struct watch *watch)
 	struct watch before = *watch;
 
 	tally_take(&watch->tally, &scratch);
-	watch->standby_bytes = standby_bytes_received(&scratch);
+	watch->standbys = standby_use(&scratch);
 	watch->time = monotonic_now();
 	printf("  %4.1f s", to_seconds(watch->time - watch->start));
 	for (unsigned i = 0; i < speeds.count; i++) {
@@ -89,7 +89,7 @@ static void print_live_line(struct watch *watch)
 		       rail->paths_down ? "down" : "");
 	}
 	printf(" %8.0f %8d\n",
-	       mbit_per_second(watch->standby_bytes - before.standby_bytes,
+	       mbit_per_second(watch->standbys.received_bytes - before.standbys.received_bytes,
 			       watch->time - before.time),
 	       ring_rounds_done(&ring));
 }
@@ -107,7 +107,7 @@ static bool watch_outage(struct watch *watch)
 	int rounds = ring_rounds_done(&ring);
 
 	for (int line = 0; line < OUTAGE_LINES_MAX; line++) {
-		if (line >= 4 && ring_rounds_done(&ring) > rounds + 1)
+		if (line >= 4 && watch->standbys.borrowing && ring_rounds_done(&ring) > rounds + 1)
 			break;
 		if (!watch_for(watch, 1))
 			return false;
@@ -148,12 +148,18 @@ static bool run_all_reduce(void)
 	return true;
 }
 
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct rail_tally *)a)->name, ((const struct rail_tally *)b)->name);
+}
+
 static void print_traffic(void)
 {
 	struct tally tally;
 	uint64_t total = 0;
 
 	tally_take(&tally, &scratch);
+	qsort(tally.rails, tally.count, sizeof(*tally.rails), by_name);
 	for (unsigned i = 0; i < tally.count; i++)
 		total += tally.rails[i].sent_bytes;
 	printf("\nTraffic by rail, all ranks together\n  %-6s %10s %10s %6s %10s %10s\n", "rail",
@@ -167,7 +173,8 @@ static void print_traffic(void)
 
 static bool is_sample_of(const char *line, const char *metric)
 {
-	return !strncmp(line, metric, strlen(metric)) && strstr(line, "rank=\"0\"");
+	return !strncmp(line, metric, strlen(metric)) && strstr(line, "rank=\"0\"") &&
+	       strstr(line, "role=\"own\"");
 }
 
 static bool print_scrape(void)

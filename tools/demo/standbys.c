@@ -4,25 +4,26 @@
 
 #include "tools/trace/devices.h"
 
-static void add_bytes(void *context, const char *file, const struct state_snapshot *state)
+static void add_use(void *context, const char *file, const struct state_snapshot *state)
 {
-	uint64_t *bytes = context;
+	struct standby_use *use = context;
 
 	(void)file;
 	for (unsigned i = 0; i < state->header.rail_slot_count; i++) {
 		const struct state_rail_slot *slot = &state->rail_slots[i];
 
 		if (state->rails[slot->rail].role == ROLE_STANDBY)
-			*bytes += slot->counters.received_bytes;
+			use->received_bytes += slot->counters.received_bytes;
+		use->borrowing |= slot->protection == PROTECTION_BORROWING;
 	}
 }
 
-uint64_t standby_bytes_received(const struct scratch *scratch)
+struct standby_use standby_use(const struct scratch *scratch)
 {
-	uint64_t bytes = 0;
+	struct standby_use use = {0};
 
-	scratch_read(scratch, false, add_bytes, &bytes);
-	return bytes;
+	scratch_read(scratch, false, add_use, &use);
+	return use;
 }
 
 static void add_changes(void *devices, const char *file, const struct state_snapshot *state)

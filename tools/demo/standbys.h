@@ -3,8 +3,13 @@
 
 #include "tools/run/scratch.h"
 
-/* Over all ranks, on rails that their devices borrow. */
-uint64_t standby_bytes_received(const struct scratch *scratch);
+/* Over all ranks. */
+struct standby_use {
+	uint64_t received_bytes; /* on rails that their devices borrow */
+	bool borrowing;		 /* some device says so */
+};
+
+struct standby_use standby_use(const struct scratch *scratch);
 
 /* For each device that has borrowed, how its protection changed. */
 void print_borrowers(const struct scratch *scratch);
