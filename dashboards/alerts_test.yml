@@ -246,3 +246,198 @@ tests:
             exp_annotations:
               summary: The exporter on b cannot read some state files, so processes may be missing.
               runbook: docs/runbook.md#railscopestateunreadable
+
+  - name: a dead NIC fires on its own host, and neither at its peer nor as a standby
+    interval: 1m
+    input_series:
+      - series: railscope_process_info{instance="a", job_id="7", process="a", host="a"}
+        values: 1x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 1x20
+      - series: railscope_rail_paths{instance="a", job_id="7", process="a", rail="r0", role="own", state="down"}
+        values: 1x20
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", process="a", rail="r0", role="own", peer="b/rank1", peer_rail="r0", state="down"}
+        values: 5+60x20
+      - series: railscope_process_info{instance="b", job_id="7", process="b", host="b"}
+        values: 1x20
+      - series: railscope_rail_info{instance="b", job_id="7", process="b", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="b", job_id="7", process="b", rail="r0", role="own"}
+        values: 0x20
+      - series: railscope_rail_paths{instance="b", job_id="7", process="b", rail="r0", role="own", state="down"}
+        values: 1x20
+      - series: railscope_path_unhealthy_seconds{instance="b", job_id="7", process="b", rail="r0", role="own", peer="a/rank1", peer_rail="r0", state="down"}
+        values: 5+60x20
+      - series: railscope_rail_paths{instance="b", job_id="7", process="b", device="1", rail="r0", role="standby", state="down"}
+        values: 1x20
+      - series: railscope_rail_failovers_total{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 0 1 2 3x17
+      - series: railscope_rail_failovers_total{instance="b", job_id="7", process="b", rail="r0", role="own"}
+        values: 0 1 2 3x17
+      - series: railscope_device_protection{instance="a", job_id="7", process="a", rail="r0", state="borrowing"}
+        values: 1x20
+      - series: railscope_device_protection{instance="b", job_id="7", process="b", rail="r0", state="borrowing"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: RailscopeRailDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "r0 on a has 1 paths down in job 7."
+              runbook: docs/runbook.md#railscoperaildown
+      - { alertname: RailscopePathDown, eval_time: 5m }
+      - alertname: RailscopeRailFlapping
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "r0 on a failed over on 3 occasions in 15 minutes in job 7."
+              runbook: docs/runbook.md#railscoperailflapping
+      - alertname: RailscopeDeviceBorrowing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "The device of r0 on a runs on standby rails in job 7."
+              runbook: docs/runbook.md#railscopedeviceborrowing
+
+  - name: a NIC with no link from the start fires, although it has no paths
+    interval: 1m
+    input_series:
+      - series: railscope_process_info{instance="a", job_id="7", process="a", host="a"}
+        values: 1x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r0", role="own", condition="link_down"}
+        values: 1x20
+      - series: railscope_rail_down{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 1x20
+    alert_rule_test:
+      - alertname: RailscopeRailDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "r0 on a is down in job 7."
+              runbook: docs/runbook.md#railscoperaildown
+
+  - name: a silent fault between two NICs with no other peer names both ends
+    interval: 1m
+    input_series:
+      - series: railscope_process_info{instance="a", job_id="7", process="a", host="a"}
+        values: 1x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 1x20
+      - series: railscope_rail_paths{instance="a", job_id="7", process="a", rail="r0", role="own", state="down"}
+        values: 1x20
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", process="a", rail="r0", role="own", peer="b/rank1", peer_rail="r0", state="down"}
+        values: 5+60x20
+      - series: railscope_process_info{instance="b", job_id="7", process="b", host="b"}
+        values: 1x20
+      - series: railscope_rail_info{instance="b", job_id="7", process="b", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="b", job_id="7", process="b", rail="r0", role="own"}
+        values: 1x20
+      - series: railscope_rail_paths{instance="b", job_id="7", process="b", rail="r0", role="own", state="down"}
+        values: 1x20
+      - series: railscope_path_unhealthy_seconds{instance="b", job_id="7", process="b", rail="r0", role="own", peer="a/rank1", peer_rail="r0", state="down"}
+        values: 5+60x20
+    alert_rule_test:
+      - alertname: RailscopeRailDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "r0 on a has 1 paths down in job 7. Its link to r0 of b is down at both ends, and the fault may lie at either."
+              runbook: docs/runbook.md#railscoperaildown
+          - exp_labels: { severity: warning, instance: b, job_id: "7", rail: r0 }
+            exp_annotations:
+              summary: "r0 on b has 1 paths down in job 7. Its link to r0 of a is down at both ends, and the fault may lie at either."
+              runbook: docs/runbook.md#railscoperaildown
+      - { alertname: RailscopePathDown, eval_time: 5m }
+
+  - name: a path between two sound NICs fires as a path
+    interval: 1m
+    input_series:
+      - series: railscope_process_info{instance="a", job_id="7", process="a", host="a"}
+        values: 1x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 0x20
+      - series: railscope_rail_paths{instance="a", job_id="7", process="a", rail="r0", role="own", state="down"}
+        values: 1x20
+      - series: railscope_path_unhealthy_seconds{instance="a", job_id="7", process="a", rail="r0", role="own", peer="b/rank1", peer_rail="r0", state="down"}
+        values: 5+60x20
+      - series: railscope_process_info{instance="b", job_id="7", process="b", host="b"}
+        values: 1x20
+      - series: railscope_rail_info{instance="b", job_id="7", process="b", rail="r0", role="own", condition="ready"}
+        values: 1x20
+      - series: railscope_rail_down{instance="b", job_id="7", process="b", rail="r0", role="own"}
+        values: 0x20
+    alert_rule_test:
+      - { alertname: RailscopeRailDown, eval_time: 5m }
+      - alertname: RailscopePathDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, job_id: "7", rail: r0, peer_host: b, peer_rail: r0 }
+            exp_annotations:
+              summary: "The path from r0 on a to r0 of b is down in job 7, and neither NIC is known to be."
+              runbook: docs/runbook.md#railscopepathdown
+
+  - name: an unprotected device and an unusable standby wake nobody
+    interval: 1m
+    input_series:
+      - series: railscope_device_protection{instance="a", job_id="7", process="a", rail="r0", state="unprotected"}
+        values: 1x20
+      - series: railscope_device_protection{instance="b", job_id="7", process="b", rail="r0", state="unprotected"}
+        values: 0x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r1", role="standby", condition="no_memory_access"}
+        values: 1x20
+      - series: railscope_rail_info{instance="a", job_id="7", process="a", rail="r2", role="standby", condition="ready"}
+        values: 1x20
+    alert_rule_test:
+      - { alertname: RailscopeDeviceUnprotected, eval_time: 5m }
+      - alertname: RailscopeDeviceUnprotected
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, job_id: "7" }
+            exp_annotations:
+              summary: "One dead NIC on a would end job 7: 1 devices there have no second working rail."
+              runbook: docs/runbook.md#railscopedeviceunprotected
+      - alertname: RailscopeStandbyUnusable
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, job_id: "7", rail: r1, condition: no_memory_access }
+            exp_annotations:
+              summary: "r1 on a cannot serve as a standby in job 7: no_memory_access."
+              runbook: docs/runbook.md#railscopestandbyunusable
+
+  - name: a standby is neither slow, misrouted nor mismatched
+    interval: 1m
+    input_series:
+      - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 1000x10
+      - series: railscope_rail_sent_bytes_total{instance="a", job_id="7", process="a", rail="r0", role="own"}
+        values: 0+600x10
+      - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="7", process="a", rail="r1", role="standby"}
+        values: 1000x10
+      - series: railscope_rail_sent_bytes_total{instance="a", job_id="7", process="a", rail="r1", role="standby"}
+        values: 0+600x10
+      - series: railscope_rail_measured_bytes_per_second{instance="a", job_id="7", process="a", rail="r2", role="standby"}
+        values: 10x10
+      - series: railscope_rail_sent_bytes_total{instance="a", job_id="7", process="a", rail="r2", role="standby"}
+        values: 0+600x10
+      - series: railscope_rail_paths{instance="a", job_id="7", process="a", rail="r0", role="own", state="up"}
+        values: 1x10
+      - series: railscope_probes_total{instance="a", job_id="7", process="a", rail="r3", role="standby", result="wrong_interface"}
+        values: 2x10
+      - series: railscope_probes_total{instance="a", job_id="7", process="a", rail="r3", role="standby", result="link_layer_mismatch"}
+        values: 2x10
+    alert_rule_test:
+      - { alertname: RailscopeRailSlow, eval_time: 8m }
+      - { alertname: RailscopeWrongInterface, eval_time: 8m }
+      - { alertname: RailscopeAddressMismatch, eval_time: 8m }

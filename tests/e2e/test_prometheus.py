@@ -8,7 +8,7 @@ import subprocess
 import urllib.parse
 
 import pytest
-from harness import ROOT, MiB, PluginError, link, need, until
+from harness import ROOT, KiB, MiB, PluginError, link, need, ring, until
 from harness.basics import PATIENCE
 from scraping import get, promtool
 
@@ -68,18 +68,18 @@ class Prometheus:
         """On a loaded machine a scrape may time out, which leaves a gap in every series."""
         return until(lambda: self.query(expression), f"data for {expression}")
 
-    def firing(self, *labels):
+    def firing(self, *labels, severity=".*"):
         """Each firing alert's name without its prefix, and these labels of it."""
         return {
             (alert["alertname"].removeprefix("Railscope"), *map(alert.get, labels))
-            for alert, _ in self.query('ALERTS{alertstate="firing"}')
+            for alert, _ in self.query(f'ALERTS{{alertstate="firing", severity=~"{severity}"}}')
         }
 
-    def wait_firing(self, expected, *labels):
+    def wait_firing(self, expected, *labels, **options):
         try:
-            until(lambda: self.firing(*labels) == expected, "the right alerts")
+            until(lambda: self.firing(*labels, **options) == expected, "the right alerts")
         except pytest.fail.Exception:
-            assert self.firing(*labels) == expected
+            assert self.firing(*labels, **options) == expected
 
 
 def target(exporter):
@@ -168,6 +168,44 @@ def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job
         assert worst(f"{busy} / railscope_rail_sent_bytes_total") == "rail1"
         latency = "railscope_rail_stripe_latency_seconds"
         assert worst(f'{latency}_sum{{rank="0"}} / {latency}_count') == "rail1"
+
+
+def test_a_dead_nic_alerts_on_its_own_host_and_on_no_lender_or_peer(network, job, serve):
+    hosts = network.hosts(3, rails=2)
+    both = ("RailDown", "DeviceBorrowing")
+    directories = [job.directory / host.name for host in hosts]
+    targets = [target(serve(f"--state-dir={directory}")) for directory in directories]
+
+    def start(count, job_id, rails):
+        return [
+            job.rank(host, job_id=job_id, rails=rails, state_dir=directory)
+            for host, directory in zip(hosts[:count], directories, strict=False)
+        ]
+
+    def expect(*alerts):
+        owner = {(*alert, targets[0]) for alert in alerts}
+        prometheus.wait_firing(owner, "job_id", "rail", "instance", severity="warning")
+
+    with Prometheus(job.directory, targets) as prometheus:
+        hosts[0].add_nic("late", 9).unplug()
+        hosts[1].add_nic("late", 9)
+        ranks = start(3, "ring", "rail0;rail1")
+        ring(ranks, 2, 64 * KiB)
+        link(ranks[0], ranks[1], devices=(1, 1))
+        for rank in ranks:
+            rank.wait_rails({"rail0", "rail1"})
+        until(lambda: "NO-CARRIER" in hosts[0].run("ip", "link", "show", "late"), "no link")
+        link(*start(2, "narrow", "late;rail1")).transfer(1, 64 * KiB)
+        link(*start(2, "wide", "late,rail1")).transfer(1, 64 * KiB)
+        prometheus.wait_query("count(railscope_device_protection == 1) == 9")
+        prometheus.wait_query('count(railscope_rail_paths{role="standby", state="up"} > 0) >= 7')
+        at_start = [(name, "narrow", "late") for name in both] + [("RailDown", "wide", "late")]
+        expect(*at_start)
+
+        hosts[0]["rail0"].drop()
+        prometheus.wait_query('count(railscope_rail_paths{role="standby", state="down"} > 0) == 2')
+        expect(*at_start, *((name, "ring", "rail0") for name in both))
+        prometheus.wait_query('ALERTS{alertname=~".*Unprotected", job_id="ring", severity="info"}')
 
 
 def test_two_interfaces_in_one_subnet_fire_their_alert(network, job, serve):

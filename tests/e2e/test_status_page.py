@@ -39,6 +39,20 @@ def show_a_troubled_job(job, network, page):
     assert "down paths" in page.texts("#summary")[0]
 
 
+def show_a_borrowing_device(forge, page):
+    paths = [path(7, 0, "PATH_DOWN", "PROBE_TIMEOUT"), path(7, 1), path(7, 2)]
+    paths[2]["note"]["in_reserve"] = 1
+    process = forge(job_id="borrower").survey(paths=paths)
+    process.set(
+        rails={rail: {"role": "ROLE_STANDBY"} for rail in (1, 2, 3)},
+        rail_slots=[{"protection": "PROTECTION_BORROWING"}],
+    )
+    page.wait_for(".notice", "eth0 of near is down: its only link, to ib0 of far,")
+    assert "eth0\teth1, eth2, eth3" in page.wait_for(".devices tbody tr", "borrowing")
+    page.wait_for(".rails tbody tr", "eth1\tstandby")
+    page.wait_for(".grid tbody tr", "reserve")
+
+
 @pytest.mark.no_sanitizer
 def test_the_page_follows_a_job(network, job, forge, serve):
     """With SCREENSHOT=docs/status-page.png, this also renews that picture."""
@@ -49,14 +63,24 @@ def test_the_page_follows_a_job(network, job, forge, serve):
 
         show_a_troubled_job(job, network, page)
         if "SCREENSHOT" in os.environ:
-            page.wait_for(".stuck tbody tr", "12.")
             page.screenshot(Path(os.environ["SCREENSHOT"]))
 
         forge(job_id="odd").survey(paths=[path(7, 0, "PATH_DOWN", "PROBE_PARTITION_MISMATCH")])
         page.wait_for(".notice", "NCCL_IB_PKEY")
 
-        forge().make_hostile()
-        for selector in ("h2", ".notice", ".stuck", ".grid", ".rails", ".communicators"):
+        show_a_borrowing_device(forge, page)
+
+        forge().make_hostile().set(rail_slots=[{"condition": "CONDITION_LINK_DOWN"}])
+        page.wait_for(".notice.bad", f"Rail {HOSTILE_CLEANED} of {HOSTILE_CLEANED} is down")
+        for selector in (
+            "h2",
+            ".notice",
+            ".stuck",
+            ".devices",
+            ".grid",
+            ".rails",
+            ".communicators",
+        ):
             page.wait_for(selector, HOSTILE_CLEANED)
         assert page.evaluate("document.images.length") == 0
 

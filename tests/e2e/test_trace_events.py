@@ -93,7 +93,7 @@ def test_the_log_level_leaves_the_data_path_out(job, lab):
     host, trace, ranks = traced_pair(job, lab, events=["railscope:*", "--loglevel=INFO"])
     link(*ranks).transfer(3)
     lab.end_session(host)
-    assert {e["event"] for e in events(trace)} - {"conn_waiting"} == {
+    assert {e["event"] for e in events(trace)} - {"conn_waiting", "device_state"} == {
         "conn_stage",
         "probe_result",
         "path_state",
