@@ -94,8 +94,9 @@ void protection_update(struct worker *worker);
 /* The one way to change the state that operators see. */
 void report_path_state(struct path *path, enum path_state next);
 void report_probe(struct path *path, enum probe_result result);
-void report_detour(struct path *path);
 void report_transport_error(struct rail *rail, const struct iface_error *error);
+/* detour.c: warns, once for each rail, that its traffic leaves by another interface. */
+void report_detour(struct path *path);
 
 /* interval.c says when each path is probed. */
 
