@@ -1,10 +1,12 @@
 #include "plugin/connect/handle.h"
 
+#include <sys/socket.h>
+
 #include "nccl_abi.h"
 
 #define HANDLE_MAGIC UINT32_C(0x48534c52) /* "RLSH" */
 
-enum { HANDLE_VERSION = 1, HOST_BYTES_ASSURED = 16 };
+enum { HANDLE_VERSION = 2, HOST_BYTES_ASSURED = 16 };
 
 /* The magic number and the version keep their places in every version. */
 struct envelope {
@@ -12,7 +14,7 @@ struct envelope {
 	uint8_t version;
 	uint8_t kind;
 	uint8_t rail_count;
-	uint8_t rails_listed;
+	uint8_t reserved;
 	uint32_t checksum;
 	uint8_t body[NCCL_HANDLE_BYTES - 12];
 };
@@ -40,63 +42,129 @@ static void seal(void *handle, struct envelope *envelope, enum handle_kind kind)
 }
 
 /*
- * One host's addresses differ in few bytes. Each is its size, and then for every 8 bytes a mask of
- * those that differ from the address before, and those bytes.
+ * One host's addresses differ in few bytes, and mostly in the same ones. So each is given as the
+ * bytes that differ from the address before. Its shape comes first, unless it keeps the last one.
  */
-static void put_difference(struct cursor *body, const struct address *address,
-			   const struct address *before)
+struct shape {
+	uint8_t size;
+	uint64_t given; /* a bit for each byte */
+};
+
+struct address_list {
+	uint16_t listed;   /* a bit for each rail */
+	uint16_t reshaped; /* and for each of those that has a shape of its own */
+};
+
+struct coder {
+	struct cursor body;
+	struct shape shape;
+	struct address before;
+};
+
+_Static_assert(DEVICE_RAILS_MAX <= 16 && ADDRESS_BYTES_MAX < 64, "each has a bit");
+
+static size_t mask_bytes(struct shape shape)
 {
-	cursor_put_byte(body, address->size);
-	for (unsigned group = 0; group < address->size; group += 8) {
-		uint8_t *mask = cursor_take(body, 1);
-
-		for (unsigned i = group; mask && i < group + 8; i++) {
-			bool differs = i < address->size && address->bytes[i] != before->bytes[i];
-
-			*mask = (uint8_t)(*mask >> 1 | differs << 7);
-			if (differs)
-				cursor_put_byte(body, address->bytes[i]);
-		}
-	}
+	return howmany(shape.size, 8U);
 }
 
-static void get_difference(struct cursor *body, struct address *address,
-			   const struct address *before)
+static struct shape shape_of(const struct address *address, const struct address *before)
 {
-	uint8_t size = cursor_get_byte(body), mask = 0;
+	struct shape shape = {address->size, 0};
 
-	body->overrun |= size > ADDRESS_BYTES_MAX;
-	*address = (struct address){.size = body->overrun ? 0 : size};
-	for (unsigned i = 0; i < address->size; i++, mask >>= 1) {
-		if (i % 8 == 0)
-			mask = cursor_get_byte(body);
-		address->bytes[i] = mask & 1 ? cursor_get_byte(body) : before->bytes[i];
-	}
+	for (unsigned i = 0; i < MIN(address->size, ADDRESS_BYTES_MAX); i++)
+		shape.given |= (uint64_t)(address->bytes[i] != before->bytes[i]) << i;
+	return shape;
 }
 
-static const struct address *address_before(const struct introduction *self, unsigned rail)
+static bool serves_as_well(struct shape last, struct shape own)
 {
-	static const struct address zeros;
-
-	return rail ? &self->rails[rail - 1].address : &zeros;
+	return last.size == own.size && !(own.given & ~last.given) &&
+	       (size_t)__builtin_popcountll(last.given & ~own.given) <= 1 + mask_bytes(own);
 }
 
-/* As many as fit, so that dead rails at the front do not stop a connection. */
-static uint8_t put_addresses(struct cursor *body, const struct introduction *self)
+/* Returns whether it has a shape of its own. */
+static bool put_address(struct coder *coder, const struct address *address)
 {
-	size_t reserved = 1 + strnlen(self->identity.host, HOST_BYTES_ASSURED);
-	uint8_t listed = 0;
+	struct shape own = shape_of(address, &coder->before);
+	bool reshaped = !serves_as_well(coder->shape, own);
 
-	for (; listed < self->rail_count; listed++) {
-		struct cursor trial = *body;
-
-		put_difference(&trial, &self->rails[listed].address, address_before(self, listed));
-		if (trial.overrun || trial.left < (listed ? reserved : 1))
-			break;
-		*body = trial;
+	if (reshaped) {
+		coder->shape = own;
+		cursor_put_byte(&coder->body, own.size);
+		cursor_put(&coder->body, &own.given, mask_bytes(own));
 	}
+	for (unsigned i = 0; i < address->size; i++) {
+		if (coder->shape.given >> i & 1)
+			cursor_put_byte(&coder->body, address->bytes[i]);
+	}
+	coder->before = *address;
+	return reshaped;
+}
+
+static struct address get_address(struct coder *coder, bool reshaped)
+{
+	if (reshaped) {
+		uint8_t size = cursor_get_byte(&coder->body);
+
+		coder->body.overrun |= size > ADDRESS_BYTES_MAX;
+		coder->shape = (struct shape){.size = coder->body.overrun ? 0 : size};
+		cursor_get(&coder->body, &coder->shape.given, mask_bytes(coder->shape));
+	}
+
+	struct address address = {.size = coder->shape.size};
+
+	for (unsigned i = 0; i < address.size; i++)
+		address.bytes[i] = coder->shape.given >> i & 1 ? cursor_get_byte(&coder->body)
+							       : coder->before.bytes[i];
+	coder->body.overrun |= !address.size;
+	return coder->before = address;
+}
+
+/* Any IP interface may be the only one that the peer can reach, so the host's name gives way. */
+static size_t room_kept(const struct introduction *self, const struct address *address, bool first)
+{
+	if (first || address_ip_family(address) != AF_UNSPEC)
+		return 1;
+	return 1 + strnlen(self->identity.host, HOST_BYTES_ASSURED);
+}
+
+/* All that fit, in the order of the rails, so that the likeliest have first claim. */
+static void put_addresses(struct cursor *body, const struct introduction *self)
+{
+	struct address_list list = {0};
+	uint8_t *head = cursor_take(body, sizeof(list));
+	struct coder coder = {.body = *body};
+
+	for (unsigned i = 0; i < self->rail_count; i++) {
+		const struct address *address = &self->rails[i].address;
+		struct coder trial = coder;
+		bool reshaped = address->size && put_address(&trial, address);
+
+		if (!address->size || trial.body.overrun ||
+		    trial.body.left < room_kept(self, address, !list.listed))
+			continue;
+		coder = trial;
+		list.listed |= (uint16_t)(1U << i);
+		list.reshaped |= (uint16_t)((unsigned)reshaped << i);
+	}
+	*body = coder.body;
+	memcpy(head, &list, sizeof(list));
 	memset(body->at, 0, body->left);
-	return listed;
+}
+
+static void get_addresses(struct cursor *body, struct introduction *self)
+{
+	struct coder coder = {.body = *body};
+	struct address_list list;
+
+	cursor_get(&coder.body, &list, sizeof(list));
+	coder.body.overrun |= !list.listed || list.listed >> self->rail_count;
+	for (unsigned i = 0; i < self->rail_count; i++) {
+		if (list.listed >> i & 1)
+			self->rails[i].address = get_address(&coder, list.reshaped >> i & 1);
+	}
+	*body = coder.body;
 }
 
 void handle_write_invitation(void *handle, const struct invitation *invitation)
@@ -111,7 +179,7 @@ void handle_write_invitation(void *handle, const struct invitation *invitation)
 	cursor_put(&body, &self->identity.rank, sizeof(self->identity.rank));
 	cursor_put(&body, &invitation->listener, sizeof(invitation->listener));
 	cursor_put(&body, &invitation->nonce, sizeof(invitation->nonce));
-	envelope.rails_listed = put_addresses(&body, self);
+	put_addresses(&body, self);
 
 	/* Names are for the message in case no rail ever answers, and get the room that is left. */
 	cursor_put_text(&body, self->identity.host, body.left - 1);
@@ -125,8 +193,7 @@ static bool read_invitation(const struct envelope *envelope, struct invitation *
 	struct introduction *self = &invitation->listening;
 	struct cursor body = cursor_over(envelope->body, sizeof(envelope->body));
 
-	if (!envelope->rails_listed || envelope->rails_listed > envelope->rail_count ||
-	    envelope->rail_count > DEVICE_RAILS_MAX)
+	if (envelope->rail_count > DEVICE_RAILS_MAX)
 		return false;
 	*invitation = (struct invitation){.listening.rail_count = envelope->rail_count};
 	cursor_get(&body, &self->worker, sizeof(self->worker));
@@ -135,8 +202,7 @@ static bool read_invitation(const struct envelope *envelope, struct invitation *
 	cursor_get(&body, &self->identity.rank, sizeof(self->identity.rank));
 	cursor_get(&body, &invitation->listener, sizeof(invitation->listener));
 	cursor_get(&body, &invitation->nonce, sizeof(invitation->nonce));
-	for (unsigned i = 0; i < envelope->rails_listed; i++)
-		get_difference(&body, &self->rails[i].address, address_before(self, i));
+	get_addresses(&body, self);
 	cursor_get_text(&body, self->identity.host, sizeof(self->identity.host));
 	for (unsigned i = 0; i < self->rail_count && body.left; i++)
 		cursor_get_text(&body, self->rails[i].name, RAIL_NAME_BYTES);

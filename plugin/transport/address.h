@@ -25,5 +25,11 @@ static inline void cursor_get_address(struct cursor *cursor, struct address *add
 	cursor_get(cursor, address->bytes, address->size);
 }
 
+/* AF_INET or AF_INET6 for a socket address, and otherwise AF_UNSPEC. */
+int address_ip_family(const struct address *address);
+/* For a socket address: the IP address within it, and its size. */
+const uint8_t *address_ip_bytes(const struct address *address, size_t *size);
+/* Whether two socket addresses are of one family, and begin with the same `bits`. */
+bool address_shares_prefix(const struct address *a, const struct address *b, unsigned bits);
 /* For people: an IP address without its port, an InfiniBand LID, or else the bytes. */
 void address_describe(const struct address *address, char *text, size_t size);

@@ -54,26 +54,46 @@ static unsigned round_trip(const struct invitation *sent, struct invitation *rea
 	return listed;
 }
 
-TEST(a_handle_holds_eight_ipv4_rails_or_five_of_ipv6)
+TEST(a_handle_holds_sixteen_rails_that_are_numbered_alike)
 {
-	struct invitation v4 = invite(AF_INET, 8, "gpu-node-0417"), read;
-	struct invitation v6 = invite(AF_INET6, 5, "gpu-node-0417");
+	struct invitation v4 = invite(AF_INET, 16, "gpu-node-0417"), read;
+	struct invitation v6 = invite(AF_INET6, 16, "gpu-node-0417");
 
-	ck_assert_uint_eq(round_trip(&v4, &read), 8);
+	ck_assert_uint_eq(round_trip(&v4, &read), 16);
 	ck_assert_str_eq(read.listening.identity.host, "gpu-node-0417");
-	ck_assert_uint_eq(round_trip(&v6, &read), 5);
+	ck_assert_uint_eq(round_trip(&v6, &read), 16);
 }
 
-TEST(names_take_the_room_that_addresses_leave)
+TEST(names_take_the_room_that_ip_addresses_leave)
 {
 	const char *host = "a-host-with-a-very-long-name.in-a-rack.in-a-hall.example.org";
 	struct invitation few = invite(AF_INET, 2, "node"), many = invite(AF_INET6, 16, host), read;
 
 	round_trip(&few, &read);
 	ck_assert_str_eq(read.listening.rails[1].name, "eth1");
-	ck_assert_uint_ge(round_trip(&many, &read), 4);
-	ck_assert_uint_ge(strlen(read.listening.identity.host), 16);
+	ck_assert_uint_eq(round_trip(&many, &read), 16);
+	ck_assert_uint_gt(strlen(read.listening.identity.host), 0);
 	ck_assert_mem_eq(read.listening.identity.host, host, strlen(read.listening.identity.host));
+}
+
+TEST(a_handle_holds_ten_ipv4_rails_that_have_nothing_in_common)
+{
+	struct invitation sent = invite(AF_INET, 16, "worker-017.cluster.test"), read;
+
+	for (unsigned i = 0; i < 16; i++)
+		memset(sent.listening.rails[i].address.bytes + sizeof(sa_family_t), (int)i + 1, 6);
+	ck_assert_uint_ge(round_trip(&sent, &read), 10);
+}
+
+TEST(a_rail_that_is_down_takes_no_room_and_hides_no_other)
+{
+	struct invitation sent = invite(AF_INET, 3, "node"), read;
+
+	sent.listening.rails[0].address = (struct address){0};
+	ck_assert_uint_eq(round_trip(&sent, &read), 0);
+	for (unsigned i = 1; i < 3; i++)
+		ck_assert_mem_eq(&read.listening.rails[i].address, &sent.listening.rails[i].address,
+				 ADDRESS_BYTES_MAX + 1);
 }
 
 TEST(any_flipped_bit_spoils_a_handle)
