@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,11 +15,16 @@
 #include "plugin/util/numbers.h"
 
 #define WARNING_INTERVAL (600 * NS_PER_S)
+/* An endpoint that is needed is tried far more often than this. */
+#define REFUSAL_KEPT (10 * NS_PER_S)
 
 /* A rail that fails to open gives back what it had taken, which is fewer than this. */
 enum { DESCRIPTORS_TO_SPARE = 8 };
 /* A revocation cannot use the one that it has just given up. */
 enum { PORTS_TO_SPARE = 2 };
+
+/* When the provider last found no port to listen at, or 0. */
+static _Atomic int64_t port_refused_at;
 
 /* The kernel hands out the lowest number that is free, so this seldom looks at many. */
 static bool has_spare_descriptors(int limit)
@@ -86,7 +92,7 @@ static void add_port_range(struct line *line)
 	fclose(file);
 }
 
-static bool explain_ports(struct line *line)
+static bool explain_host_ports(struct line *line)
 {
 	int error = try_ports(AF_INET6);
 
@@ -100,11 +106,6 @@ static bool explain_ports(struct line *line)
 	add_port_range(line);
 	line_add(line, ". Widen that with sysctl, or see what holds them with `ss -tanp`.");
 	return true;
-}
-
-bool shortage_explain(struct line *line)
-{
-	return explain_descriptors(line) || explain_ports(line);
 }
 
 /* Sites with a firewall confine the provider's listeners to a range of their own. */
@@ -126,12 +127,25 @@ static bool explain_provider_range(struct line *line, const char *provider)
 	return last;
 }
 
-bool shortage_explain_error(struct line *line, int error)
+void shortage_note_error(int error)
 {
-	if (error == -EADDRNOTAVAIL &&
+	if (error == -EADDRNOTAVAIL)
+		port_refused_at = clock_coarse();
+}
+
+static bool explain_ports(struct line *line)
+{
+	int64_t refused_at = port_refused_at;
+
+	if (refused_at && clock_coarse() - refused_at < REFUSAL_KEPT &&
 	    (explain_provider_range(line, "TCP") || explain_provider_range(line, "NET")))
 		return true;
-	return shortage_explain(line);
+	return explain_host_ports(line);
+}
+
+bool shortage_explain(struct line *line)
+{
+	return explain_descriptors(line) || explain_ports(line);
 }
 
 static void warn_if_short(bool (*explain)(struct line *line), int64_t *quiet_until)

@@ -9,10 +9,11 @@
 
 #include "plugin/util/log.h"
 
+/* An endpoint would not open, with this libfabric error. From any thread. */
+void shortage_note_error(int error);
+
 /* If something has run out, adds a space and the limit, its value and the remedy. */
 bool shortage_explain(struct line *line);
-/* The same, after an endpoint would not open with this libfabric error. */
-bool shortage_explain_error(struct line *line, int error);
 
 /*
  * Warns of a shortage, and then not again for some minutes. Ports are looked at only if

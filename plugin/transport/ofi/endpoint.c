@@ -6,6 +6,7 @@
 #include "plugin/transport/ofi/iface.h"
 #include "plugin/transport/ofi/nics.h"
 #include "plugin/transport/ofi/provider.h"
+#include "plugin/transport/shortage.h"
 #include "plugin/util/signals.h"
 
 enum { NAMES_TRIED = 64 };
@@ -121,6 +122,7 @@ int ofi_need_endpoint(struct ofi_iface *iface, enum endpoint role)
 	for (int tries = 0; error == -FI_EBUSY && tries < NAMES_TRIED; tries++)
 		error = open_elsewhere(iface, role);
 	signals_resume(&mask);
+	shortage_note_error(error);
 
 	bool full = error == -FI_ENOMEM && nic_is_efa(iface->base.nic);
 

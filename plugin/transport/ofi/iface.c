@@ -28,7 +28,7 @@ static const char *ofi_error_text(int error)
 static void ofi_explain_error(struct line *line, const struct nic *nic, int error)
 {
 	line_add(line, "%s.", ofi_error_text(error));
-	if (shortage_explain_error(line, error))
+	if (shortage_explain(line))
 		return;
 	if (error == -FI_ENOMEM && nic_is_efa(nic))
 		line_add(line, " " EFA_QUEUE_PAIR_LIMIT);

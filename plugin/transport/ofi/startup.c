@@ -49,9 +49,12 @@ static void fork_protection(const char *given, struct line *value)
 		line_add(value, "1");
 }
 
+#define TWIN "libfabric's `tcp` and `net` stand for each other"
+
 static struct variable {
 	const char *name;
 	void (*choose)(const char *given, struct line *value);
+	const char *twin; /* in place of `choose`: the variable whose value it takes if unset */
 	const char *reason;
 	struct line entry; /* empty unless it is lent to the environment */
 } variables[] = {
@@ -59,6 +62,10 @@ static struct variable {
 	 .reason = "that saves 16 MiB on each TCP rail of each worker"},
 	{"FI_TCP_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
 	{"FI_NET_PREFETCH_RBUF_SIZE", no_read_ahead, .reason = "LL128 needs bytes stored in order"},
+	{"FI_TCP_PORT_LOW_RANGE", .twin = "FI_NET_PORT_LOW_RANGE", .reason = TWIN},
+	{"FI_TCP_PORT_HIGH_RANGE", .twin = "FI_NET_PORT_HIGH_RANGE", .reason = TWIN},
+	{"FI_NET_PORT_LOW_RANGE", .twin = "FI_TCP_PORT_LOW_RANGE", .reason = TWIN},
+	{"FI_NET_PORT_HIGH_RANGE", .twin = "FI_TCP_PORT_HIGH_RANGE", .reason = TWIN},
 	{"FI_PROVIDER", tcp_with_net, .reason = "`net` is what later releases call `tcp`"},
 	{"FI_EFA_FORK_SAFE", fork_protection,
 	 .reason = "before Linux 5.13, the EFA provider would abort a process that forks"},
@@ -68,7 +75,10 @@ static bool lend(struct variable *variable)
 {
 	struct line value = {0};
 
-	variable->choose(getenv(variable->name), &value);
+	if (variable->choose)
+		variable->choose(getenv(variable->name), &value);
+	else if (!getenv(variable->name) && getenv(variable->twin))
+		line_add(&value, "%s", getenv(variable->twin));
 	if (value.length)
 		line_add(&variable->entry, "%s=%s", variable->name, value.s);
 	return value.length && environment_add(variable->entry.s);
