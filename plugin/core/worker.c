@@ -111,6 +111,8 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 		};
 		memcpy(worker->self.rails[i].name, spec->label, sizeof(spec->label));
 		rail_open_if_due(&worker->rails[i], handlers);
+		/* `railscope check` reads this before the first snapshot. */
+		slot->condition = spec->nic->down ? CONDITION_LINK_DOWN : CONDITION_NONE;
 		any |= worker->rails[i].iface != NULL;
 		all_down &= !worker->rails[i].open_at;
 	}

@@ -32,9 +32,12 @@ void addresses_follow_nic(struct rail *rail)
 	struct worker *worker = rail->worker;
 
 	worker->transport->renew(rail->iface, ENDPOINT_PRIMARY);
-	worker->transport->address(rail->iface, ENDPOINT_PRIMARY,
-				   &worker->self.rails[rail->index].address);
-	addresses_tell_rail(rail);
+	/* Without a port or a descriptor for the new endpoint, the change is followed again. */
+	if (worker->transport->address(rail->iface, ENDPOINT_PRIMARY,
+				       &worker->self.rails[rail->index].address))
+		rail->address_changes--;
+	else
+		addresses_tell_rail(rail);
 }
 
 void addresses_tell_access(struct rail *rail)
