@@ -65,13 +65,28 @@ static bool choose_tiers(struct peer *peer, bool detours, struct rail_graph *cho
 	return has_any_edge(chosen);
 }
 
+/* At first contact a detour may answer before the direct path does, and is no reason to warn. */
+static bool direct_path_is_awaited(const struct peer *peer)
+{
+	bool awaited = false;
+
+	for (unsigned rail = 0; rail < peer->worker->device->rail_count; rail++) {
+		const struct path *like = peer_like_path(peer, rail);
+
+		awaited |= like && like->probe.route.kind == ROUTE_DIRECT &&
+			   !like->health.was_used && !health_passed(&like->health) &&
+			   !health_round_lost(&like->health);
+	}
+	return awaited && peer->pathless_since;
+}
+
 static struct rail_graph choose_paths(struct peer *peer)
 {
 	struct rail_graph chosen = {peer->worker->rail_count, peer->rail_count, {0}};
 
 	peer->pairing_due = false;
 	if (!choose_tiers(peer, settings.match_interface == MATCH_OFF, &chosen) &&
-	    settings.match_interface == MATCH_ON)
+	    settings.match_interface == MATCH_ON && !direct_path_is_awaited(peer))
 		choose_tiers(peer, true, &chosen);
 	return chosen;
 }
