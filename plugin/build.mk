@@ -20,6 +20,8 @@ CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/u
 	$(addprefix plugin/util/,environment.c name_filter.c sysfs.c) plugin/gpu/cuda.c \
 	$(addprefix plugin/transport/,address.c fallback.c ib_settings.c nic.c ports.c providers.c) \
 	$(addprefix plugin/transport/ofi/,abilities.c efa.c nic.c provider.c startup.c) \
+	$(addprefix plugin/topology/,ranking.c route.c subnet.c) plugin/transport/ofi/interfaces.c \
+	$(wildcard plugin/transport/ip/*.c) \
 	$(addprefix plugin/transport/verbs/,absence.c address.c discovery.c events.c gid.c gpu.c) \
 	$(addprefix plugin/transport/verbs/,library.c port.c query.c) \
 	$(addprefix plugin/topology/,catalog.c device.c grouping.c nccl_settings.c) \

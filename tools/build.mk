@@ -3,7 +3,7 @@ TOOL := $(BUILD)/bin/railscope
 CLIENT_OBJECTS := $(call objects,tools/client.c)
 
 TOOL_OBJECTS += $(call objects,$(wildcard tools/*.c tools/*/*.c)) $(COMMON_OBJECTS) $(CATALOG_OBJECTS)
-TOOL_LIBS += $(call libraries,jansson libfabric hwloc) -ldl -lm
+TOOL_LIBS += $(call libraries,jansson libfabric libmnl hwloc) -ldl -lm
 
 PACKAGES += jansson
 PRODUCTS += $(TOOL)

@@ -8,6 +8,7 @@
 #include "plugin/topology/grouping.h"
 #include "plugin/topology/nccl_settings.h"
 #include "plugin/topology/standby.h"
+#include "plugin/topology/subnet.h"
 #include "plugin/transport/fallback.h"
 #include "plugin/transport/ib_settings.h"
 #include "plugin/util/settings.h"
@@ -121,6 +122,7 @@ static bool adopt(struct catalog *catalog, const struct provider *provider)
 		set_unused_aside(catalog);
 		standbys_choose(catalog->devices, catalog->device_count);
 		down_rails_warn(catalog);
+		subnets_warn(catalog);
 		return true;
 	}
 	catalog->failure = INIT_NO_PROVIDER;

@@ -1,90 +1,82 @@
 #include "plugin/topology/route.h"
 
 #include <errno.h>
-#include <libmnl/libmnl.h>
-#include <linux/rtnetlink.h>
-#include <netinet/in.h>
 
-struct answer {
+#include "plugin/transport/ip/identity.h"
+#include "plugin/transport/ip/netlink.h"
+
+struct question {
+	const struct address *from;
+	const struct address *to;
 	unsigned interface;
 	uint8_t type;
+	bool prefers_from; /* the kernel would choose that source by itself */
 };
 
-static void put_address(struct nlmsghdr *request, uint16_t attribute, const struct address *address)
+/* Returns its length in bits. */
+static uint8_t put_address(struct netlink_request *request, uint16_t attribute,
+			   const struct address *address)
 {
-	const struct sockaddr_in *v4 = (const void *)address->bytes;
-	const struct sockaddr_in6 *v6 = (const void *)address->bytes;
+	size_t size;
+	const void *bytes = address_ip_bytes(address, &size);
 
-	if (v4->sin_family == AF_INET)
-		mnl_attr_put(request, attribute, sizeof(v4->sin_addr), &v4->sin_addr);
-	else
-		mnl_attr_put(request, attribute, sizeof(v6->sin6_addr), &v6->sin6_addr);
+	mnl_attr_put(netlink_message(request), attribute, size, bytes);
+	return (uint8_t)(8 * size);
 }
 
-static int take_attribute(const struct nlattr *attribute, void *answer)
+static int take_route(const struct nlmsghdr *reply, void *argument)
 {
-	if (mnl_attr_get_type(attribute) == RTA_OIF &&
-	    mnl_attr_validate(attribute, MNL_TYPE_U32) == 0)
-		((struct answer *)answer)->interface = mnl_attr_get_u32(attribute);
+	const struct rtmsg *route = mnl_nlmsg_get_payload(reply);
+	const struct nlattr *preferred = netlink_find(reply, sizeof(*route), RTA_PREFSRC);
+	struct question *question = argument;
+	size_t size;
+	const void *from = address_ip_bytes(question->from, &size);
+
+	question->type = route->rtm_type;
+	question->interface = netlink_number(netlink_find(reply, sizeof(*route), RTA_OIF));
+	question->prefers_from = preferred && mnl_attr_get_payload_len(preferred) == size &&
+				 memcmp(mnl_attr_get_payload(preferred), from, size) == 0;
 	return MNL_CB_OK;
 }
 
-static int take_route(const struct nlmsghdr *reply, void *answer)
+/* The same as `ip route get TO`, with or without `from FROM`. Returns an errno value. */
+static int ask_kernel(struct question *question, bool with_source)
 {
-	const struct rtmsg *route = mnl_nlmsg_get_payload(reply);
+	struct netlink_request request = {0};
+	struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*route));
 
-	((struct answer *)answer)->type = route->rtm_type;
-	return mnl_attr_parse(reply, sizeof(*route), take_attribute, answer);
+	route->rtm_family = (uint8_t)address_ip_family(question->from);
+	route->rtm_dst_len = put_address(&request, RTA_DST, question->to);
+	if (with_source)
+		route->rtm_src_len = put_address(&request, RTA_SRC, question->from);
+	return netlink_ask(&request, take_route, question);
 }
 
-/* The same as `ip route get TO from FROM`. Returns an errno value. */
-static int ask_kernel(struct mnl_socket *socket, const struct address *from,
-		      const struct address *to, struct answer *answer)
+/* A host's address has no wire of its own, and is at home on any that has no address. */
+static bool serves_that_way(const struct nic *nic, struct question question)
 {
-	_Alignas(struct nlmsghdr) char buffer[2048] = {0};
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-	struct rtmsg *route = mnl_nlmsg_put_extra_header(request, sizeof(*route));
-
-	request->nlmsg_type = RTM_GETROUTE;
-	request->nlmsg_flags = NLM_F_REQUEST;
-	route->rtm_family = (uint8_t)((const struct sockaddr *)from->bytes)->sa_family;
-	route->rtm_src_len = route->rtm_dst_len = route->rtm_family == AF_INET ? 32 : 128;
-	put_address(request, RTA_SRC, from);
-	put_address(request, RTA_DST, to);
-	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
-		return errno;
-
-	/* The kernel has answered by the time the request is sent. */
-	ssize_t size = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
-
-	if (size < 0 || mnl_cb_run(buffer, (size_t)size, 0, 0, take_route, answer) < 0)
-		return errno;
-	return 0;
+	return nic->ip && nic->ip->host_address && !ask_kernel(&question, false) &&
+	       question.prefers_from;
 }
 
 struct route route_lookup(const struct nic *nic, const struct address *from,
 			  const struct address *to)
 {
-	struct answer answer = {0};
+	struct question question = {from, .to = to};
 	enum probe_result mismatch = nic_mismatch(nic, to);
 
 	if (mismatch != PROBE_NONE)
 		return (struct route){.kind = ROUTE_NONE, .obstacle = mismatch};
-
-	struct mnl_socket *socket =
-		nic->interface ? mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK)
-			       : NULL;
-
-	if (!socket)
+	if (!nic->interface)
 		return (struct route){.kind = ROUTE_DIRECT};
 
-	int error = ask_kernel(socket, from, to, &answer);
+	int error = ask_kernel(&question, true);
 
-	mnl_socket_close(socket);
 	/* EINVAL is the answer for a black-hole route, and for loopback's address toward a host. */
 	if (error == ENETUNREACH || error == EHOSTUNREACH || error == EINVAL)
 		return (struct route){.kind = ROUTE_NONE, .obstacle = PROBE_UNREACHABLE};
-	if (error || answer.type == RTN_LOCAL || answer.interface == nic->interface)
+	if (error || question.type == RTN_LOCAL || question.interface == nic->interface ||
+	    serves_that_way(nic, question))
 		return (struct route){.kind = ROUTE_DIRECT};
-	return (struct route){.kind = ROUTE_DETOUR, .interface = answer.interface};
+	return (struct route){.kind = ROUTE_DETOUR, .interface = question.interface};
 }

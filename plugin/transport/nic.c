@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "plugin/transport/ib_settings.h"
+#include "plugin/transport/ip/identity.h"
 #include "plugin/transport/ofi/nics.h"
 #include "plugin/transport/verbs/address.h"
 #include "plugin/transport/verbs/nics.h"
@@ -42,6 +43,8 @@ void nic_set_aside(const struct nic *nic)
 {
 	if (is_verbs(nic))
 		verbs_close_nic(nic);
+	else if (nic->ip)
+		nic->ip->followed = false;
 }
 
 void nic_list_poll(struct nic_list *list)

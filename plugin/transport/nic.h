@@ -41,10 +41,11 @@ struct transport_caps {
 struct nic {
 	const struct provider *provider;
 	void *back_end_data;
+	struct ip_identity *ip; /* NULL unless it is a network interface, other than 127.0.0.1 */
 	char name[64];
 	char address[64];	     /* for people; may be empty */
 	char *pci_path;		     /* NULL if it is no PCI device */
-	unsigned interface;	     /* the kernel's index, for IP providers */
+	atomic_uint interface;	     /* the kernel's index, for IP providers */
 	_Atomic uint32_t speed_mbps; /* a guess, if it has been down from the start */
 	uint8_t port;		     /* of a verbs device, from 1; otherwise 0 */
 	bool roce;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 struct sysfs_value sysfs_read(const char *path_format, ...)
 {
@@ -23,4 +24,15 @@ struct sysfs_value sysfs_read(const char *path_format, ...)
 		value.text[strcspn(value.text, "\n")] = '\0';
 	fclose(file);
 	return value;
+}
+
+bool sysfs_exists(const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	va_end(arguments);
+	return access(path, F_OK) == 0;
 }

@@ -119,6 +119,12 @@ void dial_close(int dial)
 	dials[dial].from = NULL;
 }
 
+bool interfaces_complete(struct nic_list *list, int family)
+{
+	(void)list, (void)family;
+	return true;
+}
+
 void links_watch(void)
 {
 }

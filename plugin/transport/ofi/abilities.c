@@ -76,6 +76,7 @@ bool abilities_assess(struct nic_list *list, const struct fi_info *gpu_offers)
 			.byte_stream = nic->provider->kind == PROVIDER_IP,
 			.must_know_writer = is_of(nic, "efa-direct"),
 			.keys_end_with_target = mr_mode & FI_MR_ENDPOINT,
+			.addresses_change = nic->provider->kind == PROVIDER_IP,
 			.virtual_addresses = mr_mode & FI_MR_VIRT_ADDR,
 		};
 		if (is_of(nic, "cxi"))

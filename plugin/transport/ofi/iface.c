@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "plugin/transport/ip/identity.h"
 #include "plugin/transport/memlock.h"
 #include "plugin/transport/ofi/iface.h"
 #include "plugin/transport/ofi/provider.h"
@@ -104,12 +105,21 @@ static int open_queues(struct ofi_iface *iface)
 			  &iface->events, NULL);
 }
 
+/* For the endpoints that open from now on. */
+static void take_address(struct ofi_iface *iface)
+{
+	if (iface->base.nic->ip)
+		memcpy(iface->info->src_addr, ip_address(iface->base.nic).bytes,
+		       iface->info->src_addrlen);
+}
+
 static int open_parts(struct ofi_iface *iface, int traffic_class)
 {
 	struct fi_info *info = iface->info = fi_dupinfo(ofi_nic(iface->base.nic)->info);
 
 	if (!info)
 		return -FI_ENOMEM;
+	take_address(iface);
 	if (traffic_class >= 0 && !iface->quirks->refuses_traffic_class)
 		info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)traffic_class >> 2);
 
@@ -181,6 +191,7 @@ static int ofi_open(const struct iface *wanted, struct iface **opened)
 	list_init(&iface->presences);
 	retired_init(&iface->retired, iface->quirks);
 	list_init(&iface->unposted);
+	list_init(&iface->receiving);
 	list_init(&iface->empty_receives);
 	list_init(&iface->idle);
 	list_init(&iface->blocks);
@@ -215,10 +226,8 @@ static void drain(struct ofi_iface *iface)
 	iface->renewing = false;
 }
 
-static void ofi_renew(struct iface *base, enum endpoint role)
+static void renew_endpoint(struct ofi_iface *iface, enum endpoint role)
 {
-	struct ofi_iface *iface = ofi_iface(base);
-
 	if (!iface->endpoints[role].parts.ep)
 		return;
 	ofi_retire_endpoint(iface, role);
@@ -229,6 +238,25 @@ static void ofi_renew(struct iface *base, enum endpoint role)
 	/* Before another process takes its place on the NIC. */
 	if (role == ENDPOINT_WRITER && iface->quirks->endpoints_are_scarce)
 		ofi_need_endpoint(iface, role);
+}
+
+/* Every socket is bound to the NIC's old address. The next primary opens when it is asked for. */
+static void move_to_new_address(struct ofi_iface *iface)
+{
+	take_address(iface);
+	presence_expire(iface, NEVER);
+	for (int role = 0; role < ENDPOINT_COUNT; role++)
+		renew_endpoint(iface, role);
+	list_for_each (op, &iface->receiving, struct iface_op, link)
+		ofi_finish(iface, op, false);
+}
+
+static void ofi_renew(struct iface *base, enum endpoint role)
+{
+	if (role == ENDPOINT_PRIMARY)
+		move_to_new_address(ofi_iface(base));
+	else
+		renew_endpoint(ofi_iface(base), role);
 }
 
 static void forget_targets(struct iface *base)

@@ -31,7 +31,8 @@ struct ofi_iface {
 	const struct quirks *quirks;
 	size_t inject_bytes;
 	struct list unposted;	    /* receive buffers that the provider has yet to take */
-	struct list empty_receives; /* likewise */
+	struct list receiving;	    /* those that it holds */
+	struct list empty_receives; /* zero-byte receives that it has yet to take */
 	struct list idle;	    /* send buffers */
 	struct {
 		struct endpoint_parts parts;

@@ -1,14 +1,12 @@
 /* Lists the NICs that libfabric offers. */
-#include <limits.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 
+#include "plugin/transport/ip/identity.h"
 #include "plugin/transport/ofi/nics.h"
 #include "plugin/transport/ofi/provider.h"
 #include "plugin/transport/ports.h"
-#include "plugin/util/parse.h"
-#include "plugin/util/sysfs.h"
 
 static struct fi_info *make_hints(bool for_gpu)
 {
@@ -58,6 +56,7 @@ void ofi_free_nic(struct nic *nic)
 {
 	fi_freeinfo(ofi_nic(nic)->info);
 	free(nic->back_end_data);
+	free(nic->ip);
 	free(nic->pci_path);
 }
 
@@ -72,27 +71,31 @@ static bool consider(struct nic_list *list, const struct fi_info *info, int fami
 	if (address_merit(info, family) <= (nic ? address_merit(ofi_nic(nic)->info, family) : 0))
 		return true;
 
-	struct ofi_nic *copy = calloc(1, sizeof(*copy));
+	struct nic made;
 
-	if (!copy || !(copy->info = fi_dupinfo(info))) {
-		free(copy);
+	if (!ofi_make_nic(&made, info))
 		return false;
-	}
 	if (nic)
 		ofi_free_nic(nic);
 	else
 		nic = &list->nics[list->count++];
-	*nic = (struct nic){.provider = provider_of(info), .back_end_data = copy};
-	COPY_TEXT(nic->name, info->domain_attr->name);
+	*nic = made;
 	return true;
 }
 
-static uint32_t interface_speed(const char *name)
+/* One without a link tells no speed, and NCCL should see this host as it sees the others. */
+static uint32_t interface_speed(const struct nic_list *list, const struct nic *nic)
 {
-	int mbps = DEFAULT_SPEED_MBPS;
+	const struct ip_identity *ip = nic->ip;
+	uint32_t mbps = ip ? ip->known_mbps : 0;
 
-	integer_parse(sysfs_read("/sys/class/net/%s/speed", name).text, 1, INT_MAX / 64, &mbps);
-	return (uint32_t)mbps;
+	for (unsigned i = 0; ip && !ip->known_mbps && !ip->running && i < list->count; i++) {
+		const struct ip_identity *other = list->nics[i].ip;
+
+		if (other && other->wire.outlet == ip->wire.outlet)
+			mbps = MAX(mbps, other->known_mbps);
+	}
+	return mbps ?: DEFAULT_SPEED_MBPS;
 }
 
 static uint32_t link_speed(const struct nic *nic)
@@ -100,8 +103,6 @@ static uint32_t link_speed(const struct nic *nic)
 	const struct fid_nic *device = ofi_nic(nic)->info->nic;
 	char kernel_name[sizeof(nic->name)];
 
-	if (nic->interface)
-		return interface_speed(nic->name);
 	if (device && device->link_attr && device->link_attr->speed)
 		return (uint32_t)(device->link_attr->speed / 1000000);
 	memcpy(kernel_name, nic->name, sizeof(kernel_name));
@@ -127,20 +128,21 @@ static char *pci_path(const struct nic *nic)
 			       pci->bus_id, pci->device_id, pci->function_id);
 }
 
-static void describe(struct nic *nic)
+static void describe(const struct nic_list *list, struct nic *nic)
 {
 	const struct fi_info *info = ofi_nic(nic)->info;
 	struct address source = {0};
 
-	if (info_is_ip(info) && info->src_addrlen <= sizeof(source.bytes)) {
+	if (info_is_ip(info) && info->src_addrlen <= sizeof(source.bytes) &&
+	    (!nic->ip || nic->ip->had_address)) {
 		source.size = (uint8_t)info->src_addrlen;
 		memcpy(source.bytes, info->src_addr, source.size);
 		address_describe(&source, nic->address, sizeof(nic->address));
 	}
-	if (nic->provider->kind == PROVIDER_IP)
+	if (nic->provider->kind == PROVIDER_IP && !nic->interface)
 		nic->interface = if_nametoindex(nic->name);
 	nic->loopback = strcmp(nic->name, "lo") == 0;
-	nic->speed_mbps = link_speed(nic);
+	nic->speed_mbps = nic->interface ? interface_speed(list, nic) : link_speed(nic);
 	nic->pci_path = pci_path(nic);
 }
 
@@ -158,8 +160,10 @@ static bool collect(struct nic_list *list, const struct fi_info *offers, int fam
 		if (!consider(list, info, family))
 			return false;
 	}
+	if (!interfaces_complete(list, family))
+		return false;
 	for (unsigned i = 0; i < list->count; i++)
-		describe(&list->nics[i]);
+		describe(list, &list->nics[i]);
 	nic_list_sort(list);
 	return true;
 }

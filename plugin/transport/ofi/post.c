@@ -38,11 +38,12 @@ void ofi_post_receives(struct ofi_iface *iface)
 	struct fid_ep *ep = iface->endpoints[ENDPOINT_PRIMARY].parts.ep;
 
 	list_for_each (buffer, &iface->unposted, struct buffer, op.link) {
-		if (!accepted(iface, "receive",
-			      fi_recv(ep, buffer->bytes, iface->base.message_limit,
-				      buffer->descriptor, FI_ADDR_UNSPEC, &buffer->op)))
+		if (!ep || !accepted(iface, "receive",
+				     fi_recv(ep, buffer->bytes, iface->base.message_limit,
+					     buffer->descriptor, FI_ADDR_UNSPEC, &buffer->op)))
 			return;
 		list_remove(&buffer->op.link);
+		list_append(&iface->receiving, &buffer->op.link);
 	}
 }
 

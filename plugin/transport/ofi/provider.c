@@ -1,5 +1,6 @@
 #include "plugin/transport/ofi/provider.h"
 
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "plugin/transport/ofi/nics.h"
@@ -17,6 +18,19 @@ bool info_is_ip(const struct fi_info *info)
 	return info->src_addr &&
 	       (info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
 		info->addr_format == FI_SOCKADDR_IN6);
+}
+
+bool ofi_make_nic(struct nic *nic, const struct fi_info *info)
+{
+	struct ofi_nic *own = calloc(1, sizeof(*own));
+
+	if (!own || !(own->info = fi_dupinfo(info))) {
+		free(own);
+		return false;
+	}
+	*nic = (struct nic){.provider = provider_of(info), .back_end_data = own};
+	COPY_TEXT(nic->name, info->domain_attr->name);
+	return true;
 }
 
 bool ofi_can_address(const struct nic *nic, const struct address *address)

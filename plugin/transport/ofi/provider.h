@@ -37,9 +37,14 @@ const struct provider *provider_of(const struct fi_info *info);
 /* Through either of its two fabrics. */
 bool nic_is_efa(const struct nic *nic);
 bool info_is_ip(const struct fi_info *info);
+/* With a copy of the info. Fails only for memory. */
+bool ofi_make_nic(struct nic *nic, const struct fi_info *info);
 /* `key` counts only where the provider does not choose. Returns 0 or a libfabric error. */
 int registration_open(const struct nic *nic, struct fid_domain *domain,
 		      const struct memory_range *range, uint64_t key, struct fid_mr **registration);
+
+/* interfaces.c: adds what the kernel knows of IP interfaces. Fails only for memory. */
+bool interfaces_complete(struct nic_list *list, int family);
 
 /* startup.c: call it before anything else in libfabric. A choice that the user has made stands. */
 void libfabric_start(void);

@@ -148,6 +148,11 @@ class Nic:
         self.host.ip(f"link set {self.name} up")
         self._switch.ip(f"link set {self.port} up")
 
+    def remove(self):
+        """Deletes the interface, as unloading its driver does."""
+        self.host.ip(f"link delete {self.name}")
+        self.host.nics.remove(self)
+
     def shape(self, mbit, queue="20ms"):
         """Limits what this interface sends; None lifts the limit."""
         tbf = ["tbf", "rate", f"{mbit}mbit", "burst", "128kb", "latency", queue]
@@ -158,10 +163,16 @@ class Nic:
         self.host.ip(f"link set {self.name} mtu {mtu}")
         self._switch.ip(f"link set {self.port} mtu {mtu}")
 
+    def _bytes(self, direction):
+        (shown,) = json.loads(self.host.run("ip", "-json", "-stats", "link", "show", self.name))
+        return shown["stats64"][direction]["bytes"]
+
     def sent_bytes(self):
         """What really left by this interface, whatever the plugin believes."""
-        (shown,) = json.loads(self.host.run("ip", "-json", "-stats", "link", "show", self.name))
-        return shown["stats64"]["tx"]["bytes"]
+        return self._bytes("tx")
+
+    def received_bytes(self):
+        return self._bytes("rx")
 
 
 class Host(Namespace):
@@ -178,12 +189,17 @@ class Host(Namespace):
     def __getitem__(self, name):
         return next(nic for nic in self.nics if nic.name == name)
 
-    def add_nic(self, name, subnet, *, ipv6=False, segment=None):
-        """Interfaces reach each other if they are on one segment: by default, their subnet's."""
+    def add_nic(self, name, subnet, *, ipv6=False, segment=None, address=None):
+        """Interfaces reach each other if they are on one segment: by default, their subnet's.
+
+        `address` replaces the usual one, and "" leaves the interface without any.
+        """
         port, number = self.network.add_port(self, name, subnet if segment is None else segment)
-        address = f"fd77:{subnet}::{number}" if ipv6 else f"10.77.{subnet}.{number}"
-        self.ip(f"address add {address}/{64 if ipv6 else 24} dev {name}", f"link set {name} up")
-        until(lambda: "state UP" in self.run("ip", "link", "show", name), f"{name} to come up")
+        if address is None:
+            address = f"fd77:{subnet}::{number}" if ipv6 else f"10.77.{subnet}.{number}"
+        numbering = [f"address add {address}/{64 if ipv6 else 24} dev {name}"] if address else []
+        self.ip(*numbering, f"link set {name} up")
+        self.wait_link(name)
         until(lambda: self.network.is_forwarding(port), f"the switch port of {name} to come up")
         self.nics.append(Nic(self, name, port, address))
         return self.nics[-1]
@@ -196,7 +212,22 @@ class Host(Namespace):
             f"link set {name}-b up",
             f"address add {address} dev {name}",
         )
-        until(lambda: "state UP" in self.run("ip", "link", "show", name), f"{name} to come up")
+        self.wait_link(name)
+
+    def wait_link(self, name, up=True):
+        """The kernel may take a second to act on a carrier."""
+        until(lambda: ("state UP" in self.run("ip", "link", "show", name)) == up, f"{name}'s link")
+
+    def pose_as_hardware(self, **speeds):
+        """Has sysfs show a device behind each of these interfaces, and this speed in Mbit/s."""
+        script = "mount -t tmpfs posed $0 && mkdir $0/device && echo $1 >$0/speed"
+        for name, mbit in speeds.items():
+            self.run("sh", "-c", script, f"/sys/devices/virtual/net/{name}", str(mbit))
+
+    def set_ipv4(self, **settings):
+        """Such as arp_ignore=1, for all interfaces."""
+        for name, value in settings.items():
+            self.run("sh", "-c", f"echo {value} >/proc/sys/net/ipv4/conf/all/{name}")
 
     def _set_isolated(self, verbs):
         ports = ", ".join(f'"{nic.port}"' for nic in self.nics)
@@ -240,7 +271,7 @@ class Host(Namespace):
         """The packets that have found a queue of this host full."""
         return sum(qdisc["drops"] for qdisc in json.loads(self.run("tc", "-json", "-s", "qdisc")))
 
-    def route_by_source(self):
+    def route_by_source(self, arp_ignore=1):
         """The cure for several IPv4 interfaces in one subnet."""
         for table, nic in enumerate(self.nics, 100):
             subnet = nic.address.rsplit(".", 1)[0] + ".0/24"
@@ -248,7 +279,7 @@ class Host(Namespace):
                 f"route add {subnet} dev {nic.name} src {nic.address} table {table}",
                 f"rule add from {nic.address} table {table}",
             )
-        self.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
+        self.set_ipv4(arp_ignore=arp_ignore)
 
 
 class Network:
