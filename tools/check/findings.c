@@ -33,7 +33,8 @@ static const struct symptom {
 	[PROBE_WRONG_SERVICE] = {"no_path", "something else answers at the peer's address"},
 	[PROBE_WRONG_INTERFACE] = {"misrouting",
 				   "its traffic leaves by another interface; give it a subnet of "
-				   "its own, or a rule 'ip rule add from ADDRESS table N'"},
+				   "its own, or a rule 'ip rule add from ADDRESS table N' with "
+				   "arp_ignore=1 and arp_announce=2"},
 	[PROBE_VERSION_MISMATCH] = {"version", "the plugins' wire versions differ; install one "
 					       "release everywhere"},
 	[PROBE_SIZE_LIMITED] = {"mtu", "small packets pass and full-size ones are lost; compare "
@@ -74,6 +75,10 @@ static void find_dead_rails(const struct inquiry *inquiry, const struct member *
 			json_object_set_new(find(inquiry, member, "unused", name,
 						 text_format("a bridge that leads to no node")),
 					    "problem", json_false());
+		else if (member->profile.rails[rail].link_is_down)
+			find(inquiry, member, "no_path", name,
+			     text_format("its link is down; look at the cable, the switch port and "
+					 "the interface's address"));
 		else
 			find(inquiry, member, symptoms[summary.failure].kind, name,
 			     describe("reaches no node", summary.failure));

@@ -163,6 +163,7 @@ static bool isolate_rails(struct node *node)
 		length += sprintf(rails + length, "%s%s", i ? ";" : "",
 				  rail_setting_name(node->profile.rails[i].name).s);
 	setenv("RAILSCOPE_RAILS", rails, 1);
+	setenv("RAILSCOPE_STANDBY", "off", 1); /* or one rail might be measured for another */
 	return start_plugin(node);
 }
 

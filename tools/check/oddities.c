@@ -49,8 +49,9 @@ static struct text link_of(const struct cluster *cluster, const struct member *m
 {
 	const struct rail_profile *rail = real_rail(cluster, member, name);
 
-	return rail ? text_format("a link of %s", text_bit_rate(rail->link_mbps * 125e3).s)
-		    : (struct text){""};
+	return rail && !rail->link_is_down
+		       ? text_format("a link of %s", text_bit_rate(rail->link_mbps * 125e3).s)
+		       : (struct text){""};
 }
 
 /* The usual value is the most frequent one, and of equally frequent ones the highest. */

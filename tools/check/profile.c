@@ -34,6 +34,16 @@ static uint32_t mtu_of(const char *name)
 	return mtu;
 }
 
+static bool link_is_down(const struct state_snapshot *state, unsigned rail)
+{
+	for (unsigned i = 0; i < state->header.rail_slot_count; i++)
+		if (state->rail_slots[i].rail == rail &&
+		    state->rail_slots[i].condition == CONDITION_LINK_DOWN)
+			return true;
+	return false;
+}
+
+/* A standby is another device's own rail, or else too slow to be one. */
 static void take_profile(void *context, const char *file, const struct state_snapshot *state)
 {
 	const struct state_header *header = &state->header;
@@ -44,7 +54,10 @@ static void take_profile(void *context, const char *file, const struct state_sna
 	memcpy(profile->provider, header->provider, sizeof(profile->provider));
 	profile->libfabric_version = header->libfabric_version;
 	profile->process = header->self.process;
-	for (unsigned i = 0; i < header->rail_count && i < NODE_RAILS_MAX; i++) {
+	for (unsigned i = 0; i < header->rail_count && profile->rail_count < NODE_RAILS_MAX; i++) {
+		if (state->rails[i].role == ROLE_STANDBY)
+			continue;
+
 		struct rail_profile *rail = &profile->rails[profile->rail_count++];
 		struct text name = rail_setting_name(state->rails[i].name);
 
@@ -52,6 +65,7 @@ static void take_profile(void *context, const char *file, const struct state_sna
 		rail->device = state->rails[i].device;
 		rail->link_mbps = state->rails[i].speed_mbps;
 		rail->mtu = mtu_of(name.s);
+		rail->link_is_down = link_is_down(state, i);
 		rail->is_bridge = !access(text_format("/sys/class/net/%s/bridge", name.s).s, F_OK);
 	}
 }
@@ -119,6 +133,10 @@ static void take_paths(void *context, const char *file, const struct state_snaps
 		search->settled &= wait && wait->path_count;
 		for (unsigned i = 0; wait && i < wait->path_count; i++) {
 			const struct path_note *note = &wait->paths[i];
+
+			if (note->role == ROLE_STANDBY)
+				continue;
+
 			struct path_report *path = &reply->paths[reply->path_count++];
 
 			*path = (struct path_report){

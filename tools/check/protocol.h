@@ -18,7 +18,9 @@ struct rail_profile {
 	uint32_t device;
 	uint32_t link_mbps;
 	uint32_t mtu; /* 0 if unknown */
-	uint32_t is_bridge;
+	uint8_t is_bridge;
+	uint8_t link_is_down;
+	uint8_t reserved[2];
 };
 
 struct profile {
