@@ -31,8 +31,7 @@ uint8_t schedule_shift(const struct peer *peer, uint32_t size)
 	uint32_t paths = 0;
 	uint8_t shift = SHIFT_LEAST;
 
-	for_each_carrier(path, peer)
-	{
+	for_each_carrier (path, peer) {
 		if (has_target(path)) {
 			slowest = MIN(slowest, path->load.rate);
 			paths++;
@@ -79,7 +78,8 @@ static unsigned count_borrowed(const struct peer *peer)
 {
 	unsigned count = 0;
 
-	for_each_carrier(path, peer) count += path_tier(path) != TIER_OWN;
+	for_each_carrier (path, peer)
+		count += path_tier(path) != TIER_OWN;
 	return count;
 }
 
@@ -100,8 +100,7 @@ static bool must_yield(const struct path *path)
 {
 	if (path_tier(path) == TIER_OWN || credit_now(path, count_borrowed(path->peer)) > 0)
 		return false;
-	for_each_carrier(other, path->peer)
-	{
+	for_each_carrier (other, path->peer) {
 		if (other != path && path_tier(other) != TIER_OWN && other->load.stripes)
 			return true;
 	}
@@ -121,8 +120,7 @@ static unsigned list_candidates(const struct peer *peer, const struct request *r
 	unsigned count = 0;
 	bool any = false;
 
-	for_each_carrier(path, peer)
-	{
+	for_each_carrier (path, peer) {
 		any |= reaches_memory(path, request);
 		if (reaches_memory(path, request) && has_target(path))
 			candidates[count++] = path;
