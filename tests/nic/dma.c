@@ -11,6 +11,8 @@
 
 #include "tests/nic/memory.h"
 
+#define REQUEST_BYTES_MAX ((size_t)1 << 31)
+
 /* One process's GPU memory, as a NIC sees it through the GPU's PCI window. */
 struct window {
 	pid_t pid;
@@ -66,7 +68,8 @@ static char *gpu_window(const struct shared_mr *mr)
 	return base;
 }
 
-void *dma_address(const struct shared_mr *mr, uint64_t iova)
+/* Where this process has a byte of its own registration, or of any process's GPU memory. */
+static void *dma_address(const struct shared_mr *mr, uint64_t iova)
 {
 	uint64_t address = mr->address + (iova - mr->iova);
 
@@ -76,6 +79,29 @@ void *dma_address(const struct shared_mr *mr, uint64_t iova)
 	char *window = gpu_window(mr);
 
 	return window ? window + address : NULL;
+}
+
+bool gpu_fault_strikes(const struct nic *nic, const struct shared_mr *mr, enum gpu_fault fault)
+{
+	return mr->gpu_file >= 0 && nic->file->controls.gpu_fault == fault;
+}
+
+/* What a read that the bus has dropped gives, for a request of any size. */
+static void *zeros(void)
+{
+	static void *pages;
+
+	if (!pages)
+		pages = mmap(NULL, REQUEST_BYTES_MAX, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			     0);
+	if (pages == MAP_FAILED)
+		fatal("cannot map zeros: %s", strerror(errno));
+	return pages;
+}
+
+void *dma_local(const struct nic *nic, const struct shared_mr *mr, uint64_t iova)
+{
+	return gpu_fault_strikes(nic, mr, GPU_DROPS_READS) ? zeros() : dma_address(mr, iova);
 }
 
 /* A kernel may watch a flag in the same write, so each 8 bytes land whole and in order. */
@@ -99,20 +125,22 @@ static bool reached(ssize_t result)
 	return result >= 0 || errno == EFAULT;
 }
 
-bool dma_write(const struct shared_mr *to, uint64_t iova, const void *from, size_t size)
+bool dma_write(const struct nic *nic, const struct shared_mr *to, uint64_t iova, const void *from,
+	       size_t size)
 {
 	struct iovec local = {(void *)from, size}, remote = {dma_address(to, iova), size};
 
 	if (to->gpu_file < 0)
 		return reached(process_vm_writev(to->owner.pid, &local, 1, &remote, 1, 0));
-	if (remote.iov_base)
+	if (remote.iov_base && !gpu_fault_strikes(nic, to, GPU_DROPS_WRITES))
 		copy_in_order(remote.iov_base, from, size);
 	return remote.iov_base;
 }
 
-bool dma_read(const struct shared_mr *from, uint64_t iova, void *to, size_t size)
+bool dma_read(const struct nic *nic, const struct shared_mr *from, uint64_t iova, void *to,
+	      size_t size)
 {
-	struct iovec local = {to, size}, remote = {dma_address(from, iova), size};
+	struct iovec local = {to, size}, remote = {dma_local(nic, from, iova), size};
 
 	if (from->gpu_file < 0)
 		return reached(process_vm_readv(from->owner.pid, &local, 1, &remote, 1, 0));

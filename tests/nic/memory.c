@@ -143,6 +143,7 @@ static struct shared_mr *add_to_nic(const struct nic *nic, uint32_t pd, struct s
 	wanted.key = (file->mrs[index].key / MRS_MAX + 1) * MRS_MAX + (uint32_t)index;
 	file->mrs[index] = wanted;
 	count_rights(nic, wanted.access, wanted.length);
+	file->counters.registrations++;
 	has_registered = true;
 	return &file->mrs[index];
 }
@@ -155,6 +156,8 @@ static struct ibv_mr *add_registration(struct ibv_pd *pd, struct shared_mr wante
 		return refuse(EINVAL);
 	if (wanted.access & IBV_ACCESS_REMOTE_WRITE && device_of(pd->context)->part == EFA_FIRST)
 		return refuse(EOPNOTSUPP);
+	if (gpu_fault_strikes(nic, &wanted, GPU_REFUSES_REGISTRATION))
+		return refuse(EFAULT);
 	process_lock();
 	nic_lock(nic);
 
@@ -241,6 +244,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	process_lock();
 	nic_lock(nic);
 	if (owner_release(&shared->owner)) {
+		nic->file->counters.registrations--;
 		memory_unpin(nic, pinned_by(shared));
 		count_rights(nic, shared->access, -shared->length);
 	}

@@ -17,8 +17,11 @@ bool mr_exists(const struct nic *nic, uint32_t key);
 const struct shared_mr *mr_find(const struct nic *nic, uint32_t pd, const struct ibv_sge *range,
 				unsigned access);
 
-/* Where this process has a byte of its own registration, or of any process's GPU memory. */
-void *dma_address(const struct shared_mr *mr, uint64_t iova);
+bool gpu_fault_strikes(const struct nic *nic, const struct shared_mr *mr, enum gpu_fault fault);
+/* Where the NIC finds a byte of one of this process's own registrations. */
+void *dma_local(const struct nic *nic, const struct shared_mr *mr, uint64_t iova);
 /* These reach any process's registration. They return false if that process has ended. */
-bool dma_write(const struct shared_mr *to, uint64_t iova, const void *from, size_t size);
-bool dma_read(const struct shared_mr *from, uint64_t iova, void *to, size_t size);
+bool dma_write(const struct nic *nic, const struct shared_mr *to, uint64_t iova, const void *from,
+	       size_t size);
+bool dma_read(const struct nic *nic, const struct shared_mr *from, uint64_t iova, void *to,
+	      size_t size);

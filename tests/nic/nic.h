@@ -23,6 +23,14 @@ enum {
 	CQ_DEPTH_MAX = 16384,
 };
 
+/* What lies between a NIC and GPU memory. The first two give no error. */
+enum gpu_fault {
+	GPU_DROPS_WRITES = 1,
+	GPU_DROPS_READS,
+	GPU_REFUSES_REGISTRATION,
+	GPU_ABORTS_WRITES, /* on InfiniBand and RoCE */
+};
+
 /* A test sets these at any time. tests/production/nic.py lists the same names in the same order. */
 struct nic_controls {
 	_Atomic uint64_t mute;		 /* loses all that it sends, acknowledgements too */
@@ -36,6 +44,8 @@ struct nic_controls {
 	_Atomic uint64_t old_firmware;	 /* a write with immediate data always takes a receive */
 	_Atomic uint64_t limits_memlock; /* applies RLIMIT_MEMLOCK, even to root */
 	_Atomic uint64_t datagram_loss;	 /* in percent of those that it sends */
+	_Atomic uint64_t plane;	    /* it exchanges packets only with NICs that have the same */
+	_Atomic uint64_t gpu_fault; /* enum gpu_fault */
 };
 
 /* They follow the controls, and a test reads them. */
@@ -52,6 +62,7 @@ struct nic_counters {
 	_Atomic uint64_t repeated;
 	_Atomic uint64_t writable_bytes; /* registered now with remote write access */
 	_Atomic uint64_t readable_bytes; /* and with remote read access */
+	_Atomic uint64_t registrations;	 /* that it holds now */
 
 	/* The rest are of InfiniBand and RoCE alone. */
 	_Atomic uint64_t written_bytes;	 /* into any memory through this NIC */
@@ -164,6 +175,13 @@ struct nic {
 	bool resolved;		 /* this host knows its Ethernet address */
 	struct nic *next;
 };
+
+static inline bool wire_carries(const struct nic *from, const struct nic *to)
+{
+	const struct nic_controls *sender = &from->file->controls, *receiver = &to->file->controls;
+
+	return !sender->mute && !receiver->deaf && sender->plane == receiver->plane;
+}
 
 void process_lock(void);
 void process_unlock(void);

@@ -45,7 +45,7 @@ static enum efa_status take_send(const struct work *work, struct shared_qp *targ
 		completion.vendor_err = EFA_INVALID_LKEY;
 	else if (work->length > receive->sge.length)
 		completion.vendor_err = EFA_MESSAGE_TOO_LONG;
-	else if (!dma_write(mr, receive->sge.addr, bytes, work->length))
+	else if (!dma_write(work->to, mr, receive->sge.addr, bytes, work->length))
 		return EFA_BAD_DEST_QPN;
 	complete(work, target, completion);
 	if (!completion.vendor_err)
@@ -71,7 +71,7 @@ static enum efa_status take_write(const struct work *work, struct shared_qp *tar
 		return EFA_BAD_REMOTE_ADDRESS;
 	if (notifies && !target->unsolicited && target->consumed == target->posted)
 		return EFA_RECEIVER_NOT_READY;
-	if (!dma_write(mr, work->remote_address, bytes, work->length))
+	if (!dma_write(work->to, mr, work->remote_address, bytes, work->length))
 		return EFA_BAD_DEST_QPN;
 	if (mr->gpu_file >= 0 && completes)
 		work->to->file->counters.gpu_bytes += work->length;
@@ -92,7 +92,7 @@ static enum efa_status take_read(const struct work *work, const struct shared_qp
 
 	if (!mr)
 		return EFA_BAD_REMOTE_ADDRESS;
-	if (!dma_read(mr, work->remote_address, bytes, work->length))
+	if (!dma_read(work->to, mr, work->remote_address, bytes, work->length))
 		return EFA_BAD_DEST_QPN;
 	work->to->file->counters.read_bytes += work->length;
 	return EFA_OK;

@@ -44,11 +44,6 @@ void wire_post(struct work *work)
 	pending_end = &work->next;
 }
 
-static bool passes(const struct nic *from, const struct nic *to)
-{
-	return !from->file->controls.mute && !to->file->controls.deaf;
-}
-
 /* NULL for a bad key. The memory is looked up at each try, since a NIC reads it only as it sends.
  */
 static void *local_memory(const struct work *work, const struct ibv_sge *part)
@@ -57,7 +52,7 @@ static void *local_memory(const struct work *work, const struct ibv_sge *part)
 	const struct shared_mr *mr =
 		mr_find(work->qp->nic, work->qp->verbs.qp_base.pd->handle, part, access);
 
-	return mr ? dma_address(mr, part->addr) : NULL;
+	return mr ? dma_local(work->qp->nic, mr, part->addr) : NULL;
 }
 
 static void *gather(struct work *work)
@@ -138,10 +133,10 @@ static bool times_out(struct work *work, int64_t now)
 static bool advance(struct work *work, int64_t now)
 {
 	const struct nic *from = work->qp->nic;
-	bool arrives = passes(from, work->to);
+	bool arrives = wire_carries(from, work->to);
 	int64_t wait = arrives && !work->delivered ? deliver(work) : 0;
 
-	if (!arrives || !passes(work->to, from))
+	if (!arrives || !wire_carries(work->to, from))
 		return times_out(work, now);
 	work->unanswered_since_ns = 0;
 	work->due_ns = now + wait;

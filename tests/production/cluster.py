@@ -72,6 +72,7 @@ class Machine:
     def __init__(self, cluster, host, kind, nics, gpus, env):
         self._cluster = cluster
         self._host = host
+        self._kind = kind
         self._root = cluster.directory / host.name
         self._sysfs = Sysfs(self._root / "sys", kind.product)
         self.env = env
@@ -122,6 +123,21 @@ class Machine:
         port = {"active": active, "mtu": mtu, "pkeys": (0xFFFF,), "lid": 0}
         gids = functools.partial(self._cluster.roce_gids, **table)
         return self._add_mlx5(name, ETHERNET, gids, **port)
+
+    def add_gpu_with_nic(self, fabric):
+        """Behind a PCI switch of their own. `fabric` is "efa" or one of LINK_LAYERS."""
+        number = len(self.rdma_nics)
+        if number:
+            self._sysfs.add_switch()
+        self._sysfs.add_gpu()
+        if fabric == "efa":
+            self.efa.append(self._add_efa(f"efa_{number}", self._kind))
+        else:
+            getattr(self, f"add_{fabric}")(f"mlx5_{number}")
+
+    @property
+    def rdma_nics(self):
+        return self.efa + self.mlx5
 
     def readdress(self, nic):
         """Gives the port another LID, or other IP addresses."""
@@ -184,6 +200,15 @@ class Cluster:
 
     def verbs_hosts(self, link_layer, count=2, **options):
         return [self.verbs_host(link_layer, **options) for _ in range(count)]
+
+    def hosts_with_a_nic_per_gpu(self, fabric, count=2, *, gpus=4, libfabric="2.6", peermem=True):
+        """`fabric` is "efa" or one of LINK_LAYERS. Their processes have the first GPU."""
+        kind, libfabric = ("p6-b200", libfabric) if fabric == "efa" else ("generic", "system")
+        hosts = self.hosts(count, kind, nics=0, gpus=0, libfabric=libfabric, peermem=peermem)
+        for host in hosts:
+            for _ in range(gpus):
+                host.add_gpu_with_nic(fabric)
+        return hosts
 
     def set(self, **controls):
         for nic in self.nics:

@@ -4,8 +4,6 @@ import ipaddress
 import os
 import struct
 
-_ROOT_PORT = "devices/pci0000:10/0000:10:00.0"
-_SWITCH = f"{_ROOT_PORT}/0000:11:00.0"
 _FIRST_BUS, _LAST_BUS = 0x13, 0x3F
 _BRIDGE, _GPU = 0x060400, 0x030200
 
@@ -17,16 +15,25 @@ def _in_full(gid):
 
 
 class Sysfs:
-    """A directory that becomes /sys. Its devices lie behind one PCI switch, in the order added."""
+    """A directory that becomes /sys. Devices go behind the latest PCI switch, in order."""
 
     def __init__(self, root, product):
         self.root = root
-        self._next_bus = _FIRST_BUS
+        self._switches = 0
         self._rdma_devices = 0
         self._write("devices/virtual/dmi/id", product_name=product)
         self._link("class/dmi/id", "devices/virtual/dmi/id")
-        self._add_bridge(_ROOT_PORT, 0x11, _LAST_BUS)
-        self._add_bridge(_SWITCH, 0x12, _LAST_BUS)
+        self.add_switch()
+
+    def add_switch(self):
+        """On a root port of its own, in the next PCI domain."""
+        self._domain = f"{self._switches:04x}"
+        self._switches += 1
+        self._next_bus = _FIRST_BUS
+        root_port = f"devices/pci{self._domain}:10/{self._domain}:10:00.0"
+        self._switch = f"{root_port}/{self._domain}:11:00.0"
+        self._add_bridge(root_port, 0x11, _LAST_BUS)
+        self._add_bridge(self._switch, 0x12, _LAST_BUS)
 
     def _write(self, directory, **files):
         (self.root / directory).mkdir(parents=True, exist_ok=True)
@@ -61,16 +68,18 @@ class Sysfs:
     def _add_bridge(self, path, first_bus, last_bus):
         own_bus = int(os.path.basename(path).split(":")[1], 16)
         self._add_function(path, 0x1D0F, 0x0200, _BRIDGE, (own_bus, first_bus, last_bus))
-        self._write(f"{path}/pci_bus/0000:{first_bus:02x}")
-        self._link(f"class/pci_bus/0000:{first_bus:02x}", f"{path}/pci_bus/0000:{first_bus:02x}")
+        bus = f"pci_bus/{self._domain}:{first_bus:02x}"
+        self._write(f"{path}/{bus}")
+        self._link(f"class/{bus}", f"{path}/{bus}")
 
     def _add_card(self, vendor, device, kind):
         bus = self._next_bus
         self._next_bus += 1
-        port = f"{_SWITCH}/0000:12:{bus - _FIRST_BUS:02x}.0"
+        port = f"{self._switch}/{self._domain}:12:{bus - _FIRST_BUS:02x}.0"
         self._add_bridge(port, bus, bus)
-        self._add_function(f"{port}/0000:{bus:02x}:00.0", vendor, device, kind)
-        return f"{port}/0000:{bus:02x}:00.0"
+        card = f"{port}/{self._domain}:{bus:02x}:00.0"
+        self._add_function(card, vendor, device, kind)
+        return card
 
     def add_gpu(self):
         self._add_card(0x10DE, 0x2330, _GPU)

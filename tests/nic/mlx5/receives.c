@@ -149,7 +149,7 @@ static void place(const struct nic *nic, uint32_t pd, const struct ibv_sge *buff
 
 	if (!mr)
 		fatal("a receive's buffer was deregistered while a queue pair could fill it");
-	dma_write(mr, buffer->addr, bytes, size);
+	dma_write(nic, mr, buffer->addr, bytes, size);
 }
 
 void receives_fill(const struct nic *nic, const struct card_qp *qp, struct ibv_wc wc,

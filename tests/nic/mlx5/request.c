@@ -25,7 +25,7 @@ static void *part_memory(const struct request *request, const struct ibv_sge *pa
 	const struct shared_mr *mr =
 		mr_find(request->pair->nic, request->pair->verbs.pd->handle, part, access);
 
-	return mr ? dma_address(mr, part->addr) : NULL;
+	return mr ? dma_local(request->pair->nic, mr, part->addr) : NULL;
 }
 
 void *request_memory(struct request *request)

@@ -46,13 +46,15 @@ static bool access_memory(const struct nic *to, const struct card_qp *target,
 
 	const struct shared_mr *mr = remote_memory(to, target, request, access);
 
+	if (mr && writes && gpu_fault_strikes(to, mr, GPU_ABORTS_WRITES))
+		return false;
 	if (mr && writes) {
-		dma_write(mr, request->wr.wr.rdma.remote_addr, local, request->length);
+		dma_write(to, mr, request->wr.wr.rdma.remote_addr, local, request->length);
 		counters->written_bytes += request->length;
 		counters->gpu_bytes += mr->gpu_file < 0 ? 0 : request->length;
 		counters->relaxed_ordering = !!(mr->access & IBV_ACCESS_RELAXED_ORDERING);
 	} else if (mr) {
-		dma_read(mr, request->wr.wr.rdma.remote_addr, local, request->length);
+		dma_read(to, mr, request->wr.wr.rdma.remote_addr, local, request->length);
 		counters->read_bytes += request->length;
 	}
 	return mr;

@@ -51,8 +51,7 @@ struct nic *route_end(const struct route *route, const struct nic *from)
 
 bool link_carries(const struct nic *from, const struct nic *to)
 {
-	return from->file->port.active && to->file->port.active && !from->file->controls.mute &&
-	       !to->file->controls.deaf;
+	return from->file->port.active && to->file->port.active && wire_carries(from, to);
 }
 
 bool partitions_match(const struct nic *from, uint16_t from_index, const struct nic *to,
