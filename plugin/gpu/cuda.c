@@ -1,6 +1,7 @@
 #include "plugin/gpu/cuda.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ enum {
 	FLUSH_CURRENT_DEVICE = 0,
 	FLUSH_TO_OWNER = 100,
 	MEMORY_ON_DEVICE = 2,
+	POINTER_BUFFER_ID = 7,
 };
 
 /* The start of cudaPointerAttributes, which has grown. */
@@ -37,6 +39,7 @@ _Static_assert(ATTRIBUTE_GPUDIRECT == (int)cudaDevAttrGPUDirectRDMASupported &&
 			       (int)cudaFlushGPUDirectRDMAWritesTargetCurrentDevice &&
 		       CAPTURE_RELAXED == (int)cudaStreamCaptureModeRelaxed &&
 		       FLUSH_TO_OWNER == (int)cudaFlushGPUDirectRDMAWritesToOwner &&
+		       POINTER_BUFFER_ID == (int)CU_POINTER_ATTRIBUTE_BUFFER_ID &&
 		       MEMORY_ON_DEVICE == (int)cudaMemoryTypeDevice,
 	       "CUDA's numbers differ");
 _Static_assert(sizeof(struct pointer_attributes) >= sizeof(struct cudaPointerAttributes) &&
@@ -51,6 +54,7 @@ static struct {
 	int (*device_count)(int *count);
 	int (*attribute)(int *value, int attribute, int device);
 	int (*pointer_attributes)(struct pointer_attributes *attributes, const void *pointer);
+	int (*get_device)(int *device);
 	int (*set_device)(int device);
 	int (*flush)(int target, int scope);
 	int (*allocate)(void **memory, size_t size);
@@ -58,6 +62,7 @@ static struct {
 	int (*swap_capture_mode)(int *mode);
 	int (*take_last_error)(void);
 	int (*driver_attribute)(int *value, int attribute, int device);
+	int (*driver_pointer_attribute)(void *value, int attribute, const void *pointer);
 	int (*export_range)(int *handle, void *memory, size_t size, int type,
 			    unsigned long long flags);
 } cuda;
@@ -87,6 +92,7 @@ static void load(void)
 	cuda.device_count = dlsym(runtime, "cudaGetDeviceCount");
 	cuda.attribute = dlsym(runtime, "cudaDeviceGetAttribute");
 	cuda.pointer_attributes = dlsym(runtime, "cudaPointerGetAttributes");
+	cuda.get_device = dlsym(runtime, "cudaGetDevice");
 	cuda.set_device = dlsym(runtime, "cudaSetDevice");
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
 	cuda.allocate = dlsym(runtime, "cudaMalloc");
@@ -96,6 +102,7 @@ static void load(void)
 	if (!driver)
 		return;
 	cuda.driver_attribute = dlsym(driver, "cuDeviceGetAttribute");
+	cuda.driver_pointer_attribute = dlsym(driver, "cuPointerGetAttribute");
 	cuda.export_range = dlsym(driver, "cuMemGetHandleForAddressRange");
 }
 
@@ -159,6 +166,8 @@ bool gpu_sample_take(struct gpu_sample *sample)
 	if (!cuda.export_range ||
 	    cuda.export_range(&sample->dmabuf, sample->base, sample->size, HANDLE_IS_DMABUF, 0))
 		sample->dmabuf = -1;
+	else
+		fcntl(sample->dmabuf, F_SETFD, FD_CLOEXEC);
 	return true;
 }
 
@@ -180,6 +189,23 @@ int gpu_of(const void *memory)
 	if (cuda.pointer_attributes(&attributes, memory) || attributes.type != MEMORY_ON_DEVICE)
 		return -1;
 	return attributes.device;
+}
+
+int gpu_current(void)
+{
+	int gpu = -1;
+
+	return cuda.get_device && !cuda.get_device(&gpu) ? gpu : -1;
+}
+
+uint64_t gpu_allocation_id(const void *memory)
+{
+	unsigned long long id = 0;
+
+	if (!cuda.driver_pointer_attribute ||
+	    cuda.driver_pointer_attribute(&id, POINTER_BUFFER_ID, memory))
+		return 0;
+	return id + 1;
 }
 
 /*

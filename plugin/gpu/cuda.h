@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Of all visible GPUs together. */
 struct gpu_abilities {
@@ -32,6 +33,10 @@ void gpu_sample_free(const struct gpu_sample *sample);
 
 /* CUDA's number for the GPU that holds this memory, or -1. */
 int gpu_of(const void *memory);
+/* And for this thread's GPU. It is -1 without a gpu_assess() too. */
+int gpu_current(void);
+/* No two allocations of a process have the same. 0 for an address that is in none. */
+uint64_t gpu_allocation_id(const void *memory);
 /*
  * Has the driver make all NICs' writes visible. It may wait for other CUDA calls, which may wait
  * for NCCL, so it is a last resort. Returns false where the driver cannot.

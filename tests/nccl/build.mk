@@ -11,7 +11,7 @@ STANDIN_CUDA := $(BUILD)/tests/cuda/libcudart.so.12
 NCCL_DOWNLOADS := build/nccl
 NCCL_BUILDS := $(BUILD)/tests/nccl
 
-PRODUCTION_NEEDS += $(STANDIN_CUDA) nccl-releases $(NCCL_BUILDS)/declarations.ok
+PRODUCTION_NEEDS += $(STANDIN_CUDA) $(BUILD)/tests/scratch nccl-releases $(NCCL_BUILDS)/declarations.ok
 
 # $(call nccl_includes,PATH/nccl.h) compiles against that header, with no need of a CUDA toolkit.
 nccl_includes = -Itests/nccl/cuda $(call nccl_system_include,$(1))
@@ -31,6 +31,12 @@ $(STANDIN_CUDA): $(CUDA_OBJECTS) tests/nccl/cuda/exports.map
 	$(Q)$(LINK) -shared -o $@ $(CUDA_OBJECTS) -Wl,-soname,$(@F),-z,nodelete \
 		-Wl,--version-script=tests/nccl/cuda/exports.map
 	@ln -sf $(@F) $(@D)/libcuda.so.1 && ln -sf $(@F) $(@D)/libnvidia-ml.so.1
+
+$(BUILD)/tests/scratch: tests/nccl/scratch.c $(SCRATCH_OBJECTS) $(STANDIN_CUDA)
+	$(call say,LINK)
+	$(Q)$(COMPILE) -Itests/nccl/cuda $(LDFLAGS) -o $@ $(filter-out %.h,$^) -ldl
+
+$(BUILD)/tidy/tests/nccl/scratch.ok: TIDY_FLAGS = -Itests/nccl/cuda
 
 $(NCCL_DOWNLOADS)/%/version:
 	@tests/nccl/install.sh $* $(@D)

@@ -13,13 +13,18 @@ typedef enum {
 	cudaErrorInvalidDevice = 101,
 	cudaErrorNotReady = 600,
 	cudaErrorNotSupported = 801,
+	cudaErrorStreamCaptureUnsupported = 900,
+	cudaErrorStreamCaptureInvalidated = 901,
 } cudaError_t;
 typedef struct stream *cudaStream_t;
+typedef struct graph *cudaGraph_t;
 
 enum { cudaMemcpyDefault = 4 }; /* the addresses tell the direction, whatever the kind */
 enum { cudaStreamNonBlocking = 1 };
+enum { cudaStreamCaptureModeGlobal = 0 };
 
 cudaError_t cudaGetDeviceCount(int *count);
+cudaError_t cudaDeviceReset(void);
 const char *cudaGetErrorString(cudaError_t error);
 
 cudaError_t cudaMalloc(void **memory, size_t size);
@@ -33,3 +38,5 @@ cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *argument);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int mode);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph);

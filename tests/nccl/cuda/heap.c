@@ -108,6 +108,15 @@ bool heap_free(void *address)
 	return found;
 }
 
+void heap_free_all(void)
+{
+	pthread_mutex_lock(&lock);
+	if (allocation_count)
+		fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)file_used);
+	allocation_count = 0;
+	pthread_mutex_unlock(&lock);
+}
+
 bool heap_find(const void *address, struct allocation *found)
 {
 	pthread_mutex_lock(&lock);

@@ -21,6 +21,7 @@ void *heap_allocate(size_t size);
 
 /* Returns false unless an allocation starts at this address. */
 bool heap_free(void *address);
+void heap_free_all(void);
 
 /* Finds the allocation that has this byte. */
 bool heap_find(const void *address, struct allocation *found);

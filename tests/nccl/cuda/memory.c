@@ -9,6 +9,7 @@
 #include "tests/nccl/cuda/standin.h"
 
 enum { HOST_PAGE_BYTES = 4096 };
+enum { POINTER_BUFFER_ID = 7 };
 enum { MEMORY_UNREGISTERED = 0, MEMORY_ON_DEVICE = 2 };
 
 struct pointer_attributes {
@@ -20,6 +21,8 @@ struct pointer_attributes {
 
 cudaError_t cudaMalloc(void **memory, size_t size)
 {
+	if (!capture_allows_allocation())
+		return cudaErrorStreamCaptureUnsupported;
 	*memory = size ? heap_allocate(size) : NULL;
 	return *memory || !size ? cudaSuccess : cudaErrorMemoryAllocation;
 }
@@ -28,6 +31,12 @@ cudaError_t cudaFree(void *memory)
 {
 	if (memory && !heap_free(memory))
 		give_up("cudaFree of %p, which is not allocated", memory);
+	return cudaSuccess;
+}
+
+cudaError_t cudaDeviceReset(void)
+{
+	heap_free_all();
 	return cudaSuccess;
 }
 
@@ -94,6 +103,17 @@ cudaError_t cudaPointerGetAttributes(struct pointer_attributes *attributes, cons
 		*attributes = (struct pointer_attributes){MEMORY_ON_DEVICE, 0, pointer, NULL};
 	else
 		*attributes = (struct pointer_attributes){MEMORY_UNREGISTERED, -1, NULL, pointer};
+	return cudaSuccess;
+}
+
+/* Pages are never used twice, so they tell allocations apart. */
+cudaError_t cuPointerGetAttribute(unsigned long long *value, int attribute, const void *pointer)
+{
+	struct allocation allocation;
+
+	if (attribute != POINTER_BUFFER_ID || !heap_find(pointer, &allocation))
+		return cudaErrorInvalidValue;
+	*value = allocation.offset;
 	return cudaSuccess;
 }
 

@@ -17,7 +17,6 @@ SUCCEEDS(cudaGetLastError)
 SUCCEEDS(cudaMemPoolCreate)
 SUCCEEDS(cudaMemPoolDestroy)
 SUCCEEDS(cudaMemPoolSetAttribute)
-SUCCEEDS(cudaThreadExchangeStreamCaptureMode)
 
 cudaError_t cudaDriverGetVersion(int *version)
 {

@@ -26,6 +26,8 @@ int gpu_arch(void);
 bool gpu_has_dmabuf(void);
 const char *gpu_bus_id(void);
 
+bool capture_allows_allocation(void);
+
 static inline size_t smaller(size_t a, size_t b)
 {
 	return a < b ? a : b;
