@@ -1,6 +1,7 @@
 #include "plugin/nccl/calls.h"
 
 #include "plugin/connect/connect.h"
+#include "plugin/gpu/scratch.h"
 #include "plugin/runtime/process.h"
 #include "plugin/runtime/progress.h"
 
@@ -131,6 +132,13 @@ enum nccl_result call_accept(void *listener, void **conn)
 	return leave(worker, result);
 }
 
+/* Before the worker's lock is taken, because it may allocate GPU memory. */
+static void prepare_proofs(const struct worker *worker, const void *gpu_memory)
+{
+	if (worker->device->standby_count && !worker->gpu.no_direct && !worker->frozen)
+		scratch_prepare(gpu_memory);
+}
+
 enum nccl_result call_register_dmabuf(void *conn, void *data, size_t size, int kind,
 				      uint64_t offset, int fd, void **memory)
 {
@@ -151,6 +159,8 @@ enum nccl_result call_register_dmabuf(void *conn, void *data, size_t size, int k
 			 kind);
 		return NCCL_INVALID_ARGUMENT;
 	}
+	if (on_gpu)
+		prepare_proofs(((struct conn *)conn)->worker, data);
 
 	struct worker *worker = enter(((struct conn *)conn)->worker);
 	enum nccl_result result =

@@ -9,6 +9,7 @@
 #include "plugin/telemetry/state.h"
 #include "plugin/telemetry/trace_gate.h"
 #include "plugin/topology/merge.h"
+#include "plugin/topology/reach.h"
 #include "plugin/transport/shortage.h"
 #include "plugin/util/lock.h"
 #include "plugin/util/settings.h"
@@ -68,6 +69,7 @@ static void before_fork(void)
 {
 	inside_for_fork = life_try_enter();
 	holds_registry = inside_for_fork && lock_take_within(&registry.lock, LIFE_PATIENCE);
+	reach_before_fork();
 	transports_before_fork();
 	trace_gate_before_fork();
 }
@@ -76,6 +78,7 @@ static void after_fork_in_parent(void)
 {
 	trace_gate_after_fork(false);
 	transports_after_fork(false);
+	reach_after_fork(false);
 	if (holds_registry)
 		lock_release(&registry.lock);
 	if (inside_for_fork)
@@ -93,6 +96,7 @@ static void after_fork_in_child(void)
 	links_unwatch();
 	registry_disown();
 	transports_after_fork(true);
+	reach_after_fork(true);
 	observe_disown();
 	if (inside_for_fork)
 		life_leave();
@@ -116,6 +120,7 @@ static void install_hooks(void)
 static void stop_background(void)
 {
 	timer_stop();
+	reach_stop();
 	links_unwatch();
 }
 
@@ -127,6 +132,7 @@ __attribute__((destructor)) static void at_exit(void)
 	exiting = true;
 	stop_background();
 	background_freeze();
+	reach_stop(); /* the last polls may have begun another attempt */
 	if (state)
 		state->header.exited = clock_wall();
 	life_leave();
