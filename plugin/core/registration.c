@@ -48,15 +48,18 @@ static void free_region(struct worker *worker, struct region *region)
 	free(region);
 }
 
+/* A standby may well be too far from the GPU on a healthy host. */
 static void warn_of_refusal(const struct memory_range *range, const struct rail *rail, int error)
 {
 	struct line account = {0};
 
 	if (!range->on_gpu)
 		memlock_explain(&account);
-	log_warn("cannot register %zu bytes of %s memory on %srail %s: %s.%s", range->size,
-		 range->on_gpu ? "GPU" : "host", rail->role == ROLE_STANDBY ? "standby " : "",
-		 rail->spec->label, rail->worker->transport->error_text(error), account.s);
+	log_at(range->on_gpu && rail->role == ROLE_STANDBY ? NCCL_LOG_INFO : NCCL_LOG_WARN,
+	       __FILE__, __LINE__, "cannot register %zu bytes of %s memory on %srail %s: %s.%s",
+	       range->size, range->on_gpu ? "GPU" : "host",
+	       rail->role == ROLE_STANDBY ? "standby " : "", rail->spec->label,
+	       rail->worker->transport->error_text(error), account.s);
 }
 
 /* Only RDMA pins memory. */
