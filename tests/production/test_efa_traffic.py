@@ -133,15 +133,19 @@ def test_failures_at_every_moment_of_a_close_crash_nobody(job, cluster, libfabri
     hosts, (a, b) = spawn(job, cluster, libfabric=libfabric, provider=provider)
     cluster.set(reorders=True)
     lasting = link(b, a).stream(None, SIZES, gpu=not provider)
-    for turn in range(12):
-        doomed = link(a, b).stream(None, 256 * KiB, window=32, gpu=not provider).wait_more(turn + 1)
+
+    def abandon_after(messages):
+        doomed = link(a, b).stream(None, 256 * KiB, window=32, gpu=not provider).wait_more(messages)
         doomed.rx.close()
         doomed.tx.close()
         lasting.wait_more(5)
         doomed.rx.forget()
-    lasting.finish()
 
-    assert sum(nic.failed() for nic in hosts[0].efa)
+    for turn in range(12):
+        abandon_after(turn + 1)
+    # On a loaded machine, every one of those closes may fall between two writes.
+    until(lambda: any(nic.failed() for nic in hosts[0].efa) or abandon_after(1), "a write to fail")
+    lasting.finish()
 
 
 @pytest.mark.parametrize("libfabric", LIBFABRICS)
