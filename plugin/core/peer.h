@@ -126,6 +126,7 @@ struct peer {
 
 	/* The paths that take our stripes now: health/carriers.c. */
 	struct path *carriers;
+	bool starved; /* the next stripe's memory is out of the reach of every path that works */
 	double peak_rate; /* the most that any path to it has delivered for a reading's time */
 	struct trial {
 		int64_t slowed_at; /* 0 unless our own paths deliver far less than they once did */
@@ -168,6 +169,7 @@ struct peer {
 	struct target {
 		struct address address; /* none before it is announced, or once it is revoked */
 		uint32_t epoch;
+		bool missing; /* the peer has announced that it has none */
 	} targets[DEVICE_RAILS_MAX];
 	/* The same, where the transport revokes by peer. */
 	struct own_target own_targets[DEVICE_RAILS_MAX];

@@ -12,6 +12,8 @@
 #include "plugin/transport/memlock.h"
 
 #define REFUSAL_KEPT (2 * NS_PER_S)
+/* A rail that opens late takes its regions a few at a time, since the worker's traffic waits. */
+#define REGISTERING_LONGEST (5 * NS_PER_MS)
 
 static int compare_regions(const void *left, const void *right)
 {
@@ -101,11 +103,12 @@ static int register_on_rail(struct region *region, struct rail *rail)
 	return error;
 }
 
-/* The job goes on without this rail for that memory. One warning stands for all such regions. */
+/* The job goes on without this rail for that memory. One line stands for all such regions. */
 static void note_refusal(const struct region *region, struct rail *rail, int error)
 {
-	if (!rail->register_at)
+	if (!rail->has_refused[region->range.on_gpu])
 		warn_of_refusal(&region->range, rail, error);
+	rail->has_refused[region->range.on_gpu] = true;
 	rail->register_at = rail->worker->now + REFUSAL_KEPT;
 }
 
@@ -128,39 +131,59 @@ static bool register_on_rails(struct worker *worker, struct region *region)
 	}
 	if (!any)
 		log_warn("cannot register %zu bytes on device %s: its own NIC is down, and no "
-			 "standby "
-			 "can reach that memory. Check the NIC.",
+			 "standby can reach that memory. Check the NIC.",
 			 region->range.size, worker->device->name);
 	return any;
 }
 
-static void register_again(struct region *region, struct rail *rail)
+/* A refused region goes to the back, so that it does not stand in the way of the others for ever.
+ */
+static void register_missing(struct rail *rail)
 {
-	int error = register_on_rail(region, rail);
+	struct worker *worker = rail->worker;
+	int64_t until = clock_precise() + REGISTERING_LONGEST;
 
-	if (error)
-		note_refusal(region, rail, error);
+	list_for_each (region, &worker->regions, struct region, link) {
+		if (region->access[rail->index] != ACCESS_UNREGISTERED)
+			continue;
+
+		int error = register_on_rail(region, rail);
+
+		if (error) {
+			note_refusal(region, rail, error);
+			list_remove(&region->link);
+			list_append(&worker->regions, &region->link);
+		}
+		if (error || clock_precise() > until)
+			return;
+	}
 }
 
-static bool may_register_again(const struct rail *rail)
+/* Thousands of regions may wait for one proof, which is asked after once. */
+static void collect_proofs(struct rail *rail)
 {
-	return rail->regions[ACCESS_UNREGISTERED] && rail->iface &&
-	       rail->worker->now >= rail->register_at;
+	const struct memory_range *pending = NULL;
+
+	list_for_each (region, &rail->worker->regions, struct region, link) {
+		if (region->access[rail->index] != ACCESS_UNPROVEN ||
+		    (pending && pending->gpu == region->range.gpu &&
+		     pending->by_dmabuf == region->range.by_dmabuf))
+			continue;
+		seek_proof(region, rail);
+		if (region->access[rail->index] == ACCESS_UNPROVEN)
+			pending = &region->range;
+	}
 }
 
 bool regions_review(struct rail *rail)
 {
 	unsigned ready = rail->regions[ACCESS_READY];
 
-	list_for_each (region, &rail->worker->regions, struct region, link) {
-		if (!rail->regions[ACCESS_UNPROVEN] && !may_register_again(rail))
-			break;
-		if (region->access[rail->index] == ACCESS_UNPROVEN)
-			seek_proof(region, rail);
-		else if (region->access[rail->index] == ACCESS_UNREGISTERED &&
-			 may_register_again(rail))
-			register_again(region, rail);
-	}
+	if (rail->regions[ACCESS_UNREGISTERED] && rail->iface &&
+	    rail->worker->now >= rail->register_at)
+		register_missing(rail);
+	if (rail->regions[ACCESS_UNPROVEN])
+		collect_proofs(rail);
 	return rail->regions[ACCESS_READY] > ready;
 }
 

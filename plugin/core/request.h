@@ -27,7 +27,7 @@ struct request {
 	uint8_t count;	 /* of its messages; 0 for a flush */
 	uint32_t sizes[MAX_RECVS]; /* a buffer's capacity, until it is filled */
 
-	/* A send. A flush has `data` and `registration`. */
+	/* A send. */
 	uint32_t buffer;     /* the receiver's number for it; a guess while it is eager */
 	struct list unacked; /* among the connection's */
 	struct cts *cts;     /* NULL unless it is being written, and so reads the caller's memory */
@@ -86,6 +86,8 @@ struct readback {
 	struct list link;
 	struct request *request; /* NULL once that is cancelled */
 	struct rail *rail;
+	struct registration *registration; /* of the buffer that it reads */
+	const void *data;
 	int64_t deadline;
 	struct backoff backoff;
 	uint32_t covers; /* the rail's count of writes, as the flush began */

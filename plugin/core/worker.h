@@ -100,6 +100,7 @@ struct rail {
 			  */
 	unsigned regions[ACCESS_COUNT];
 	int64_t register_at; /* the next try for those that it has refused */
+	bool has_refused[2]; /* host memory, and GPU memory */
 	struct meter sent, received;
 	unsigned link_losses, address_changes; /* the NIC's counts, as last seen */
 	bool warned_of_detour;

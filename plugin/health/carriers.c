@@ -20,7 +20,8 @@ static bool enlist(struct peer *peer, enum tier tier, struct path ***tail)
 			continue;
 		**tail = path;
 		*tail = &path->next_carrier;
-		suffices |= !path->health.slow;
+		suffices |= !path->health.slow && !path->health.refused_epochs &&
+			    !peer->targets[path->remote].missing;
 	}
 	return suffices && !(tier == TIER_OWN && peer->trial.until);
 }
@@ -41,7 +42,10 @@ void carriers_choose(struct peer *peer)
 	}
 }
 
-/* Other peers' traffic at either end slows a path too, and shows that its NICs are sound. */
+/*
+ * Traffic that comes in bursts moves little too, but is fast while it lasts. Other peers' traffic
+ * at either end slows a path, and shows that its NICs are sound.
+ */
 static bool has_slowed(struct path *path)
 {
 	struct peer *peer = path->peer;
@@ -50,7 +54,8 @@ static bool has_slowed(struct path *path)
 	meter_read(&path->delivered, path->acked_bytes, peer->worker->now);
 	peer->peak_rate = MAX(peer->peak_rate, path->delivered.rate);
 	return path->load.bytes >= SATURATED_BYTES &&
-	       MAX(path->rail->sent.rate, at_peer) * SLOWED_BELOW_ONE_IN < peer->peak_rate;
+	       MAX(MAX(path->load.rate, path->rail->sent.rate), at_peer) * SLOWED_BELOW_ONE_IN <
+		       peer->peak_rate;
 }
 
 static void begin_trial(struct peer *peer)

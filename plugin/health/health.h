@@ -106,7 +106,7 @@ struct outlook {
 	uint32_t remotes_in_use[TIER_COUNT];
 	uint32_t locals_routed;
 	bool answers[TIER_COUNT]; /* a path in use does */
-	bool desperate;		  /* no path in use is answering */
+	bool desperate; /* no path in use is answering, or none can take the next stripe */
 	bool hurried;
 };
 

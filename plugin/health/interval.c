@@ -103,6 +103,7 @@ struct outlook interval_outlook(const struct peer *peer, bool hurried)
 		outlook.answers[path_tier(path)] |= !path->health.lost_probes;
 		outlook.desperate &= path->health.lost_probes > 0;
 	}
+	outlook.desperate |= peer->starved && peer->backlog;
 	return outlook;
 }
 

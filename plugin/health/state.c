@@ -217,9 +217,11 @@ void health_became_busy(struct health *health, int64_t now)
 /* A path whose probes time out behind its stripes stays without new work, so that it can drain. */
 unsigned health_stripe_acked(struct health *health, int64_t now)
 {
+	unsigned actions = health->refused_epochs ? ACTION_RESCHEDULE : 0;
+
 	health->progress_at = health->acked_at = now;
 	health->witnesses = health->stalls = health->refused_epochs = 0;
-	return health->lost_probes ? 0 : step(health, CLEARED);
+	return actions | (health->lost_probes ? 0 : step(health, CLEARED));
 }
 
 void health_epoch_refused(struct health *health)

@@ -160,6 +160,8 @@ void channel_note_pass(struct path *path, int64_t stamp)
 
 	if (path_in_use(path) && channel_busy(channel) && stamp - channel->moved_at > OVERTAKEN_BY)
 		move(path->peer, path);
+	else if (channel->path && channel->path->in_reserve && !path->in_reserve)
+		peer_note_change(path->peer); /* a lender's NIC was to serve for a moment only */
 }
 
 static void note_ack_sent(struct channel *channel)

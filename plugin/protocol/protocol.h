@@ -139,7 +139,7 @@ uint8_t schedule_shift(const struct peer *peer, uint32_t size);
  * The path that would finish a stripe first, or NULL if it had better wait. Sets *retry where no
  * event will tell when the wait is over.
  */
-struct path *schedule_path(const struct peer *peer, const struct stripe *stripe, bool *retry);
+struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool *retry);
 /* Call it before a path's stripes in flight change. */
 void schedule_charge(struct path *path);
 

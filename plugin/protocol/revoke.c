@@ -301,7 +301,8 @@ bool revoke_take_epoch(struct peer *peer, const struct control *control)
 	if (control->detail >= peer->rail_count ||
 	    !control_read_address(control, sizeof(*epoch), &address))
 		return false;
-	peer->targets[control->detail] = (struct target){address, control->subject};
+	peer->targets[control->detail] = (struct target){address, control->subject, !address.size};
+	peer_note_change(peer);
 	for_each_rail (rail, peer->worker)
 		start_afresh(peer_path(peer, rail->index, control->detail), epoch->requested);
 	/* Writes may have failed because it could not resolve our writers. */

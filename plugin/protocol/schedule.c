@@ -113,40 +113,56 @@ static bool reaches_memory(const struct path *path, const struct request *reques
 	       request->cts->keys[path->remote] != KEY_NONE;
 }
 
+/* Even one on probation, which is better than none. */
+static bool is_active(const struct path *path)
+{
+	return path->health.state == HEALTH_ACTIVE;
+}
+
 /* Where no carrier reaches this memory at both ends, any other path that does must serve. */
-static unsigned list_candidates(const struct peer *peer, const struct request *request,
-				struct path *candidates[CANDIDATES_MAX])
+static unsigned list_others(const struct peer *peer, const struct request *request,
+			    bool (*serves)(const struct path *), struct path **candidates)
 {
 	unsigned count = 0;
-	bool any = false;
 
-	for_each_carrier (path, peer) {
-		any |= reaches_memory(path, request);
-		if (reaches_memory(path, request) && has_target(path))
-			candidates[count++] = path;
-	}
-	if (any)
-		return count;
 	for_each_path (path, peer) {
-		if (path_takes_work(path) && reaches_memory(path, request) && has_target(path))
+		if (serves(path) && reaches_memory(path, request))
 			candidates[count++] = path;
 	}
 	return count;
 }
 
-struct path *schedule_path(const struct peer *peer, const struct stripe *stripe, bool *retry)
+static unsigned list_candidates(const struct peer *peer, const struct request *request,
+				struct path *candidates[CANDIDATES_MAX])
+{
+	unsigned count = 0;
+
+	for_each_carrier (path, peer) {
+		if (reaches_memory(path, request))
+			candidates[count++] = path;
+	}
+	count = count ?: list_others(peer, request, path_takes_work, candidates);
+	return count ?: list_others(peer, request, is_active, candidates);
+}
+
+struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool *retry)
 {
 	double best_rate = 1e-9, total_rate = 1e-9, soonest = INFINITY, soonest_open = INFINITY;
 	struct path *candidates[CANDIDATES_MAX], *choice = NULL;
 	unsigned count = list_candidates(peer, stripe->request, candidates);
 
+	peer->starved = !count && peer->carriers;
 	for (unsigned i = 0; i < count; i++) {
+		if (!has_target(candidates[i]))
+			continue;
 		best_rate = MAX(best_rate, candidates[i]->load.rate);
 		total_rate += candidates[i]->load.rate;
 	}
 	for (unsigned i = 0; i < count; i++) {
 		struct path *path = candidates[i];
 
+		if (!has_target(path))
+			continue;
 		if (path->rail->drain_until || backoff_holds(&path->write_backoff) ||
 		    must_yield(path)) {
 			*retry = true;

@@ -43,16 +43,15 @@ void __wrap_merges_restore(struct merges *merges)
 	}
 }
 
-/* The job must survive on its lifelines, so only another NIC may be out of the GPU's reach. */
+/* The job must survive on its lifelines, so only another NIC may miss some buffers, or all. */
 enum reach __wrap_reach_of(const struct nic *nic, const struct memory_range *range)
 {
 	SERIALIZE();
 	const struct adapter *adapter = adapter_of(nic);
 
-	(void)range;
 	if (world.now < scenario.proofs_end_at)
 		return REACH_PENDING;
 	if (adapter->lifeline || hosts[adapter->host].lacks_memory)
 		return REACH_PROVEN;
-	return adapter->rail == 2 ? REACH_FAILED : REACH_PROVEN;
+	return adapter->rail == 2 || range->size % 3 == 0 ? REACH_FAILED : REACH_PROVEN;
 }
