@@ -244,7 +244,7 @@ static void take_contact(struct path *path)
 		probe_redial(path);
 		path->probe.redialled = true;
 	}
-	health_presence_seen(&path->health, false, path->peer->worker->now);
+	health_contact_made(&path->health, path->peer->worker->now);
 	path->probe.step = STEP_PROVE;
 	probe_begin(path);
 }

@@ -197,6 +197,12 @@ unsigned health_witnessed(struct health *health, int64_t stamp)
 	return ++health->witnesses >= health_policy.witnesses_to_doubt ? step(health, OUTPACED) : 0;
 }
 
+void health_contact_made(struct health *health, int64_t now)
+{
+	health->contact_at = now;
+	health_presence_seen(health, false, now);
+}
+
 void health_competition_seen(struct health *health, int64_t stamp)
 {
 	health->competition_stamp = MAX(health->competition_stamp, stamp);
@@ -356,10 +362,14 @@ static bool under_suspicion(const struct health *health, int64_t now)
 /*
  * By then a probe has had time for a long queue, and for TCP to send it again. A queue that others
  * keep full may drop it several times. The traffic has moved already, so only the blame waits.
+ * Such a queue also lets small probes through and drops large ones, which is not yet an MTU fault.
  */
 static int64_t verdict_due(const struct health *health, const struct health_view *view)
 {
-	return health->unanswered_since + blame_patience(health) * view->stretch + 2 * health->rtt;
+	int64_t since =
+		MAX(health->unanswered_since, is_crowded_out(health) ? health->contact_at : 0);
+
+	return since + blame_patience(health) * view->stretch + 2 * health->rtt;
 }
 
 static bool suspicion_confirmed(const struct health *health, const struct health_view *view)

@@ -69,6 +69,7 @@ struct health {
 	int64_t unanswered_since; /* 0 if that was the last one */
 	unsigned lost_probes;	  /* in a row */
 	int64_t round_lost_at;	  /* when those made up a round */
+	int64_t contact_at;
 	unsigned witnesses;
 	int64_t witness_stamp;
 	int64_t competition_stamp; /* of the latest that found one of its ends receiving stripes */
@@ -110,6 +111,8 @@ unsigned health_probe_timed(struct health *health, const struct health_view *vie
 			    bool repeated);
 unsigned health_probe_lost(struct health *health, int64_t now);
 unsigned health_witnessed(struct health *health, int64_t stamp);
+/* A small probe has been answered, where a full-size one is still to be. */
+void health_contact_made(struct health *health, int64_t now);
 void health_competition_seen(struct health *health, int64_t stamp);
 void health_presence_seen(struct health *health, bool refused, int64_t now);
 

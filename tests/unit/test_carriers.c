@@ -98,7 +98,8 @@ TEST(a_path_on_probation_serves_memory_that_no_standby_reaches)
 {
 	struct region region = {.access = {ACCESS_READY, ACCESS_DISPROVEN}};
 	struct registration registration = {.region = &region};
-	struct request request = {.registration = &registration, .cts = &(struct cts){0}};
+	struct cts cts = {.capacity = KIB};
+	struct request request = {.registration = &registration, .cts = &cts};
 	struct stripe stripe = {.request = &request, .bytes = KIB};
 	bool retry;
 

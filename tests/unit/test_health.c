@@ -422,3 +422,17 @@ TEST(probation_is_waived_where_no_other_path_takes_work)
 	ck_assert_uint_eq(judge_after(0), ACTION_PAIR);
 	ck_assert(!health.probation);
 }
+
+TEST_RANGE(small_probes_that_pass_put_off_the_blame_only_where_others_crowd_the_path, 0, 2)
+{
+	unsigned actions = 0;
+
+	begin_in(HEALTH_SUSPECT);
+	for (unsigned i = 0; i < 10; i++) {
+		if (_i)
+			health_competition_seen(&health, view.now + health_policy.blame_ns);
+		health_contact_made(&health, view.now);
+		actions |= convict();
+	}
+	ck_assert_uint_eq(actions, _i ? 0 : CONVICTION);
+}
