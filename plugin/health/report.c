@@ -108,11 +108,13 @@ void report_probe(struct path *path, enum probe_result result)
 	observe_event(&event, routine);
 }
 
+/* One that pairing has merely replaced has not failed. */
 static bool has_failed_path(const struct rail *rail)
 {
 	list_for_each (peer, &rail->worker->awake, struct peer, awake) {
 		for_each_path (path, peer) {
-			if (path->rail == rail && path->health.was_used && !path_in_use(path))
+			if (path->rail == rail && path->health.was_used &&
+			    !health_passed(&path->health))
 				return true;
 		}
 	}
