@@ -82,8 +82,10 @@ void carriers_watch_speed(struct peer *peer)
 	if (!(peer->standby_count || peer->worker->self.standby_count) || !peer->carriers ||
 	    now - peer->carriers->delivered.read_at < READING_INTERVAL)
 		return;
-	for_each_carrier (path, peer)
-		slowed &= has_slowed(path) & (path_tier(path) == TIER_OWN);
+	for_each_carrier (path, peer) {
+		if (!has_slowed(path) || path_tier(path) != TIER_OWN)
+			slowed = false;
+	}
 	if (!slowed || !trial->slowed_at)
 		trial->slowed_at = slowed ? now : 0;
 	if (slowed && now - trial->slowed_at >= SLOWED_FOR && now >= trial->next_at)

@@ -124,7 +124,7 @@ static struct text counts(json_t *object)
 
 static struct text rail_name(const json_t *rail)
 {
-	if (!number(rail, "device"))
+	if (number(rail, "device") == 0)
 		return word(rail, "rail");
 	return text_format("%s/%s", word(rail, "device").s, word(rail, "rail").s);
 }
@@ -322,7 +322,7 @@ static void print_job(FILE *out, const json_t *job)
 	print_advice(out, json_object_get(job, "advice"));
 	print_down_rails(out, json_object_get(job, "down_rails"));
 	json_array_foreach (processes, i, process) {
-		if (number(process, "init_failures"))
+		if (number(process, "init_failures") > 0)
 			fprintf(out, "  The plugin FAILED TO START in %s: %s\n",
 				word(process, "name").s, word(process, "init_error").s);
 		if (json_is_true(json_object_get(process, "more_peers")))

@@ -245,7 +245,7 @@ static void move_to_new_address(struct ofi_iface *iface)
 {
 	take_address(iface);
 	presence_expire(iface, NEVER);
-	for (int role = 0; role < ENDPOINT_COUNT; role++)
+	for (enum endpoint role = 0; role < ENDPOINT_COUNT; role++)
 		renew_endpoint(iface, role);
 	list_for_each (op, &iface->receiving, struct iface_op, link)
 		ofi_finish(iface, op, false);
