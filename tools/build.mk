@@ -11,9 +11,3 @@ PRODUCTS += $(TOOL)
 $(TOOL): $(sort $(TOOL_OBJECTS))
 	$(call say,LINK)
 	$(Q)$(LINK) -o $@ $^ $(TOOL_LIBS)
-
-.PHONY: bench
-
-# PEERS lists other NCCL network plugins to compare with, by their paths.
-bench: all
-	@tools/bench/suite.sh $(TOOL) $(PEERS)

@@ -273,6 +273,12 @@ enum nccl_result client_register(const struct client *client, void *conn, void *
 	}
 }
 
+enum nccl_result client_register_dmabuf(const struct client *client, void *conn, void *data,
+					size_t size, int dmabuf, void **memory)
+{
+	return CALL_ANY(register_dmabuf, conn, data, size, NCCL_MEMORY_CUDA, 0, dmabuf, memory);
+}
+
 enum nccl_result client_deregister(const struct client *client, void *conn, void *memory)
 {
 	return CALL_ANY(deregister_memory, conn, memory);

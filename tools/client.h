@@ -36,6 +36,9 @@ enum nccl_result client_accept(const struct client *client, void *listener, void
 
 enum nccl_result client_register(const struct client *client, void *conn, void *data, size_t size,
 				 int kind, void **memory);
+/* GPU memory, all of which that descriptor holds. */
+enum nccl_result client_register_dmabuf(const struct client *client, void *conn, void *data,
+					size_t size, int dmabuf, void **memory);
 enum nccl_result client_deregister(const struct client *client, void *conn, void *memory);
 
 /* *request reaches the plugin as the caller left it. */

@@ -5,6 +5,7 @@
 #include "plugin/core/registration.h"
 #include "plugin/protocol/immediate.h"
 #include "plugin/telemetry/observe.h"
+#include "plugin/util/settings.h"
 
 /* A receive buffer, as its sender knows it. */
 struct cts {
@@ -146,7 +147,7 @@ static inline bool goes_eagerly(const struct sender *sender, size_t size, bool f
 {
 	bool to_gpu = cts ? cts->on_gpu : sender->peer_has_gpu;
 
-	return !size || (size <= EAGER_BYTES_MAX && !from_gpu && !to_gpu);
+	return !size || (!from_gpu && !to_gpu && size <= EAGER_BYTES_MAX && settings.eager);
 }
 
 /* `cts` is the first with the send's tag, if there is any. */

@@ -10,10 +10,12 @@
 
 /* CUDA's numbers for these, which are the same in every release. */
 enum {
+	ATTRIBUTE_GENERATION = 75,
 	ATTRIBUTE_GPUDIRECT = 116,
 	ATTRIBUTE_DMABUF = 124, /* which only the driver's own interface tells */
 	HANDLE_IS_DMABUF = 1,
 	CAPTURE_RELAXED = 2,
+	COPY_BY_ADDRESS = 4,
 	FLUSH_CURRENT_DEVICE = 0,
 	FLUSH_TO_OWNER = 100,
 	MEMORY_ON_DEVICE = 2,
@@ -33,6 +35,8 @@ struct pointer_attributes {
 #include <cuda_runtime_api.h>
 #if CUDART_VERSION >= 11070
 _Static_assert(ATTRIBUTE_GPUDIRECT == (int)cudaDevAttrGPUDirectRDMASupported &&
+		       ATTRIBUTE_GENERATION == (int)cudaDevAttrComputeCapabilityMajor &&
+		       COPY_BY_ADDRESS == (int)cudaMemcpyDefault &&
 		       ATTRIBUTE_DMABUF == (int)CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED &&
 		       HANDLE_IS_DMABUF == (int)CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD &&
 		       FLUSH_CURRENT_DEVICE ==
@@ -59,6 +63,8 @@ static struct {
 	int (*flush)(int target, int scope);
 	int (*allocate)(void **memory, size_t size);
 	int (*release)(void *memory);
+	int (*copy)(void *to, const void *from, size_t size, int kind);
+	int (*synchronize)(void *stream);
 	int (*swap_capture_mode)(int *mode);
 	int (*take_last_error)(void);
 	int (*driver_attribute)(int *value, int attribute, int device);
@@ -97,6 +103,8 @@ static void load(void)
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
 	cuda.allocate = dlsym(runtime, "cudaMalloc");
 	cuda.release = dlsym(runtime, "cudaFree");
+	cuda.copy = dlsym(runtime, "cudaMemcpy");
+	cuda.synchronize = dlsym(runtime, "cudaStreamSynchronize");
 	cuda.swap_capture_mode = dlsym(runtime, "cudaThreadExchangeStreamCaptureMode");
 	cuda.take_last_error = dlsym(runtime, "cudaGetLastError");
 	if (!driver)
@@ -157,10 +165,9 @@ static bool allocate_discreetly(struct gpu_sample *sample)
 	return !error;
 }
 
-/* CUDA packs smaller allocations into its 2 MiB pages, and a dmabuf must begin on a page. */
-bool gpu_sample_take(struct gpu_sample *sample)
+bool gpu_allocate(struct gpu_sample *sample, size_t size)
 {
-	*sample = (struct gpu_sample){.size = 2 * MIB};
+	*sample = (struct gpu_sample){.size = size};
 	if (!cuda.allocate || !allocate_discreetly(sample))
 		return false;
 	if (!cuda.export_range ||
@@ -180,6 +187,21 @@ void gpu_sample_free(const struct gpu_sample *sample)
 	cuda.swap_capture_mode(&mode);
 	cuda.release(sample->base);
 	cuda.swap_capture_mode(&mode);
+}
+
+/* A copy from pageable memory may return before the GPU has the bytes. */
+bool gpu_copy(void *to, const void *from, size_t size)
+{
+	return !cuda.copy(to, from, size, COPY_BY_ADDRESS) && !cuda.synchronize(NULL);
+}
+
+bool gpu_is_before_hopper(void)
+{
+	enum { HOPPER = 9 };
+	int generation = 0;
+
+	return cuda.attribute(&generation, ATTRIBUTE_GENERATION, gpu_current()) ||
+	       generation < HOPPER;
 }
 
 int gpu_of(const void *memory)

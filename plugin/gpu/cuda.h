@@ -28,8 +28,22 @@ struct gpu_sample {
 	int dmabuf; /* -1 if the driver exports none */
 };
 
-bool gpu_sample_take(struct gpu_sample *sample);
+/* CUDA packs smaller allocations into its pages, and a dmabuf must begin on a page. */
+#define GPU_PAGE_BYTES ((size_t)2 << 20)
+
+/* `size` is a multiple of the page. */
+bool gpu_allocate(struct gpu_sample *sample, size_t size);
 void gpu_sample_free(const struct gpu_sample *sample);
+
+static inline bool gpu_sample_take(struct gpu_sample *sample)
+{
+	return gpu_allocate(sample, GPU_PAGE_BYTES);
+}
+
+/* Between host and GPU. It waits for the GPU, so it is for the commands and never the plugin. */
+bool gpu_copy(void *to, const void *from, size_t size);
+/* Of this thread's GPU. NCCL flushes after each receive there. */
+bool gpu_is_before_hopper(void);
 
 /* CUDA's number for the GPU that holds this memory, or -1. */
 int gpu_of(const void *memory);

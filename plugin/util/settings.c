@@ -106,6 +106,8 @@ const struct setting setting_table[] = {
 	 settings.rails, NULL},
 	{PREFIX "STANDBY", "on", "Whether a device borrows other devices' NICs when its own fail.",
 	 &as_switch, &settings.standby, NULL},
+	{PREFIX "EAGER", "on", "Whether messages of up to 4 KiB between host buffers are copied.",
+	 &as_switch, &settings.eager, NULL},
 	{PREFIX "WORKERS", "4",
 	 "The most sets of endpoints that the communicators on a device share.", &as_count,
 	 &settings.workers, NULL},

@@ -14,6 +14,7 @@ struct settings {
 	char provider[SETTING_BYTES]; /* empty for the best present */
 	char rails[SETTING_BYTES];    /* empty for automatic */
 	bool standby;
+	bool eager;
 	int workers; /* for each device */
 	int64_t connect_timeout;
 	int64_t peer_timeout;

@@ -34,8 +34,9 @@ def test_the_messages_really_cross_the_plugin(shell, job):
     assert subject["description"] == "Railscope, ABI v6, device 0 (lo+lo#1)"
     assert subject["sizes"][0]["latency_us"] is None
     states = [State(path) for path in job.state_dir.glob("*.state")]
-    # One window is verified, two warm up, and the iterations are timed.
-    assert sorted(state.total("sent_bytes") for state in states) == [0, (4 + 8 + 20) * 100000]
+    # Each slot is verified once and warms up twice. Then 8 connections each take 2 groups of 2.
+    messages = 3 * (8 * 4 * 2) + 32
+    assert sorted(state.total("sent_bytes") for state in states) == [0, messages * 100000]
 
 
 @pytest.mark.parametrize("provider", [None, "shm"])
@@ -57,8 +58,8 @@ def test_another_plugin_is_measured_and_its_damage_counted(shell):
     bench = shell.run("bench", *arguments, "--json", env={"TAMPER_PLUGIN": PLUGIN}, expect=1)
     tamper, honest = bench.json["subjects"]
     assert tamper["description"].startswith("Tamper, ABI v8")
-    assert [row["wrong"] for row in tamper["sizes"] + honest["sizes"]] == [16, 16, 0, 0]
-    assert "32 messages arrived wrong" in bench.err
+    assert [row["wrong"] for row in tamper["sizes"] + honest["sizes"]] == [256, 256, 0, 0]
+    assert "512 messages arrived wrong" in bench.err
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ static int take_next(struct cq *cq)
 		return ENOENT;
 	cq->current = shared->entries[shared->read % shared->depth];
 	shared->read++;
+	nic_of(cq->verbs.context)->file->counters.completions++;
 
 	struct qp *qp = nic_of(cq->verbs.context)->qps[cq->current.qp_num];
 

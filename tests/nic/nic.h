@@ -63,6 +63,9 @@ struct nic_counters {
 	_Atomic uint64_t writable_bytes; /* registered now with remote write access */
 	_Atomic uint64_t readable_bytes; /* and with remote read access */
 	_Atomic uint64_t registrations;	 /* that it holds now */
+	_Atomic uint64_t work_requests;	 /* posted to send queues */
+	_Atomic uint64_t doorbells;	 /* calls that post to any queue */
+	_Atomic uint64_t completions;	 /* that have been polled */
 
 	/* The rest are of InfiniBand and RoCE alone. */
 	_Atomic uint64_t written_bytes;	 /* into any memory through this NIC */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/nic/ah.h"
+#include "tests/nic/device.h"
 #include "tests/nic/qp.h"
 #include "tests/nic/wire.h"
 
@@ -133,8 +134,10 @@ static int check_batch(const struct qp *qp)
 static int wr_complete(struct ibv_qp_ex *verbs)
 {
 	struct qp *qp = qp_of(verbs);
+	struct nic_counters *counters = &nic_of(verbs->qp_base.context)->file->counters;
 
 	process_lock();
+	counters->doorbells++;
 
 	int error = check_batch(qp);
 
@@ -143,6 +146,7 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 
 		qp->batch = work->next;
 		qp->sends++;
+		counters->work_requests++;
 		wire_post(work);
 	}
 	if (!error)

@@ -150,6 +150,7 @@ int qp_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_w
 
 	process_lock();
 	nic_lock(qp->nic);
+	qp->nic->file->counters.doorbells++;
 	while (wr && !(error = add_receive(qp, wr)))
 		wr = wr->next;
 	nic_unlock(qp->nic);

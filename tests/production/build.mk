@@ -2,11 +2,11 @@
 # See docs/production.md.
 LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
-.PHONY: test-production test-production-run production-build bench-production
+.PHONY: test-production test-production-run production-build bench-production bench-counts
 
 # tests/nccl/build.mk and tests/nic/build.mk are read before this file.
 PRODUCTION_NEEDS += $(STANDIN_NIC) $(BUILD)/tests/rank $(BUILD)/tests/state-json \
-	$(BUILD)/tests/cuda/libcudart.so.13 $(BUILD)/tests/misuse \
+	$(BUILD)/tests/cuda/libcudart.so.13 $(BUILD)/tests/misuse $(BUILD)/tests/counts \
 	$(foreach release,$(LIBFABRICS),build/libfabric/$(basename $(release))/lib/libfabric.so.1)
 
 test-production:
@@ -24,6 +24,9 @@ test-production-run: production-build
 
 bench-production: production-build
 	@$(PRODUCTION_PYTEST) /usr/bin/python3 -m pytest -q -s tests/production/bench_cut.py
+
+bench-counts: production-build $(NCCL_TRANSPORTS)
+	@$(PRODUCTION_PYTEST) /usr/bin/python3 -m pytest -q -s tests/production/bench_counts.py
 
 $(BUILD)/tests/misuse: $(call objects,tests/production/misuse.c) $(STANDIN_NIC)
 	$(call say,LINK)

@@ -76,6 +76,7 @@ class Machine:
         self._root = cluster.directory / host.name
         self._sysfs = Sysfs(self._root / "sys", kind.product)
         self.env = env
+        self.directory = cluster.mount_point / host.name  # as its processes see it
         (self._root / "dev/infiniband").mkdir(parents=True)
         for _ in range(gpus):
             self._sysfs.add_gpu()
@@ -84,7 +85,7 @@ class Machine:
         self.efa = [self._add_efa(f"efa_{number}", kind) for number in range(nics)]
         self.mlx5 = []
         host.add_nic("eth0", 200)
-        host.run("sh", "-c", _HOST_SETUP, cluster.mount_point / host.name)
+        host.run("sh", "-c", _HOST_SETUP, self.directory)
 
     def __getattr__(self, name):
         return getattr(self._host, name)

@@ -12,10 +12,10 @@ import struct
 _CONTROLS = """mute deaf reorders repeats mbit timeout_ms qp_limit reports_order old_firmware
     limits_memlock datagram_loss plane gpu_fault"""
 _COUNTERS = """sent_bytes gpu_bytes read_bytes dmabufs qps pinned_bytes pinned_peak failed
-    overtaken repeated writable_bytes readable_bytes registrations written_bytes writes_refused
-    not_ready datagrams_lost qps_made writing_qps plain_writes empty_writes service_level
-    traffic_class gid_index pkey_index path_mtu timeout retry_count relaxed_ordering
-    datagram_service_level datagram_traffic_class"""
+    overtaken repeated writable_bytes readable_bytes registrations work_requests doorbells
+    completions written_bytes writes_refused not_ready datagrams_lost qps_made writing_qps
+    plain_writes empty_writes service_level traffic_class gid_index pkey_index path_mtu timeout
+    retry_count relaxed_ordering datagram_service_level datagram_traffic_class"""
 _PKEYS, _GIDS = 4, 16
 
 # enum ibv_event_type

@@ -48,8 +48,9 @@ struct bare {
 	uint64_t expected;
 	unsigned receives_posted;
 	unsigned idle_count;
-	struct fi_context2 *idle[NCCL_RECEIVES_IN_FLIGHT];
-	struct fi_context2 writes[NCCL_RECEIVES_IN_FLIGHT];
+	unsigned turn; /* of the ping-pong, whose messages take the slots of a window in turn */
+	struct fi_context2 *idle[SLOTS_MAX];
+	struct fi_context2 writes[SLOTS_MAX];
 	struct fi_context2 receives[RECEIVES];
 	unsigned next_receive;
 };
@@ -113,9 +114,11 @@ static void post_receives(struct bare *bare)
 	}
 }
 
-static void write_one(struct bare *bare, size_t offset, size_t size)
+static void write_one(struct bare *bare, size_t size, uint64_t number, unsigned slots)
 {
-	while (!bare->idle_count)
+	size_t offset = number % slots * flow_slot_bytes(size);
+
+	while (SLOTS_MAX - bare->idle_count >= slots)
 		poll_once(bare);
 
 	struct fi_context2 *context = bare->idle[--bare->idle_count];
@@ -130,7 +133,7 @@ static void write_one(struct bare *bare, size_t offset, size_t size)
 static void send_one(struct bare *bare, size_t size)
 {
 	if (size > bare->info->tx_attr->inject_size)
-		write_one(bare, 0, size);
+		write_one(bare, size, bare->turn++, (unsigned)bare->trial->sweep->window);
 	else
 		while (must_retry(bare, "fi_inject",
 				  fi_inject(bare->endpoint, bare->out, size, bare->peer)))
@@ -147,12 +150,13 @@ static void await_messages(struct bare *bare, uint64_t count)
 
 static void await_writes(struct bare *bare)
 {
-	while (bare->idle_count < (unsigned)bare->trial->sweep->window)
+	while (bare->idle_count < SLOTS_MAX)
 		poll_once(bare);
 }
 
-static void round_trip(void *self, size_t size)
+static void round_trip(void *self, size_t size, uint64_t left)
 {
+	(void)left;
 	send_one(self, size);
 	await_messages(self, 1);
 }
@@ -169,21 +173,16 @@ static void echo(void *self, size_t size, uint64_t count)
 static uint64_t stream(void *self, size_t size, uint64_t count, bool verify)
 {
 	struct bare *bare = self;
-	uint64_t window = (uint64_t)bare->trial->sweep->window;
-	size_t slot_bytes = flow_slot_bytes(size);
-	uint64_t wrong = 0;
+	struct layout layout = trial_layout(bare->trial, size);
 
 	if (bare->trial->leads) {
 		await_messages(bare, count);
-		for (uint64_t i = 0; verify && i < count; i++)
-			wrong += !pattern_holds(bare->in + i * slot_bytes, size, i);
-		return wrong;
+		return verify ? layout_count_wrong(&layout, bare->in) : 0;
 	}
-	for (uint64_t i = 0; i < count; i++) {
-		if (verify)
-			pattern_fill(bare->out + i * slot_bytes, size, i);
-		write_one(bare, i % window * slot_bytes, size);
-	}
+	if (verify)
+		layout_fill(&layout, bare->out);
+	for (uint64_t i = 0; i < count; i++)
+		write_one(bare, size, i, layout.slots);
 	await_writes(bare);
 	return 0;
 }
@@ -192,6 +191,8 @@ static const struct nic *choose_nic(struct bare *bare)
 {
 	int device = bare->trial->sweep->device;
 
+	if (bare->trial->sweep->on_gpu)
+		errx(EXIT_CANNOT_RUN, "the bare baseline takes no GPU memory; leave out --gpu");
 	log_use(rank_log);
 	settings_load();
 	if (!catalog_load(&bare->catalog))
@@ -257,7 +258,7 @@ static void *open_bare(const struct trial *trial, struct text *description)
 	bare.info = ofi_nic(nic)->info;
 	open_endpoint(&bare);
 	meet(&bare);
-	for (; bare.idle_count < (unsigned)trial->sweep->window; bare.idle_count++)
+	for (; bare.idle_count < SLOTS_MAX; bare.idle_count++)
 		bare.idle[bare.idle_count] = &bare.writes[bare.idle_count];
 	post_receives(&bare);
 	return &bare;

@@ -21,14 +21,16 @@
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 #include "tools/run/gather.h"
+#include "tools/run/proxy.h"
 #include "tools/run/scratch.h"
 
 static const char about[] =
 	"Usage: railscope bench [OPTION]...\n"
 	"  or:  railscope bench failover|scale [OPTION]...\n"
 	"Measures latency, message rate and bandwidth by size between two processes, through\n"
-	"an NCCL network plugin. They run on this host, unless it is started on two, as\n"
-	"'railscope check' is. The other two forms have a --help of their own.\n";
+	"an NCCL network plugin, in the pattern that NCCL has with GPU memory. They run on this\n"
+	"host, unless it is started on two, as 'railscope check' is. The other two forms have a\n"
+	"--help of their own.\n";
 
 static struct launch launch = LAUNCH_DEFAULTS;
 static int other_host = -1; /* the channel to it */
@@ -36,6 +38,8 @@ static int other_host = -1; /* the channel to it */
 static struct sweep sweep = {
 	.subject_count = 1,
 	.window = 8,
+	.connections = 8,
+	.group = 2,
 	.time = 100 * NS_PER_MS,
 	.timeout = 60 * NS_PER_S,
 	.cpus = {-1, -1},
@@ -124,8 +128,17 @@ static const struct option_row rows[] = {
 	{"ring", NULL, option_flag, &sweep.as_in_ring,
 	 .help = "in the ping-pong, poll between posting a receive and\n"
 		 "sending, so that as in a ring nothing rides on the send"},
-	{"window", "N", option_integer, &sweep.window, "messages in flight (8)",
+	{"window", "N", option_integer, &sweep.window, "steps in flight on each connection (8)",
 	 1, NCCL_RECEIVES_IN_FLIGHT, 'w'},
+	{"connections", "N", option_integer, &sweep.connections, "that a stream keeps busy (8)",
+	 1, CONNECTIONS_MAX, 'c'},
+	{"group", "N", option_integer, &sweep.group, "tagged buffers in each receive of a stream (2)",
+	 1, PROXY_GROUP_MAX, 'g'},
+	{"eager", NULL, option_flag, &sweep.eager,
+	 .help = "let Railscope copy small messages, which it cannot\n"
+		 "do with GPU memory"},
+	{"gpu", NULL, option_flag, &sweep.on_gpu,
+	 .help = "use GPU memory, and flush where NCCL would"},
 	{"time", "TIME", option_duration, &sweep.time, .help = "for each figure (100ms)"},
 	{"iterations", "N", option_integer, &sweep.iterations, "a fixed number of messages instead",
 	 1, INT32_MAX, 'n'},
@@ -215,8 +228,9 @@ static bool complete_sweep(void)
 /* Both hosts must make the same trials, which the name of the protocol checks. */
 static bool meet_other_host(void)
 {
-	struct text protocol = text_format("bench 1: %d x %u, window %d", sweep.runs,
-					   sweep.subject_count, sweep.window);
+	struct text protocol =
+		text_format("bench 2: %d x %u, %d x %d x %d in flight", sweep.runs,
+			    sweep.subject_count, sweep.connections, sweep.window, sweep.group);
 	struct arrival arrivals[2];
 
 	if (!launch_resolve(&launch))

@@ -9,6 +9,7 @@
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
+#include "tools/run/proxy.h"
 
 enum { TESTS_PER_BATCH = 100, BATCHES = 1001, PATTERN_TOTAL_STEPS = 1024 };
 
@@ -55,18 +56,38 @@ static void meet(const struct party *party, int channel)
 	require(party, channel_swap(channel, "", &(char){0}, 1));
 }
 
+/* A plugin with smaller groups takes more steps for the same messages. */
+static void run_steps(struct party *party, struct proxy_channel *channels,
+		      const struct proxy_shape *shape, uint64_t steps)
+{
+	for (size_t i = 0; i < party->link_count; i++)
+		proxy_allow(&channels[i], shape, steps * PROXY_GROUP_MAX / shape->group);
+	require(party, proxy_run(channels, party->link_count, shape));
+}
+
 /* Returns the rate of the second of two runs. */
 static double run_pattern(struct party *party)
 {
 	uint64_t steps = PATTERN_TOTAL_STEPS / (uint64_t)party->crowd->connections + PATTERN_STEPS;
+	struct proxy_channel *channels = must_allocate(party->link_count, sizeof(*channels));
+	struct proxy_shape shape = {PATTERN_BYTES, PATTERN_BYTES, PATTERN_STEPS,
+				    .group = PROXY_GROUP_MAX};
 
-	require(party, pattern_run(party->links, party->link_count, PATTERN_STEPS));
+	require(party, rank_read_properties(&party->rank));
+	while (shape.group > 1 && (int)shape.group > party->rank.properties.max_recvs)
+		shape.group /= 2;
+	for (size_t i = 0; i < party->link_count; i++) {
+		channels[i].link = &party->links[i];
+		require(party, link_allocate(&party->links[i], proxy_buffer_bytes(&shape)));
+	}
+	run_steps(party, channels, &shape, PATTERN_STEPS);
 
 	int64_t start = monotonic_now();
-	uint64_t messages = pattern_run(party->links, party->link_count, steps);
 
-	require(party, messages);
-	return (double)messages / to_seconds(monotonic_now() - start);
+	run_steps(party, channels, &shape, steps);
+	free(channels);
+	return (double)(party->link_count * steps * PROXY_GROUP_MAX) /
+	       to_seconds(monotonic_now() - start);
 }
 
 /* It has all the handles before it starts, so that only connect and accept are timed. */

@@ -1,14 +1,24 @@
-/* Moves the benchmark's messages through an NCCL network plugin, over one connection each way. */
+/*
+ * Moves the benchmark's messages through an NCCL network plugin, as NCCL's proxy thread would. The
+ * streams go from the follower to the leader. One more connection carries the leader's pings.
+ */
 #include <err.h>
 
 #include "common/options.h"
 #include "tools/bench/sweep.h"
+#include "tools/run/arena.h"
 #include "tools/run/flow.h"
+#include "tools/run/proxy.h"
 
 struct pair {
 	const struct trial *trial;
 	struct rank rank;
-	struct link links[DIRECTION_COUNT];
+	struct arena stream_memory, ping_memory;
+	unsigned link_count;
+	struct link links[CONNECTIONS_MAX + 1]; /* the last is for the pings */
+	struct proxy_shape shape;
+	struct proxy_channel channels[CONNECTIONS_MAX];
+	struct proxy_channel *in, *out; /* of a ping-pong that is under way */
 };
 
 static void require(const struct pair *pair, bool ok)
@@ -17,117 +27,173 @@ static void require(const struct pair *pair, bool ok)
 		errx(EXIT_PROBLEM, "%s", pair->rank.error.s);
 }
 
-static struct text describe(struct pair *pair)
+static struct link *ping_link(struct pair *pair)
 {
-	const struct client *client = &pair->rank.client;
-	struct nccl_properties_v12 properties;
+	return &pair->links[pair->link_count - 1];
+}
 
-	require(pair, rank_check(&pair->rank, "getProperties",
-				 client_properties(client, pair->rank.device, &properties)));
-	return text_format("%s, ABI v%d, device %d (%s)", client->name, client->abi,
-			   pair->rank.device, properties.name);
+static void connect_link(struct pair *pair, struct link *link, bool receives)
+{
+	char handle[NCCL_HANDLE_BYTES];
+
+	if (receives)
+		require(pair, link_listen(link, &pair->rank));
+	trial_swap(pair->trial, link->handle, handle, sizeof(handle));
+	if (!receives)
+		link_connect(link, &pair->rank, handle);
+}
+
+static void start(struct pair *pair)
+{
+	const struct trial *trial = pair->trial;
+	const struct sweep *sweep = trial->sweep;
+	struct rank *rank = &pair->rank;
+
+	*rank = (struct rank){.device = sweep->device, .patience.limit = sweep->timeout};
+	if (!rank_start(rank, trial->subject->plugin, sweep->abi, 0xbe9c4))
+		errx(EXIT_CANNOT_RUN, "%s", rank->error.s);
+	require(pair, rank_read_properties(rank));
+	if (!arena_open(&pair->stream_memory, rank, trial_buffer_bytes(trial), sweep->on_gpu) ||
+	    !arena_open(&pair->ping_memory, rank, trial_window_bytes(trial), sweep->on_gpu))
+		errx(EXIT_CANNOT_RUN, "%s", rank->error.s);
 }
 
 static void *open_pair(const struct trial *trial, struct text *description)
 {
 	static struct pair pair;
-	const struct sweep *sweep = trial->sweep;
-	struct link *in = &pair.links[DIRECTION_RECV];
-	struct link *out = &pair.links[DIRECTION_SEND];
-	char handle[NCCL_HANDLE_BYTES];
+	const struct client *client = &pair.rank.client;
 
 	pair.trial = trial;
-	pair.rank = (struct rank){.device = sweep->device, .patience.limit = sweep->timeout};
-	if (!rank_start(&pair.rank, trial->subject->plugin, sweep->abi, 0xbe9c4))
-		errx(EXIT_CANNOT_RUN, "%s", pair.rank.error.s);
-	*description = describe(&pair);
-	require(&pair, link_listen(in, &pair.rank));
-	trial_swap(trial, in->handle, handle, sizeof(handle));
-	link_connect(out, &pair.rank, handle);
-	require(&pair, links_establish(pair.links, DIRECTION_COUNT) &&
-			       link_allocate(in, trial_buffer_bytes(trial)) &&
-			       link_allocate(out, trial_buffer_bytes(trial)));
+	pair.link_count = (unsigned)trial->sweep->connections + 1;
+	start(&pair);
+	*description = text_format("%s, ABI v%d, device %d (%s)", client->name, client->abi,
+				   pair.rank.device, pair.rank.properties.name);
+	for (struct link *link = pair.links; link <= ping_link(&pair); link++)
+		connect_link(&pair, link, trial->leads != (link == ping_link(&pair)));
+	require(&pair, links_establish(pair.links, pair.link_count));
+	for (struct link *link = pair.links; link < ping_link(&pair); link++)
+		require(&pair, arena_lend(&pair.stream_memory, link));
+	require(&pair, arena_lend(&pair.ping_memory, ping_link(&pair)));
 	return &pair;
 }
 
-static void *post_receive(struct pair *pair, size_t size)
+static void set_shape(struct pair *pair, size_t size, unsigned group)
 {
-	void *request;
-
-	require(pair,
-		link_post_now(&pair->links[DIRECTION_RECV], 0, flow_slot_bytes(size), &request));
-	return request;
+	pair->shape = (struct proxy_shape){
+		.size = size,
+		.slot_bytes = flow_slot_bytes(size),
+		.steps = (unsigned)pair->trial->sweep->window,
+		.group = (int)group <= pair->rank.properties.max_recvs ? group : 1,
+		.flushes = arena_needs_flush(&pair->stream_memory, &pair->rank),
+	};
 }
 
-static void await_receive(struct pair *pair, void *request, size_t size)
+/* All its receives are allowed at once, so they are posted whole steps ahead of the sends. */
+static void begin_ping_pong(struct pair *pair, size_t size, uint64_t count)
 {
-	size_t received = 0;
+	bool leads = pair->trial->leads;
 
-	require(pair, link_await(&pair->links[DIRECTION_RECV], request, &received));
-	if (received != size)
-		errx(EXIT_PROBLEM, "a message of %zu bytes arrived as one of %zu", size, received);
+	set_shape(pair, size, 1);
+	pair->in = &pair->channels[0];
+	pair->out = &pair->channels[1];
+	*pair->in = (struct proxy_channel){leads ? pair->links : ping_link(pair), .allowed = count};
+	*pair->out = (struct proxy_channel){.link = leads ? ping_link(pair) : pair->links};
 }
 
-static void send_one(struct pair *pair, size_t size)
+static void visit(struct pair *pair, struct proxy_channel *channel)
 {
-	struct link *out = &pair->links[DIRECTION_SEND];
-	void *request;
-
-	require(pair, link_post_now(out, 0, size, &request) && link_await(out, request, &size));
+	require(pair, proxy_visit(channel, &pair->shape));
 }
 
-/* The peer has yet to be provoked, so the receive cannot be done. */
-static void *post_ahead(struct pair *pair, size_t size)
+/* As in a ring, the GPU forwards a message before it frees that message's slot. */
+static void send_one(struct pair *pair)
 {
-	void *request = post_receive(pair, size);
-
-	if (pair->trial->sweep->as_in_ring)
-		require(pair, link_test(&pair->links[DIRECTION_RECV], &request, &size));
-	return request;
+	while (pair->trial->sweep->as_in_ring && pair->in->completed < pair->in->flushed)
+		visit(pair, pair->in);
+	for (unsigned i = 0; pair->trial->sweep->as_in_ring && i < 2; i++)
+		visit(pair, pair->in);
+	pair->out->allowed++;
+	visit(pair, pair->out);
 }
 
-/* Each side posts its receive before the send that provokes the answer, as NCCL would. */
-static void round_trip(void *self, size_t size)
+static void await_one(struct pair *pair)
 {
-	void *answer = post_ahead(self, size);
+	const uint64_t *arrived = pair->shape.flushes ? &pair->in->flushed : &pair->in->received;
+	uint64_t before = *arrived;
 
-	send_one(self, size);
-	await_receive(self, answer, size);
+	for (visit(pair, pair->in); *arrived == before; visit(pair, pair->in)) {
+		visit(pair, pair->out);
+		require(pair, rank_wait(&pair->rank, "a message"));
+	}
+}
+
+static void end_ping_pong(struct pair *pair)
+{
+	require(pair, proxy_run(pair->channels, 2, &pair->shape));
+	if (pair->in->wrong)
+		errx(EXIT_PROBLEM, "a message of %zu bytes arrived with another size",
+		     pair->shape.size);
+	pair->in = pair->out = NULL;
+}
+
+static void round_trip(void *self, size_t size, uint64_t left)
+{
+	struct pair *pair = self;
+
+	if (!pair->in)
+		begin_ping_pong(pair, size, left);
+	send_one(pair);
+	await_one(pair);
+	if (left == 1)
+		end_ping_pong(pair);
 }
 
 static void echo(void *self, size_t size, uint64_t count)
 {
-	void *next = post_receive(self, size);
-
+	begin_ping_pong(self, size, count);
 	while (count--) {
-		await_receive(self, next, size);
-		if (count)
-			next = post_ahead(self, size);
-		send_one(self, size);
+		await_one(self);
+		send_one(self);
 	}
+	end_ping_pong(self);
 }
 
 static uint64_t stream(void *self, size_t size, uint64_t count, bool verify)
 {
 	struct pair *pair = self;
-	struct flow flow = {
-		.link = &pair->links[pair->trial->leads ? DIRECTION_RECV : DIRECTION_SEND],
-		.size = size,
-		.window = (unsigned)pair->trial->sweep->window,
-		.count = count,
-		.verifies = verify,
-	};
+	const struct arena *memory = &pair->stream_memory;
+	struct layout layout = trial_layout(pair->trial, size);
+	uint64_t wrong = 0;
 
-	require(pair, flow_run(&flow));
-	return flow.wrong + (pair->trial->leads ? count - flow.delivered : 0);
+	set_shape(pair, size, layout.group);
+	layout.slots = layout.connections * pair->shape.steps * pair->shape.group;
+	if (verify && !pair->trial->leads) {
+		layout_fill(&layout, memory->view);
+		require(pair, arena_store(memory, &pair->rank));
+	}
+	for (unsigned i = 0; i < layout.connections; i++) {
+		pair->links[i].buffer = memory->base + i * proxy_buffer_bytes(&pair->shape);
+		pair->channels[i] = (struct proxy_channel){.link = &pair->links[i]};
+		proxy_allow(&pair->channels[i], &pair->shape,
+			    count / layout.connections / pair->shape.group);
+	}
+	require(pair, proxy_run(pair->channels, layout.connections, &pair->shape));
+	for (unsigned i = 0; i < layout.connections; i++)
+		wrong += pair->channels[i].wrong;
+	if (!verify || !pair->trial->leads || wrong)
+		return wrong;
+	require(pair, arena_load(memory, &pair->rank));
+	return layout_count_wrong(&layout, memory->view);
 }
 
 static void close_pair(void *self)
 {
 	struct pair *pair = self;
 
-	link_close(&pair->links[DIRECTION_SEND]);
-	link_close(&pair->links[DIRECTION_RECV]);
+	for (unsigned i = 0; i < pair->link_count; i++)
+		link_close(&pair->links[i]);
+	arena_close(&pair->stream_memory);
+	arena_close(&pair->ping_memory);
 	rank_finish(&pair->rank);
 }
 

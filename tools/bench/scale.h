@@ -22,15 +22,9 @@ struct crowd_figures {
 
 enum crowd_work { WORK_CONNECT, WORK_EMPTY_TEST, WORK_IDLE, WORK_PATTERN };
 
-enum { PATTERN_STEPS = 8, PATTERN_GROUP_MAX = 8, PATTERN_BYTES = 32 * 1024 };
+enum { PATTERN_STEPS = 8, PATTERN_BYTES = 32 * 1024 };
 
 /* Runs one trial in fresh processes, and returns their exit status. `figures` is shared memory. */
 int crowd_run(const struct crowd *crowd, enum crowd_work work, struct crowd_figures *figures);
-
-/*
- * NCCL's pattern, at either end: every link has PATTERN_STEPS requests in flight, and each receive
- * is a group of tagged buffers. Returns the messages that it moved, or 0 after a failure.
- */
-uint64_t pattern_run(struct link *links, size_t count, uint64_t steps);
 
 int scale_main(int argc, char **argv);

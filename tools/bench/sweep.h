@@ -7,16 +7,17 @@
 #include "common/text.h"
 
 enum { SIZES_MAX = 64, SUBJECTS_MAX = 8, RUNS_MAX = 99, TURNS_MAX = 200 };
-enum { SWEEP_BYTES_MAX = 1 << 30 };
+enum { SWEEP_BYTES_MAX = 1 << 30, CONNECTIONS_MAX = 64 };
 
 struct trial;
 
 /* A way to move messages. These run in a rank's own process, and end it if they fail. */
 struct driver {
 	void *(*open)(const struct trial *trial, struct text *description);
-	void (*round_trip)(void *self, size_t size);
+	/* `left` counts this one, and those that follow it at once. */
+	void (*round_trip)(void *self, size_t size, uint64_t left);
 	void (*echo)(void *self, size_t size, uint64_t count);
-	/* Returns how many messages arrived wrong. Only one window's worth can be verified. */
+	/* Returns how many messages arrived wrong. Only one for each slot can be verified. */
 	uint64_t (*stream)(void *self, size_t size, uint64_t count, bool verify);
 	void (*close)(void *self);
 };
@@ -41,7 +42,11 @@ struct sweep {
 	bool skips_latency;
 	bool skips_stream;
 	bool as_in_ring;
+	bool eager;
+	bool on_gpu;
 	int window;
+	int connections;
+	int group;
 	int runs;
 	int iterations; /* or 0, for as many as fill `time` */
 	int64_t time;
@@ -83,8 +88,21 @@ int trial_run(void *context);
 
 /* For drivers. Sends `mine` to the other rank, and gets its counterpart. */
 void trial_swap(const struct trial *trial, const void *mine, void *theirs, size_t size);
-/* For drivers. The room for a window of the largest messages. */
+
+/* layout.c. A stream has a slot for each message in flight. */
+enum { SLOTS_MAX = 512 };
+
+struct layout {
+	size_t size, slot_bytes;
+	unsigned connections, group, slots;
+};
+
+struct layout trial_layout(const struct trial *trial, size_t size);
+/* The room for the slots of any size, and for one window of the largest messages. */
 size_t trial_buffer_bytes(const struct trial *trial);
+size_t trial_window_bytes(const struct trial *trial);
+void layout_fill(const struct layout *layout, char *memory);
+uint64_t layout_count_wrong(const struct layout *layout, const char *memory);
 
 static inline size_t outcome_index(const struct sweep *sweep, int run, unsigned subject)
 {

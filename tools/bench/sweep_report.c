@@ -144,9 +144,12 @@ static void print_ratios(const struct sweep *sweep, const struct outcome *outcom
 
 static void print_tables(const struct sweep *sweep, const struct outcome *outcomes)
 {
-	printf("# latency: one way, half of the median round trip. rate and bandwidth: %d in "
-	       "flight\n",
+	printf("# %s memory%s; receives are posted %d steps ahead\n",
+	       sweep->on_gpu ? "GPU" : "host", sweep->eager ? "" : ", no eager path",
 	       sweep->window);
+	printf("# latency: one way, half of the median round trip\n");
+	printf("# rate and bandwidth: up to %d connections, with receives in groups of up to %d\n",
+	       sweep->connections, sweep->group);
 	if (sweep->runs == 1)
 		printf("# one run");
 	else
@@ -206,8 +209,10 @@ static json_t *sweep_json(const struct sweep *sweep, const struct outcome *outco
 				  "description", report_text(outcomes[subject].description.s),
 				  "sizes", rows));
 	}
-	return json_pack("{si si sb so}", "runs", sweep->runs, "window", sweep->window, "pinned",
-			 sweep->cpus[0] >= 0, "subjects", subjects);
+	return json_pack("{si si si si sb sb sb so}", "runs", sweep->runs, "window", sweep->window,
+			 "connections", sweep->connections, "group", sweep->group, "eager",
+			 sweep->eager, "gpu", sweep->on_gpu, "pinned", sweep->cpus[0] >= 0,
+			 "subjects", subjects);
 }
 
 uint64_t sweep_report(const struct sweep *sweep, const struct outcome *outcomes, bool as_json)

@@ -10,7 +10,7 @@
 #include "tools/bench/turns.h"
 #include "tools/report.h"
 #include "tools/run/channel.h"
-#include "tools/run/flow.h"
+#include "tools/run/rank.h"
 
 #define TURN_TIME (5 * NS_PER_MS)
 
@@ -45,17 +45,6 @@ void trial_swap(const struct trial *trial, const void *mine, void *theirs, size_
 	require_peer(channel_swap(trial->channel, mine, theirs, size));
 }
 
-size_t trial_buffer_bytes(const struct trial *trial)
-{
-	const struct sweep *sweep = trial->sweep;
-	uint64_t largest = 0;
-
-	for (unsigned i = 0; i < sweep->size_count; i++)
-		if (sweep->sizes[i] > largest)
-			largest = sweep->sizes[i];
-	return flow_slot_bytes(largest) * (size_t)sweep->window;
-}
-
 /* The follower answers an order before it starts, so that its waking up is not timed. */
 static void give(const struct trial *trial, struct order order)
 {
@@ -63,6 +52,13 @@ static void give(const struct trial *trial, struct order order)
 
 	require_peer(channel_send(trial->channel, &order, sizeof(order)) &&
 		     channel_receive(trial->channel, &ready, sizeof(ready)));
+}
+
+static bool fits(const struct trial *trial, size_t size)
+{
+	struct layout layout = trial_layout(trial, size);
+
+	return layout.slots * layout.slot_bytes <= trial_buffer_bytes(trial);
 }
 
 static void follow(const struct trial *trial, void *self)
@@ -73,7 +69,8 @@ static void follow(const struct trial *trial, void *self)
 	do {
 		require_peer(channel_receive(trial->channel, &order, sizeof(order)) &&
 			     channel_send(trial->channel, "", 1));
-		if (order.size > trial_buffer_bytes(trial) / (size_t)trial->sweep->window)
+		if (order.size > trial_window_bytes(trial) / (size_t)trial->sweep->window ||
+		    (order.work != WORK_NONE && !fits(trial, order.size)))
 			errx(EXIT_CANNOT_RUN, "the other rank was started with other options");
 		if (order.work == WORK_PING_PONG)
 			driver->echo(self, order.size, order.count);
@@ -98,7 +95,7 @@ static int64_t run_batch(struct leader *leader, struct order order)
 		return monotonic_now() - start;
 	}
 	for (uint64_t i = 0; i < order.count; i++) {
-		driver->round_trip(leader->driver, order.size);
+		driver->round_trip(leader->driver, order.size, order.count - i);
 
 		int64_t now = monotonic_now();
 
@@ -108,6 +105,15 @@ static int64_t run_batch(struct leader *leader, struct order order)
 	return last - start;
 }
 
+/* Each connection of a stream takes the same number of whole groups. */
+static void set_count(const struct trial *trial, struct order *order, uint64_t count)
+{
+	struct layout layout = trial_layout(trial, order->size);
+	uint64_t unit = order->work == WORK_STREAM ? layout.connections * layout.group : 1;
+
+	order->count = roundup(count, unit);
+}
+
 /* Batches grow until one lasts long enough. Those before it are its warm-up. */
 static int64_t run_long_enough(struct leader *leader, struct order *order, int64_t enough)
 {
@@ -115,13 +121,13 @@ static int64_t run_long_enough(struct leader *leader, struct order *order, int64
 	int64_t time = run_batch(leader, *order);
 
 	if (sweep->iterations) {
-		order->count = (uint64_t)sweep->iterations;
+		set_count(leader->trial, order, (uint64_t)sweep->iterations);
 		return run_batch(leader, *order);
 	}
 	do {
 		double growth = fmin(fmax(1.2 * (double)enough / (double)time, 1), 20);
 
-		order->count = (uint64_t)ceil((double)order->count * growth);
+		set_count(leader->trial, order, (uint64_t)ceil((double)order->count * growth));
 		time = run_batch(leader, *order);
 	} while (time < enough);
 	return time;
@@ -131,7 +137,8 @@ static int64_t run_long_enough(struct leader *leader, struct order *order, int64
 static unsigned count_turns(const struct trial *trial, uint64_t size)
 {
 	const struct sweep *sweep = trial->sweep;
-	int64_t shortest = MAX(TURN_TIME, 2 * sweep->window * (int64_t)size / BYTES_PER_NS);
+	int64_t in_flight = trial_layout(trial, size).slots * (int64_t)size;
+	int64_t shortest = MAX(TURN_TIME, 2 * in_flight / BYTES_PER_NS);
 
 	if (trial->turns < 0 || sweep->iterations)
 		return 1;
@@ -165,7 +172,7 @@ static void take_turns(struct leader *leader, struct order order, struct figures
 static void measure(struct leader *leader, uint64_t size, struct figures *figures)
 {
 	const struct trial *trial = leader->trial;
-	uint64_t window = (uint64_t)trial->sweep->window;
+	uint64_t slots = trial_layout(trial, size).slots;
 
 	figures->turns = count_turns(trial, size);
 	for (int reading = 0; reading < READING_COUNT; reading++)
@@ -173,11 +180,11 @@ static void measure(struct leader *leader, uint64_t size, struct figures *figure
 			figures->by_turn[reading][turn] = NAN;
 	leader->wrong = 0;
 	turn_await(trial->turns);
-	run_batch(leader, (struct order){WORK_VERIFY, size, window});
+	run_batch(leader, (struct order){WORK_VERIFY, size, slots});
 	if (!trial->sweep->skips_latency)
 		take_turns(leader, (struct order){WORK_PING_PONG, size, 4}, figures);
 	if (!trial->sweep->skips_stream)
-		take_turns(leader, (struct order){WORK_STREAM, size, 2 * window}, figures);
+		take_turns(leader, (struct order){WORK_STREAM, size, 2 * slots}, figures);
 	figures->wrong = leader->wrong;
 }
 
@@ -213,6 +220,8 @@ int trial_run(void *context)
 
 	pin(trial->sweep->cpus[!trial->leads]);
 	rank_label("bench", !trial->leads);
+	if (!trial->sweep->eager)
+		setenv("RAILSCOPE_EAGER", "off", 1);
 	if (subject->setting) {
 		size_t length = strcspn(subject->setting, "=");
 

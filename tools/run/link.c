@@ -95,7 +95,7 @@ void link_close(struct link *link)
 	if (link->conn)
 		(link->direction == DIRECTION_SEND ? client_close_send
 						   : client_close_recv)(client, link->conn);
-	if (link->buffer)
+	if (link->buffer_bytes)
 		munmap(link->buffer, link->buffer_bytes);
 	close_listener(link);
 	*link = (struct link){0};

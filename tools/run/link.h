@@ -13,7 +13,7 @@ struct link {
 	char handle[NCCL_HANDLE_BYTES];
 	void *conn; /* NULL until it is established */
 	char *buffer;
-	size_t buffer_bytes;
+	size_t buffer_bytes; /* 0 if the buffer is only lent to it */
 	void *memory;
 };
 

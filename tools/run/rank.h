@@ -6,7 +6,8 @@
 
 struct rank {
 	struct client client;
-	int device; /* of the links that are made next */
+	int device;			       /* of the links that are made next */
+	struct nccl_properties_v12 properties; /* of that device, after rank_read_properties() */
 	struct patience patience;
 	struct text error; /* why the last call returned false */
 };
@@ -37,4 +38,10 @@ static inline bool rank_check(struct rank *rank, const char *call, enum nccl_res
 {
 	return result == NCCL_OK ||
 	       rank_fail(rank, "%s failed: %s", call, client_result_name(result));
+}
+
+static inline bool rank_read_properties(struct rank *rank)
+{
+	return rank_check(rank, "getProperties",
+			  client_properties(&rank->client, rank->device, &rank->properties));
 }

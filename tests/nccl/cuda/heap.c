@@ -13,7 +13,8 @@
 #include "tests/nccl/cuda/pages.h"
 #include "tests/nccl/cuda/standin.h"
 
-#define FILE_BYTES ((size_t)64 << 30) /* sparse; all that a process can ever allocate */
+/* Sparse. It is all that a process can ever allocate, and Valgrind would not map twice as much. */
+#define FILE_BYTES ((size_t)32 << 30)
 
 enum { GPU_PAGE_BYTES = 64 << 10, ALLOCATIONS_MAX = 8192 };
 

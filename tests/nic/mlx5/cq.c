@@ -63,6 +63,7 @@ int completions_poll(struct ibv_cq *verbs, int most, struct ibv_wc *results)
 		free_places(nic_of(verbs->context), completion);
 		results[count++] = completion->wc;
 	}
+	nic_of(verbs->context)->file->counters.completions += (uint64_t)count;
 	process_unlock();
 	return count;
 }

@@ -181,6 +181,7 @@ int pair_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 	if (pair->shared->state == IBV_QPS_RESET)
 		fatal("ibv_post_recv: the queue pair is in RESET");
 	nic_enter(pair->nic);
+	pair->nic->file->counters.doorbells++;
 
 	int error = receives_post(pair->receives, wr, bad);
 

@@ -122,6 +122,7 @@ int receives_post(struct receives *queue, struct ibv_recv_wr *wr, struct ibv_rec
 int receives_post_shared(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	process_lock();
+	nic_of(verbs->context)->file->counters.doorbells++;
 
 	int error = receives_post((struct receives *)verbs, wr, bad);
 

@@ -140,6 +140,7 @@ static int post(struct pair *pair, const struct ibv_send_wr *wr)
 	if (pair->sends == pair->cap.max_send_wr)
 		return ENOMEM;
 	pair->sends++;
+	pair->nic->file->counters.work_requests++;
 	if (pair->verbs.qp_type == IBV_QPT_UD)
 		datagram_send(copy(pair, wr));
 	else
@@ -152,6 +153,7 @@ int pair_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send
 	int error = 0;
 
 	process_lock();
+	pair_of(verbs)->nic->file->counters.doorbells++;
 	while (wr && !(error = post(pair_of(verbs), wr)))
 		wr = wr->next;
 	requester_progress();
