@@ -200,9 +200,18 @@ def test_a_peer_on_the_same_host_is_no_mismatch(job, network):
 
 @pytest.mark.no_sanitizer
 def test_device_0_reaches_device_1_on_an_isolated_subnet_through_the_other_nic(job, network):
-    a, b = job.spawn(network.hosts(rails=2), rails="rail0;rail1", probe_timeout="200ms")
+    hosts = network.hosts(rails=2)
+    a, b = job.spawn(hosts, rails="rail0;rail1", probe_timeout="200ms", standby="off")
     link(a, b, devices=(0, 1)).transfer(4)
     assert [w for w in a.warnings() if "rail0" in w and "rail1" in w]
+
+
+@pytest.mark.no_sanitizer
+def test_device_0_reaches_device_1_on_an_isolated_subnet_through_a_standby(job, network):
+    hosts = network.hosts(rails=2)
+    a, b = job.spawn(hosts, rails="rail0;rail1", probe_timeout="200ms", match_interface="strict")
+    link(a, b, devices=(0, 1)).transfer(4)
+    assert a.state().total("sent_bytes") > 0
 
 
 @pytest.mark.no_sanitizer

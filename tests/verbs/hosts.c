@@ -26,6 +26,8 @@ void hosts_open(void)
 	REQUIRE(getenv("TEST_GUEST"), "these tests run in a guest: make test-verbs");
 	hosts_mend();
 	setenv("RAILSCOPE_RAILS", "a0,a1;b0,b1", 1);
+	/* The two devices stand for two hosts, which cannot lend each other a NIC. */
+	setenv("RAILSCOPE_STANDBY", "off", 1);
 	sender = comm_open(0);
 	receiver = comm_open(0);
 }
