@@ -230,11 +230,9 @@ void conn_fail_for_peer(struct conn *conn)
 	conn_fail(conn, conn->peer_gone, "%s", explanations[conn->peer_gone]);
 }
 
-enum nccl_result conn_error(const struct conn *conn)
+enum nccl_result failure_result(enum failure failure)
 {
-	switch (conn->failure) {
-	case FAILURE_NONE:
-		return NCCL_OK;
+	switch (failure) {
 	case FAILURE_SIZE_MISMATCH:
 	case FAILURE_ABORTED:
 		return NCCL_INVALID_USAGE;

@@ -41,9 +41,10 @@ struct receiver {
 	struct list buffers;	/* not yet filled, in posting order */
 	struct list unexpected; /* eager messages that came before their receives */
 	uint32_t unexpected_count;
-	uint32_t filling;    /* buffers in which a stripe has arrived */
-	uint64_t keys_known; /* the number of the region whose keys the sender has */
-	uint32_t gpu_rails;  /* a bit for each rail with a write that no flush has covered */
+	uint32_t filling;		  /* buffers in which a stripe has arrived */
+	uint32_t ack_batch, acks_waiting; /* the peer's latest with acks of ours, and how many */
+	uint64_t keys_known;		  /* the number of the region whose keys the sender has */
+	uint32_t gpu_rails; /* a bit for each rail with a write that no flush has covered */
 	uint32_t gpu_writes[DEVICE_RAILS_MAX];
 };
 
@@ -126,7 +127,12 @@ __attribute__((cold)) void conn_fail(struct conn *conn, enum failure failure, co
 				     ...) __attribute__((format(printf, 3, 4)));
 /* For the reason in `peer_gone`. */
 __attribute__((cold)) void conn_fail_for_peer(struct conn *conn);
-enum nccl_result conn_error(const struct conn *conn);
+__attribute__((cold)) enum nccl_result failure_result(enum failure failure);
+
+static inline enum nccl_result conn_error(const struct conn *conn)
+{
+	return conn->failure ? failure_result(conn->failure) : NCCL_OK;
+}
 
 /* Books the time of its last phase, and begins another. */
 void conn_change_phase(struct conn *conn, enum phase next);

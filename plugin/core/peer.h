@@ -38,6 +38,8 @@ struct path {
 	destination target;	   /* resolved at first use in each epoch */
 	destination written;	   /* the target of the latest stripe */
 	struct backoff write_backoff;
+	uint32_t posted;     /* those of its stripes that the transport holds */
+	bool is_full;	     /* the transport takes no more until it gives one of them back */
 	bool writes_failed;  /* in this epoch */
 	bool revoke_due;     /* health has given up on its stripes */
 	bool disconnect_due; /* the transport is to give back those that it holds */
@@ -102,7 +104,7 @@ struct channel {
 	bool restart;	     /* all of `packets` is to be sent again */
 	int64_t acked_at;    /* when the oldest began to wait, on whatever path */
 	int64_t moved_at;    /* or when it was last sent again */
-	int64_t delay_until; /* `unsent` is in no hurry before then; each new message clears it */
+	int64_t delay_until; /* `unsent` is in no hurry before then; each new message sets it */
 	bool delay_expired;  /* since protocol/ack.c last looked */
 	struct backoff backoff;
 	struct list sending;
@@ -152,9 +154,10 @@ struct peer {
 	struct ack_batch {
 		int64_t arrived_at;
 		int64_t gap;	  /* between stripes, on average */
-		int64_t next_by;  /* when another is overdue; 0 where messages are cheap */
+		int64_t next_by;  /* when another is overdue */
 		int64_t first_at; /* of the acks that wait */
 		uint32_t waiting;
+		uint32_t number;
 		bool awaits_answer; /* the latest is of an eager message, and waits for a send */
 		uint32_t prompt;    /* so many more leave at once */
 		uint32_t penalty;

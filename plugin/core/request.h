@@ -37,6 +37,7 @@ struct request {
 	struct list queue;  /* among the peer's writes */
 	int64_t started_at; /* its write */
 	uint32_t cut_bytes;
+	uint32_t sized; /* the immediate data, if that tells the size */
 	uint8_t shift;
 };
 
@@ -48,6 +49,7 @@ struct stripe {
 	struct path *path;	 /* NULL while it is not in flight */
 	int64_t posted_at;
 	uint32_t immediate;
+	uint32_t offset; /* in the message */
 	uint32_t bytes;
 	uint32_t epoch;
 	bool posted; /* the transport may still read the caller's buffer */

@@ -117,6 +117,7 @@ struct worker {
 	const struct transport_caps *caps;
 	int64_t now; /* as of this call; never goes back */
 	uint32_t polls;
+	uint32_t hot_rails; /* a bit for each whose `hot_until` the keepalive has not seen pass */
 	uint8_t rail_count; /* the device's own, and then its standbys */
 
 	/* What is to be done. */
@@ -127,6 +128,7 @@ struct worker {
 	struct list refused;  /* those whose stripes the transport would not take, in turn */
 	struct list flushing; /* reads that a flush waits for */
 	struct list sending;  /* peers with packets to post */
+	int64_t transmit_at;  /* none of those is due before then; NEVER only if there are none */
 	struct list owing;    /* peers that are owed an acknowledgement */
 	struct list probing;  /* paths with a probe or a reply to post */
 	int64_t probing_at;
@@ -242,7 +244,9 @@ bool rail_send(struct rail *rail, enum endpoint role, destination to, struct hea
 /* For packets and stripes. A probe can wait for its rail's turn. */
 static inline void rail_keep_hot(struct rail *rail)
 {
-	rail->hot_until =
-		rail->worker->now + 12 * NS_PER_MS; /* past the coarse clock's next tick */
-	rail->warm_until = rail->worker->now + 10 * NS_PER_S;
+	struct worker *worker = rail->worker;
+
+	worker->hot_rails |= 1U << rail->index;
+	rail->hot_until = worker->now + 12 * NS_PER_MS; /* past the coarse clock's next tick */
+	rail->warm_until = worker->now + 10 * NS_PER_S;
 }

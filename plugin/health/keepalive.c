@@ -58,11 +58,13 @@ static int64_t begin_probes(struct peer *peer, bool hurried)
 	peer->watched_paths = 0;
 	for_each_path (path, peer) {
 		const struct attempt *attempt = &path->probe.attempt;
+		int64_t due = attempt->open ? NEVER : interval_next_probe(path, &outlook);
 
-		if (!attempt->open && interval_next_probe(path, &outlook) <= peer->worker->now)
+		if (due <= peer->worker->now) {
 			probe_begin(path);
-		next = MIN(next, attempt->open ? attempt->began + settings.probe_timeout
-					       : interval_next_probe(path, &outlook));
+			due = interval_next_probe(path, &outlook);
+		}
+		next = MIN(next, attempt->open ? attempt->began + settings.probe_timeout : due);
 		peer->watched_paths += path->state != PATH_UNUSED;
 	}
 	return next;

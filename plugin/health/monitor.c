@@ -1,4 +1,5 @@
 #include "plugin/health/health.h"
+#include "plugin/util/inlining.h"
 
 /* A stripe that sat out an outage leaves a rate by which no later wait would seem long. */
 #define STRIPE_TIME_LONGEST (250 * NS_PER_MS)
@@ -47,7 +48,7 @@ static void fail_over(struct path *path)
 	}
 }
 
-static void act(struct path *path, unsigned actions)
+OFF_DATA_PATH static void act(struct path *path, unsigned actions)
 {
 	if (actions & ACTION_FORGET_RATE)
 		load_forget_rate(&path->load);
@@ -64,7 +65,7 @@ static void act(struct path *path, unsigned actions)
 }
 
 /* Call it before the path learns of this sign of life, which may end a silence of the peer's. */
-static void note_life(const struct path *path)
+OFF_DATA_PATH static void note_life(const struct path *path)
 {
 	struct peer *peer = path->peer;
 	int64_t now = peer->worker->now;
@@ -137,8 +138,13 @@ void monitor_competition(struct peer *peer, uint32_t remotes, int64_t stamp)
 
 void monitor_stripe_acked(struct path *path)
 {
-	note_life(path);
-	act(path, health_stripe_acked(&path->health, path->peer->worker->now));
+	if (path->health.unanswered_since)
+		note_life(path);
+
+	unsigned actions = health_stripe_acked(&path->health, path->peer->worker->now);
+
+	if (actions)
+		act(path, actions);
 }
 
 void monitor_accuse(struct peer *peer, unsigned local)

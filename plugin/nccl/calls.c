@@ -43,10 +43,11 @@ static enum nccl_result leave_posted(const struct conn *conn, enum nccl_result r
 	return leave(conn->worker, result);
 }
 
-static void poll_as_caller(struct worker *worker, bool all_rails)
+/* Returns whether anything has come. */
+static bool poll_as_caller(struct worker *worker, bool all_rails)
 {
 	worker_note_caller(worker);
-	worker_progress(worker, all_rails);
+	return worker_progress(worker, all_rails);
 }
 
 static enum nccl_result missing(const char *call, const char *what)
@@ -211,10 +212,9 @@ enum nccl_result call_isend(void *conn, void *data, size_t size, int tag, void *
 	enum nccl_result result = send_post(conn, &send, &posted);
 
 	/* NCCL retries a send with no test in between, so this call must make progress. */
-	if (!posted && !result) {
-		poll_as_caller(worker, false);
-		result = send_post(conn, &send, &posted);
-	}
+	if (!posted && !result)
+		result = poll_as_caller(worker, false) ? send_post(conn, &send, &posted)
+						       : conn_error(conn);
 	*request = posted;
 	return leave_posted(conn, result);
 }

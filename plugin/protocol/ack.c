@@ -1,7 +1,8 @@
 /*
- * Over TCP a packet costs both ends a system call, a tenth of the time of a 128 KiB message. So an
- * ack is delayed where another message to the same peer is likely to follow soon. Each time that a
- * delay expires, the next N acks are sent at once; N doubles, up to 256.
+ * A packet costs both ends more than a stripe does: a work request and a completion on RDMA, and a
+ * system call on TCP. So an ack is delayed where another message to the same peer is likely to
+ * follow soon. Each time that a delay expires, the next N acks are sent at once; N doubles, up to
+ * 256.
  */
 #include "plugin/protocol/protocol.h"
 
@@ -15,6 +16,7 @@
 
 /* The next stripe is given this many of the usual gaps. */
 enum { GAPS_AWAITED = 3, GAP_MEMORY = 8, PENALTY_MOST = 256, RECEIVES_AHEAD_LEAST = 4 };
+enum { BATCH_ACKS_MOST = 16 };
 
 /* The expired delay may be what held the sender up. Returns whether this ack must go at once. */
 static bool serves_penalty(struct ack_batch *batch, bool expired)
@@ -29,6 +31,18 @@ static bool serves_penalty(struct ack_batch *batch, bool expired)
 	return true;
 }
 
+/* Counts one more of this connection's acks into the batch. Its sender keeps half its window. */
+static bool window_allows_wait(struct conn *conn, const struct ack_batch *batch)
+{
+	struct receiver *receiver = &conn->receiver;
+
+	if (receiver->ack_batch != batch->number) {
+		receiver->ack_batch = batch->number;
+		receiver->acks_waiting = 0;
+	}
+	return ++receiver->acks_waiting < conn->unfinished / 2;
+}
+
 /* While stripes come in quick succession, and half the receives are still posted. */
 static bool stripe_ack_may_wait(struct conn *conn)
 {
@@ -36,14 +50,16 @@ static bool stripe_ack_may_wait(struct conn *conn)
 	int64_t now = worker_clock_precise(conn->worker);
 	bool prompt = serves_penalty(batch, now > batch->next_by);
 
-	if (!batch->waiting)
+	if (!batch->waiting) {
 		batch->first_at = now;
+		batch->number++;
+	}
 	batch->gap += (MIN(now - batch->arrived_at, GAP_LONGEST) - batch->gap) / GAP_MEMORY;
 	batch->arrived_at = now;
 	batch->next_by = now + GAPS_AWAITED * batch->gap;
 	if (prompt)
 		return false;
-	if (batch->waiting + 1 < conn->unfinished / 2 &&
+	if (batch->waiting + 1 < BATCH_ACKS_MOST && window_allows_wait(conn, batch) &&
 	    now + batch->gap <= batch->first_at + BATCH_LONGEST)
 		return channel_can_wait(&conn->peer->channel);
 	if (batch->waiting)
@@ -51,14 +67,18 @@ static bool stripe_ack_may_wait(struct conn *conn)
 	return false;
 }
 
+static void tell_ack(struct peer *peer, enum control_type type, uint32_t subject, int64_t until)
+{
+	channel_add_delayed(peer, type, subject, sizeof(struct control), until);
+}
+
 /* One ack of a send is of no use to its sender without the others, so it waits for them. */
 static void ack_part(struct peer *peer, enum control_type type, uint32_t subject)
 {
-	struct channel *channel = &peer->channel;
-	int64_t delay_until = channel->unsent ? channel->delay_until : clock_precise() + PART_DELAY;
+	const struct channel *channel = &peer->channel;
 
-	channel_tell(peer, type, subject, 0);
-	channel->delay_until = delay_until;
+	tell_ack(peer, type, subject,
+		 channel->unsent ? channel->delay_until : clock_precise() + PART_DELAY);
 }
 
 void ack_size(struct conn *conn, bool stripes_follow)
@@ -66,7 +86,7 @@ void ack_size(struct conn *conn, bool stripes_follow)
 	if (stripes_follow)
 		ack_part(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference);
 	else
-		channel_tell(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
+		tell_ack(conn->peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
 }
 
 void ack_stripe(struct conn *conn, uint32_t immediate, bool size_follows)
@@ -78,12 +98,11 @@ void ack_stripe(struct conn *conn, uint32_t immediate, bool size_follows)
 		return;
 	}
 
-	bool waits = conn->worker->caps->byte_stream && stripe_ack_may_wait(conn);
+	bool waits = stripe_ack_may_wait(conn);
 
 	peer->acks.waiting = waits ? peer->acks.waiting + 1 : 0;
 	peer->acks.awaits_answer = false;
-	channel_tell(peer, CONTROL_ACK_STRIPE, immediate, 0);
-	peer->channel.delay_until = waits ? peer->acks.next_by : 0;
+	tell_ack(peer, CONTROL_ACK_STRIPE, immediate, waits ? peer->acks.next_by : 0);
 }
 
 /* A caller that has sent since the last message came is likely to send again in answer to this. */
@@ -103,9 +122,9 @@ void ack_eager(struct conn *conn)
 	bool waits = conn->worker->caps->byte_stream && eager_ack_may_wait(peer);
 
 	peer->acks.waiting = peer->acks.awaits_answer = waits;
-	channel_tell(peer, CONTROL_ACK_MESSAGE, conn->peer_reference, 0);
 	if (waits)
-		peer->channel.delay_until = peer->acks.next_by = clock_precise() + ANSWER_WITHIN;
+		peer->acks.next_by = clock_precise() + ANSWER_WITHIN;
+	tell_ack(peer, CONTROL_ACK_MESSAGE, conn->peer_reference, waits ? peer->acks.next_by : 0);
 }
 
 /* In a ring the answer goes to another peer, and the ack leaves just after it. */
@@ -114,7 +133,7 @@ void acks_follow_answer(struct worker *worker)
 	worker->sent_eager = true;
 	list_for_each (peer, &worker->sending, struct peer, channel.sending) {
 		if (peer->acks.awaits_answer)
-			peer->channel.delay_until = 0;
+			channel_end_delay(peer);
 		peer->acks.awaits_answer = false;
 	}
 }

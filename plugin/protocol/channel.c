@@ -1,14 +1,22 @@
 #include "plugin/protocol/channel.h"
 
+#include "plugin/util/inlining.h"
+
 /* A packet is stuck if a probe that was sent this much later is answered first. */
 #define OVERTAKEN_BY (10 * NS_PER_MS)
 
 enum { WINDOW_PACKETS = 64, PACKETS_PER_ACK = 16 };
 
-static void want_transmit(struct peer *peer)
+static void join_sending(struct peer *peer)
 {
 	list_join(&peer->worker->sending, &peer->channel.sending);
 	peer->worker->lively = true;
+}
+
+static void want_transmit(struct peer *peer)
+{
+	join_sending(peer);
+	peer->worker->transmit_at = 0;
 }
 
 static struct packet *last_packet(const struct channel *channel)
@@ -17,7 +25,7 @@ static struct packet *last_packet(const struct channel *channel)
 				     : NULL;
 }
 
-static struct packet *add_packet(struct peer *peer)
+OFF_DATA_PATH static struct packet *add_packet(struct peer *peer)
 {
 	struct channel *channel = &peer->channel;
 	struct packet *packet = pool_get(&peer->worker->packets);
@@ -36,12 +44,12 @@ static struct packet *add_packet(struct peer *peer)
 	list_append(&channel->packets, &packet->link);
 	if (!channel->unsent)
 		channel->unsent = packet;
-	want_transmit(peer);
+	join_sending(peer);
 	return packet;
 }
 
 /* A channel with a hole would mislead the peer, so nothing follows a message that was lost. */
-static void *add_to_nowhere(struct peer *peer)
+OFF_DATA_PATH static void *add_to_nowhere(struct peer *peer)
 {
 	static _Thread_local _Alignas(CONTROL_ALIGNMENT) uint8_t nowhere[PACKET_BYTES];
 
@@ -59,7 +67,8 @@ static void note_payload(struct peer *peer, struct packet *packet, size_t size)
 	list_append(peer->worker->sending.next, &peer->channel.sending);
 }
 
-void *channel_add(struct peer *peer, enum control_type type, uint32_t subject, size_t size)
+void *channel_add_delayed(struct peer *peer, enum control_type type, uint32_t subject, size_t size,
+			  int64_t until)
 {
 	struct channel *channel = &peer->channel;
 	struct packet *packet = last_packet(channel);
@@ -79,7 +88,8 @@ void *channel_add(struct peer *peer, enum control_type type, uint32_t subject, s
 	memset(room + padded - CONTROL_ALIGNMENT, 0, CONTROL_ALIGNMENT);
 	*(struct control *)room = (struct control){(uint8_t)type, 0, (uint16_t)size, subject};
 	packet->size += padded;
-	channel->delay_until = 0;
+	channel->delay_until = until;
+	peer->worker->transmit_at = MIN(peer->worker->transmit_at, until);
 	if (type == CONTROL_EAGER)
 		note_payload(peer, packet, size);
 	if (type == CONTROL_ACK_STRIPE || type == CONTROL_ACK_MESSAGE) {
@@ -202,12 +212,13 @@ static bool may_post(const struct peer *peer)
 	       channel->unsent->header.sequence - channel->acked < WINDOW_PACKETS;
 }
 
-void channel_transmit(struct peer *peer)
+/* Returns when it has more to post. */
+static int64_t transmit(struct peer *peer)
 {
 	struct channel *channel = &peer->channel;
 
-	if (channel->delay_until && !channel->ack_now && clock_precise() < channel->delay_until)
-		return;
+	if (!channel->ack_now && peer->worker->now < channel->delay_until)
+		return channel->delay_until;
 	channel->delay_expired |= channel->delay_until && !channel->ack_now;
 	channel->delay_until = 0;
 	while (may_post(peer) && !backoff_holds(&channel->backoff) &&
@@ -219,8 +230,22 @@ void channel_transmit(struct peer *peer)
 		path_send_ack(channel->arrival, channel->arrival->endpoint, 0);
 		note_ack_sent(channel);
 	}
-	if (!may_post(peer))
-		list_remove(&channel->sending);
+	if (may_post(peer))
+		return 0;
+	list_remove(&channel->sending);
+	return NEVER;
+}
+
+void channels_transmit(struct worker *worker)
+{
+	int64_t next = NEVER;
+
+	list_for_each (peer, &worker->sending, struct peer, channel.sending) {
+		int64_t due = transmit(peer);
+
+		next = MIN(next, due);
+	}
+	worker->transmit_at = next;
 }
 
 void channels_release_acks(struct worker *worker)

@@ -11,10 +11,19 @@
 #include "plugin/core/peer.h"
 
 /*
- * Returns room for a message of `size` bytes, with its header filled in. It leaves with the next
- * transmit. If memory runs out, the peer's fate says so and the message goes nowhere.
+ * Returns room for a message of `size` bytes, with its header filled in. It leaves with the first
+ * transmit from `until` on, and so does all that is queued before it: see channel_can_wait(). If
+ * memory runs out, the peer's fate says so and the message goes nowhere.
  */
-void *channel_add(struct peer *peer, enum control_type type, uint32_t subject, size_t size);
+void *channel_add_delayed(struct peer *peer, enum control_type type, uint32_t subject, size_t size,
+			  int64_t until);
+
+/* The same, for the next transmit. */
+static inline void *channel_add(struct peer *peer, enum control_type type, uint32_t subject,
+				size_t size)
+{
+	return channel_add_delayed(peer, type, subject, size, 0);
+}
 
 /* The same, for a layout that an address follows. */
 void *channel_tell_address(struct peer *peer, enum control_type type, uint32_t subject,
@@ -38,13 +47,19 @@ static inline bool channel_holds(const struct channel *channel, uint32_t mark)
 	return mark - channel->acked - 1 < channel->next - channel->acked;
 }
 
-/* Whether nothing urgent is queued, so that `delay_until` may be set after the next message. */
+/* Whether nothing urgent is queued, so that the next message may be delayed. */
 static inline bool channel_can_wait(const struct channel *channel)
 {
 	return !channel->unsent || channel->delay_until;
 }
 
-void channel_transmit(struct peer *peer);
+static inline void channel_end_delay(struct peer *peer)
+{
+	peer->channel.delay_until = peer->worker->transmit_at = 0;
+}
+
+/* Posts the packets that are due, as of the worker's clock. */
+void channels_transmit(struct worker *worker);
 /* Ends the delay of every acknowledgement that has found nothing to ride on. */
 void channels_release_acks(struct worker *worker);
 

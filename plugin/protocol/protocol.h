@@ -105,7 +105,7 @@ void flush_read_done(struct rail *rail, struct iface_op *op, bool ok);
  * epoch has ended without it, and then it can never arrive.
  */
 
-/* Writes the request's data to its CTS, and adds a part to it for each stripe. */
+/* Writes the request's data to its CTS, adds a part to it for each stripe, and sets `sized`. */
 void write_start(struct request *request);
 /* Has writes_post() called, if there is anything to post. */
 void writes_want_post(struct peer *peer);
@@ -117,7 +117,7 @@ void writes_unpark(struct peer *peer);
 /* Returns whether the transport holds any, so that writers must be renewed. */
 bool writes_cancel(struct conn *conn);
 void write_done(struct rail *rail, struct iface_op *op, bool ok);
-/* An ack that is not `fresh` may be from before the path died. */
+/* Needs a precise clock. An ack that is not `fresh` may be from before the path died. */
 void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh);
 /* Queues again the stripes that a target which is gone did not get. */
 void writes_recover(struct peer *peer);

@@ -1,4 +1,5 @@
 #include "plugin/protocol/protocol.h"
+#include "plugin/util/inlining.h"
 
 static uint32_t number_of(const struct recv_buffer *buffer)
 {
@@ -84,7 +85,7 @@ static void free_unexpected(struct conn *conn, struct unexpected *message)
 	pool_put(&conn->worker->unexpected, message);
 }
 
-static void match_unexpected(struct conn *conn, struct recv_buffer *buffer)
+OFF_DATA_PATH static void match_unexpected(struct conn *conn, struct recv_buffer *buffer)
 {
 	list_for_each (message, &conn->receiver.unexpected, struct unexpected, link) {
 		if (message->tag != buffer->tag)
@@ -96,7 +97,7 @@ static void match_unexpected(struct conn *conn, struct recv_buffer *buffer)
 	}
 }
 
-static void tell_keys(struct conn *conn, const struct region *region)
+OFF_DATA_PATH static void tell_keys(struct conn *conn, const struct region *region)
 {
 	struct control *keys =
 		channel_add(conn->peer, CONTROL_KEYS, conn->peer_reference,
@@ -117,15 +118,14 @@ static void tell_cts(struct conn *conn, const struct recv_buffer *buffer)
 	if (region && region->number != conn->receiver.keys_known)
 		tell_keys(conn, region);
 
-	struct control_cts *cts =
-		channel_add(conn->peer, CONTROL_CTS, conn->peer_reference, sizeof(*cts));
+	struct control_cts *cts = channel_add_delayed(conn->peer, CONTROL_CTS, conn->peer_reference,
+						      sizeof(*cts), delay_until);
 
 	cts->control.detail = region && region->range.on_gpu ? DETAIL_GPU : 0;
 	cts->address = region ? nic_remote_address(nic, region->range.base, buffer->data) : 0;
 	cts->capacity = buffer->capacity;
 	cts->tag = buffer->tag;
 	cts->recv_id = pool_tag(buffer)->index;
-	conn->peer->channel.delay_until = delay_until;
 	TRACE_BUFFER(buffer, REQUEST_ADVERTISED, .bytes = buffer->capacity);
 }
 
@@ -155,7 +155,8 @@ static void post_buffer(struct request *request, const struct receive *receive, 
 	list_append(&conn->receiver.buffers, &buffer->link);
 	TRACE_BUFFER(buffer, REQUEST_POSTED, .bytes = buffer->capacity);
 	tell_cts(conn, buffer);
-	match_unexpected(conn, buffer);
+	if (conn->receiver.unexpected_count)
+		match_unexpected(conn, buffer);
 }
 
 static bool is_valid(const struct conn *conn, const struct receive *receive)
@@ -309,12 +310,37 @@ static void count_stripe(struct recv_buffer *buffer, uint16_t index, struct rail
 	}
 	if (full)
 		full->counters->received_bytes += stripe_unit(buffer->shift);
-	rail->counters->received_messages++;
 	buffer->seen[index / 64] |= UINT64_C(1) << index % 64;
 	buffer->arrived++;
 }
 
-bool receive_take_stripe(struct rail *rail, uint32_t immediate)
+static void note_write(const struct recv_buffer *buffer, struct rail *rail)
+{
+	struct receiver *receiver = &buffer->request->conn->receiver;
+
+	rail->counters->received_messages++;
+	if (registration_on_gpu(buffer->registration)) {
+		receiver->gpu_rails |= 1U << rail->index;
+		receiver->gpu_writes[rail->index]++;
+	}
+}
+
+static bool take_sized(struct rail *rail, uint32_t immediate)
+{
+	struct recv_buffer *buffer = pool_at(&rail->worker->recv_buffers, sized_recv_id(immediate));
+	uint32_t size = sized_bytes(immediate);
+
+	if (!buffer || buffer->arrived || buffer->size || size > buffer->capacity)
+		return false;
+	note_write(buffer, rail);
+	rail->counters->received_bytes += size;
+	TRACE_BUFFER(buffer, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .bytes = size);
+	ack_stripe(buffer->request->conn, immediate, false);
+	finish_buffer(buffer, size);
+	return true;
+}
+
+OFF_DATA_PATH static bool take_placed(struct rail *rail, uint32_t immediate)
 {
 	struct stripe_id id = stripe_id_unpack(immediate);
 	struct recv_buffer *buffer = pool_at(&rail->worker->recv_buffers, id.recv_id);
@@ -331,10 +357,7 @@ bool receive_take_stripe(struct rail *rail, uint32_t immediate)
 	}
 	if (id.whole)
 		buffer->size = buffer->capacity;
-	if (registration_on_gpu(buffer->registration)) {
-		conn->receiver.gpu_rails |= 1U << rail->index;
-		conn->receiver.gpu_writes[rail->index]++;
-	}
+	note_write(buffer, rail);
 	count_stripe(buffer, id.index, rail);
 	TRACE_BUFFER(buffer, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .stripe = id.index,
 		     .bytes = stripe_length(buffer->size ? buffer->size : buffer->capacity,
@@ -344,4 +367,9 @@ bool receive_take_stripe(struct rail *rail, uint32_t immediate)
 	update_phase(conn);
 	finish_if_written(buffer);
 	return true;
+}
+
+ON_DATA_PATH bool receive_take_stripe(struct rail *rail, uint32_t immediate)
+{
+	return is_sized(immediate) ? take_sized(rail, immediate) : take_placed(rail, immediate);
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "plugin/util/inlining.h"
+
 /* A path is judged by the gaps between its stripes, so the slowest must need no longer for one. */
 #define STRIPE_TIME (4 * NS_PER_MS)
 /* What is in flight keeps a path busy this long: enough to ride out a late acknowledgement. */
@@ -25,32 +27,40 @@ static bool has_target(const struct path *path)
 	return path->peer->targets[path->remote].address.size;
 }
 
+/* The least whose unit holds so many bytes, which are at least 2. */
+static uint8_t shift_to_hold(uint32_t bytes)
+{
+	return (uint8_t)MAX(32 - __builtin_clz(bytes - 1) - STRIPE_UNIT_LEAST_BITS, SHIFT_LEAST);
+}
+
 uint8_t schedule_shift(const struct peer *peer, uint32_t size)
 {
 	double slowest = INFINITY;
 	uint32_t paths = 0;
-	uint8_t shift = SHIFT_LEAST;
 
+	if (size <= stripe_unit(SHIFT_LEAST))
+		return SHIFT_LEAST;
 	for_each_carrier (path, peer) {
 		if (has_target(path)) {
 			slowest = MIN(slowest, path->load.rate);
 			paths++;
 		}
 	}
-	while (paths && shift < SHIFT_MOST && stripe_count(size, shift) > paths &&
-	       stripe_unit(shift + 1) <= slowest * STRIPE_TIME)
-		shift++;
-	while (stripe_count(size, shift) > STRIPES_MAX)
-		shift++;
-	return shift;
+
+	uint8_t shift = paths ? MIN(shift_to_hold(howmany(size, paths)), SHIFT_MOST) : SHIFT_LEAST;
+
+	while (shift > SHIFT_LEAST && stripe_unit(shift) > slowest * STRIPE_TIME)
+		shift--;
+	return stripe_count(size, shift) > STRIPES_MAX ? shift_to_hold(howmany(size, STRIPES_MAX))
+						       : shift;
 }
 
 static bool has_room(const struct path *path, uint32_t bytes)
 {
 	double window = MAX(path->load.rate * WINDOW_TIME, WINDOW_LEAST);
 
-	return path->load.stripes < 2 ||
-	       (double)(path->load.bytes + bytes) <= MIN(window, WINDOW_MOST);
+	return !path->is_full && (path->load.stripes < 2 ||
+				  (double)(path->load.bytes + bytes) <= MIN(window, WINDOW_MOST));
 }
 
 static double finish_time(const struct path *path, uint32_t bytes, double best_rate)
@@ -83,12 +93,16 @@ static unsigned count_borrowed(const struct peer *peer)
 	return count;
 }
 
-void schedule_charge(struct path *path)
+OFF_DATA_PATH static void charge_borrowed(struct path *path)
 {
-	if (path_tier(path) == TIER_OWN)
-		return;
 	path->credit = credit_now(path, count_borrowed(path->peer));
 	path->credit_at = path->peer->worker->now;
+}
+
+void schedule_charge(struct path *path)
+{
+	if (path_tier(path) != TIER_OWN)
+		charge_borrowed(path);
 }
 
 /*
@@ -145,7 +159,13 @@ static unsigned list_candidates(const struct peer *peer, const struct request *r
 	return count ?: list_others(peer, request, is_active, candidates);
 }
 
-struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool *retry)
+static bool is_held_back(const struct path *path)
+{
+	return path->rail->drain_until || backoff_holds(&path->write_backoff);
+}
+
+OFF_DATA_PATH static struct path *choose_path(struct peer *peer, const struct stripe *stripe,
+					      bool *retry)
 {
 	double best_rate = 1e-9, total_rate = 1e-9, soonest = INFINITY, soonest_open = INFINITY;
 	struct path *candidates[CANDIDATES_MAX], *choice = NULL;
@@ -163,8 +183,7 @@ struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool 
 
 		if (!has_target(path))
 			continue;
-		if (path->rail->drain_until || backoff_holds(&path->write_backoff) ||
-		    must_yield(path)) {
+		if (is_held_back(path) || must_yield(path)) {
 			*retry = true;
 			continue;
 		}
@@ -189,4 +208,16 @@ struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool 
 	return choice->load.stripes < 2 && soonest_open <= (double)peer->backlog / total_rate
 		       ? choice
 		       : NULL;
+}
+
+/* With one NIC for each GPU there is nothing to choose. */
+struct path *schedule_path(struct peer *peer, const struct stripe *stripe, bool *retry)
+{
+	struct path *path = peer->carriers;
+
+	if (!path || path->next_carrier || !reaches_memory(path, stripe->request) ||
+	    !has_target(path) || is_held_back(path))
+		return choose_path(peer, stripe, retry);
+	peer->starved = false;
+	return has_room(path, stripe->bytes) ? path : NULL;
 }

@@ -1,4 +1,7 @@
 #include "plugin/protocol/protocol.h"
+#include "plugin/util/inlining.h"
+
+enum { USUAL_RAILS = 4 }; /* a NIC and its standbys */
 
 static void free_cts(struct conn *conn, struct cts *cts)
 {
@@ -28,7 +31,8 @@ static void await_ack(struct request *request)
 	list_append(&request->conn->sender.unacked, &request->unacked);
 }
 
-static void send_eagerly(struct request *request, const struct send *send, struct cts *cts)
+OFF_DATA_PATH static void send_eagerly(struct request *request, const struct send *send,
+				       struct cts *cts)
 {
 	struct conn *conn = request->conn;
 
@@ -50,7 +54,7 @@ static void send_eagerly(struct request *request, const struct send *send, struc
 	await_ack(request);
 }
 
-static void tell_size(struct conn *conn, const struct cts *cts, size_t size)
+OFF_DATA_PATH static void tell_size(struct conn *conn, const struct cts *cts, size_t size)
 {
 	struct control_size *told =
 		channel_add(conn->peer, CONTROL_SIZE, conn->peer_reference, sizeof(*told));
@@ -61,16 +65,16 @@ static void tell_size(struct conn *conn, const struct cts *cts, size_t size)
 
 static void send_by_rendezvous(struct request *request, const struct send *send, struct cts *cts)
 {
-	if (send->size != cts->capacity) {
-		tell_size(request->conn, cts, send->size);
-		await_ack(request);
-	}
 	list_remove(&cts->link);
 	request->cts = cts;
 	request->data = send->data;
 	request->registration = send->registration;
 	request->registration->uses++;
 	write_start(request);
+	if (!request->sized && send->size != cts->capacity) {
+		tell_size(request->conn, cts, send->size);
+		await_ack(request);
+	}
 }
 
 static struct request *start(struct conn *conn, const struct send *send, struct cts *cts,
@@ -108,7 +112,8 @@ static void block(struct conn *conn, const struct send *send, bool from_gpu)
 }
 
 /* The receiver learns of it by the size, and fails with the same message. */
-static void reject_oversize(struct conn *conn, const struct send *send, const struct cts *cts)
+OFF_DATA_PATH static void reject_oversize(struct conn *conn, const struct send *send,
+					  const struct cts *cts)
 {
 	tell_size(conn, cts, send->size);
 	conn_fail(conn, FAILURE_SIZE_MISMATCH,
@@ -197,7 +202,10 @@ bool send_take_cts(struct conn *conn, const struct control *control)
 	cts->recv_id = told->recv_id;
 	cts->on_gpu = control->detail == DETAIL_GPU;
 	cts->address = told->address;
-	memcpy(cts->keys, sender->keys, conn->peer->rail_count * sizeof(uint64_t));
+	/* A copy of a fixed size needs no call. */
+	memcpy(cts->keys, sender->keys, sizeof(uint64_t[USUAL_RAILS]));
+	for (unsigned rail = USUAL_RAILS; rail < conn->peer->rail_count; rail++)
+		cts->keys[rail] = sender->keys[rail];
 	return true;
 }
 

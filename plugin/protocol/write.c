@@ -1,6 +1,7 @@
 #include "plugin/health/health.h"
 #include "plugin/protocol/protocol.h"
 #include "plugin/telemetry/slots.h"
+#include "plugin/util/inlining.h"
 
 /* A target that takes no connection for this long is replaced, which starts the dialling over. */
 #define DIAL_PATIENCE (2 * NS_PER_S)
@@ -16,7 +17,8 @@ static void trace_stripe(const struct stripe *stripe, enum request_stage step)
 
 	CONN_TRACE(request->conn, (uint8_t)step, .bytes = stripe->bytes,
 		   .rail = stripe->path->rail->spec->label, .request = request->number,
-		   .buffer = request->buffer, .stripe = stripe_id_unpack(stripe->immediate).index,
+		   .buffer = request->buffer,
+		   .stripe = (uint16_t)(stripe->offset / stripe_unit(request->shift)),
 		   .tag = request->tag);
 }
 
@@ -35,17 +37,32 @@ void write_start(struct request *request)
 {
 	struct peer *peer = request->conn->peer;
 	uint32_t size = request->sizes[0];
+	uint8_t shift = schedule_shift(peer, size);
+	uint32_t stripes = stripe_count(size, shift);
 
-	request->shift = schedule_shift(peer, size);
+	request->shift = shift;
+	request->sized = stripes == 1 ? sized_pack(request->cts->recv_id, size) : 0;
 	request->started_at = peer->worker->now;
 	request->cut_bytes = 0;
-	request->parts += stripe_count(size, request->shift);
-	request->conn->sender.unacked_parts += stripe_count(size, request->shift);
+	request->parts += stripes;
+	request->conn->sender.unacked_parts += stripes;
 	if (!peer->backlog)
 		peer->progress_at = peer->large_progress_at = peer->worker->now;
 	peer->backlog += size;
 	list_append(&peer->writes, &request->queue);
-	writes_want_post(peer);
+	writes_post(peer);
+}
+
+static uint32_t next_immediate(const struct request *request)
+{
+	if (request->sized)
+		return request->sized;
+	return stripe_id_pack((struct stripe_id){
+		.recv_id = request->cts->recv_id,
+		.whole = request->sizes[0] == request->cts->capacity,
+		.shift = request->shift,
+		.index = (uint16_t)stripe_count(request->cut_bytes, request->shift),
+	});
 }
 
 /* Cuts the next stripe off the oldest write, and puts it in line. */
@@ -58,18 +75,11 @@ static struct stripe *cut_stripe(struct peer *peer)
 		conn_fail(request->conn, FAILURE_RESOURCES, "out of memory for a stripe");
 	if (!stripe)
 		return NULL;
-
-	struct stripe_id id = {
-		.recv_id = request->cts->recv_id,
-		.whole = request->sizes[0] == request->cts->capacity,
-		.shift = request->shift,
-		.index = (uint16_t)(request->cut_bytes / stripe_unit(request->shift)),
-	};
-
 	stripe->request = request;
 	stripe->path = NULL;
-	stripe->immediate = stripe_id_pack(id);
-	stripe->bytes = stripe_length(request->sizes[0], id.shift, id.index);
+	stripe->immediate = next_immediate(request);
+	stripe->offset = request->cut_bytes;
+	stripe->bytes = MIN(stripe_unit(request->shift), request->sizes[0] - stripe->offset);
 	stripe->posted = stripe->acked = stripe->abandoned = false;
 	list_append(&peer->ready, &stripe->link);
 	request->cut_bytes += stripe->bytes;
@@ -108,8 +118,6 @@ static bool write_stripe(struct stripe *stripe, struct path *path)
 {
 	const struct request *request = stripe->request;
 	const struct transport *transport = path->peer->worker->transport;
-	struct stripe_id id = stripe_id_unpack(stripe->immediate);
-	size_t offset = (size_t)id.index * stripe_unit(id.shift);
 	struct rail *rail = path->rail;
 
 	assert(!stripe->posted && !stripe->acked && request->registration->uses);
@@ -119,10 +127,10 @@ static bool write_stripe(struct stripe *stripe, struct path *path)
 
 	struct iface_write write = {
 		.to = path->target,
-		.from = request->data + offset,
+		.from = request->data + stripe->offset,
 		.size = stripe->bytes,
 		.memory = &request->registration->region->rails[rail->index],
-		.address = request->cts->address + offset,
+		.address = request->cts->address + stripe->offset,
 		.key = request->cts->keys[path->remote],
 		.immediate = stripe->immediate,
 	};
@@ -141,6 +149,7 @@ static void enter_flight(struct stripe *stripe, struct path *path, int64_t now)
 	stripe->posted_at = now;
 	stripe->epoch = path->peer->targets[path->remote].epoch;
 	stripe->posted = true;
+	path->posted++;
 	list_remove(&stripe->link);
 	list_append(&path->peer->flight, &stripe->link);
 	if (!path->load.stripes)
@@ -153,11 +162,21 @@ static void enter_flight(struct stripe *stripe, struct path *path, int64_t now)
 	trace_stripe(stripe, REQUEST_STRIPE_SENT);
 }
 
+/* The transport has given a stripe back, or is about to be made to. */
+static void note_room(struct path *path)
+{
+	path->posted--;
+	if (path->is_full)
+		writes_want_post(path->peer);
+	path->is_full = false;
+}
+
+/* The worker's clock must be precise. */
 static void leave_flight(struct stripe *stripe, bool delivered)
 {
 	struct rail *rail = stripe->path->rail;
 	struct rail_counters *counters = rail->counters;
-	int64_t now = worker_clock_precise(rail->worker);
+	int64_t now = rail->worker->now;
 
 	schedule_charge(stripe->path);
 	load_remove(&stripe->path->load, stripe->bytes, delivered, now);
@@ -177,34 +196,44 @@ static void leave_flight(struct stripe *stripe, bool delivered)
 	list_remove(&stripe->link);
 }
 
-static bool post_stripe(struct stripe *stripe, struct path *path)
+OFF_DATA_PATH static void note_refusal(struct path *path)
 {
-	struct worker *worker = path->peer->worker;
-	int64_t now = worker_clock_precise(worker);
-	bool posted = write_stripe(stripe, path);
+	const struct worker *worker = path->peer->worker;
 
-	worker->lively = true;
-	backoff_note(&path->write_backoff, posted);
-	if (posted) {
-		enter_flight(stripe, path, now);
-		return true;
-	}
+	path->is_full = path->posted;
+	if (path->is_full)
+		return;
+	backoff_note(&path->write_backoff, false);
 
 	int64_t patience = DIAL_PATIENCE * worker_stretch(worker)
 			   << MIN(path->health.refused_epochs, DIAL_DOUBLINGS_MAX);
 
-	if (!path->load.stripes && now - path->write_backoff.since > patience)
+	if (!path->load.stripes && worker->now - path->write_backoff.since > patience)
 		path->writes_failed |= revoke_request(path->peer, path->remote);
-	return false;
 }
 
-void writes_post(struct peer *peer)
+static bool post_stripe(struct stripe *stripe, struct path *path)
+{
+	struct worker *worker = path->peer->worker;
+	int64_t now = worker_clock_precise(worker);
+
+	worker->lively = true;
+	if (!write_stripe(stripe, path)) {
+		note_refusal(path);
+		return false;
+	}
+	backoff_note(&path->write_backoff, true);
+	enter_flight(stripe, path, now);
+	return true;
+}
+
+ON_DATA_PATH OFF_DATA_PATH void writes_post(struct peer *peer)
 {
 	unsigned refusals = 0;
 	bool retry = false;
 
 	/* Once for each path is enough to find the ones that will take a post now. */
-	while (refusals < peer->path_count) {
+	while (has_work(peer) && refusals < peer->path_count) {
 		struct stripe *stripe = next_stripe(peer);
 		struct path *path = stripe ? schedule_path(peer, stripe, &retry) : NULL;
 
@@ -242,7 +271,7 @@ static void finish(struct peer *peer, struct stripe *stripe)
 	send_finish_part(request);
 }
 
-static void queue_again(struct peer *peer, struct stripe *stripe)
+OFF_DATA_PATH static void queue_again(struct peer *peer, struct stripe *stripe)
 {
 	trace_stripe(stripe, REQUEST_RESENT);
 	stripe->path->rail->counters->resent_bytes += stripe->bytes;
@@ -255,7 +284,8 @@ static bool epoch_has_ended(const struct stripe *stripe)
 	return stripe->epoch != stripe->path->peer->targets[stripe->path->remote].epoch;
 }
 
-/* Nothing is decided while the transport may yet read the caller's buffer. */
+/* Nothing is decided while the transport may yet read the caller's buffer. Needs a precise clock.
+ */
 static void settle(struct stripe *stripe)
 {
 	struct peer *peer = stripe->path->peer;
@@ -278,6 +308,17 @@ static bool doubt_arrival(const struct stripe *stripe)
 	       revoke_request(stripe->path->peer, stripe->path->remote);
 }
 
+OFF_DATA_PATH static void settle_unusual(struct stripe *stripe, bool ok)
+{
+	struct path *path = stripe->path;
+	bool cancelled_by_us = path->rail->renewals >> ENDPOINT_WRITER & 1 || path->disconnect_due;
+
+	if (!ok && doubt_arrival(stripe) && !cancelled_by_us)
+		path->writes_failed = true;
+	worker_clock_precise(path->peer->worker);
+	settle(stripe);
+}
+
 void write_done(struct rail *rail, struct iface_op *op, bool ok)
 {
 	struct stripe *stripe = owner_of(op, struct stripe, op);
@@ -288,13 +329,9 @@ void write_done(struct rail *rail, struct iface_op *op, bool ok)
 		pool_put(&rail->worker->stripes, stripe);
 		return;
 	}
-
-	bool cancelled_by_us =
-		rail->renewals >> ENDPOINT_WRITER & 1 || stripe->path->disconnect_due;
-
-	if (!ok && doubt_arrival(stripe) && !cancelled_by_us)
-		stripe->path->writes_failed = true;
-	settle(stripe);
+	note_room(stripe->path);
+	if (!ok || stripe->acked || epoch_has_ended(stripe))
+		settle_unusual(stripe, ok);
 }
 
 /* A reset can lose a stripe with no error, and the acks of later ones keep its path looking well.
@@ -310,7 +347,7 @@ static void check_overtaken(struct peer *peer, const struct stripe *acked)
 	peer_note_change(peer);
 }
 
-void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
+ON_DATA_PATH void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
 {
 	list_for_each (stripe, &peer->flight, struct stripe, link) {
 		if (stripe->immediate != immediate || stripe->acked)
@@ -331,6 +368,7 @@ void write_take_ack(struct peer *peer, uint32_t immediate, bool fresh)
 /* Writes to a queue pair that is gone get no answer, until the NIC's retries run out. */
 void writes_recover(struct peer *peer)
 {
+	worker_clock_precise(peer->worker);
 	list_for_each (stripe, &peer->flight, struct stripe, link) {
 		if (stripe->posted && epoch_has_ended(stripe) &&
 		    peer->worker->caps->revokes_by_peer)
@@ -406,8 +444,10 @@ static bool cancel_in(struct list *stripes, const struct conn *conn)
 		if (stripe->request->conn != conn)
 			continue;
 		renews |= stripe->posted;
-		if (stripe->posted)
+		if (stripe->posted) {
 			recall(stripe, true);
+			note_room(stripe->path);
+		}
 		if (stripe->path)
 			leave_flight(stripe, false);
 		list_remove(&stripe->link);
@@ -425,6 +465,7 @@ bool writes_cancel(struct conn *conn)
 
 	if (!conn->unfinished)
 		return false;
+	worker_clock_precise(conn->worker);
 	cancel_in(&peer->parked, conn);
 	cancel_in(&peer->ready, conn);
 	list_for_each (request, &peer->writes, struct request, queue) {

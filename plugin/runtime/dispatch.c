@@ -2,6 +2,7 @@
 #include "plugin/connect/connect.h"
 #include "plugin/health/health.h"
 #include "plugin/runtime/progress.h"
+#include "plugin/util/inlining.h"
 
 /* Messages that cross a close are expected, and are dropped without being counted. */
 static bool take_for_conn(struct peer *peer, const struct control *control, struct rail *rail)
@@ -76,6 +77,9 @@ static bool take_control(struct peer *peer, const struct control *control, struc
 
 static void deliver(struct peer *peer, const struct header *header, size_t size, struct rail *rail)
 {
+	/* One reading times all the stripes that the packet acks. */
+	if (!list_empty(&peer->flight))
+		worker_clock_precise(peer->worker);
 	for (size_t at = sizeof(*header); at < size;) {
 		const struct control *control = (const void *)((const char *)header + at);
 

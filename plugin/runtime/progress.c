@@ -32,9 +32,8 @@ static bool has_marks(const struct worker *worker)
 	       !list_empty(&worker->changed);
 }
 
-void worker_post(struct worker *worker)
+OFF_DATA_PATH static void post_marked(struct worker *worker)
 {
-	assert_locked(worker);
 	if (!list_empty(&worker->refused))
 		writes_retry(worker);
 	if (worker->draining)
@@ -54,10 +53,19 @@ void worker_post(struct worker *worker)
 	} while (has_marks(worker));
 }
 
-void worker_transmit(struct worker *worker)
+ON_POLL_PATH void worker_post(struct worker *worker)
 {
-	list_for_each (peer, &worker->sending, struct peer, channel.sending)
-		channel_transmit(peer);
+	assert_locked(worker);
+	if (has_marks(worker) || worker->draining || !list_empty(&worker->writing) ||
+	    !list_empty(&worker->refused) || !list_empty(&worker->flushing))
+		post_marked(worker);
+}
+
+ON_POLL_PATH void worker_transmit(struct worker *worker)
+{
+	assert(worker->transmit_at != NEVER || list_empty(&worker->sending));
+	if (worker->now >= worker->transmit_at)
+		channels_transmit(worker);
 	if (!list_empty(&worker->probing) || worker->rejects_due)
 		keepalive_transmit(worker);
 }
@@ -125,13 +133,16 @@ static void check_deadlines(struct worker *worker)
 		follow_access(rail);
 }
 
-static void keep_alive(struct worker *worker)
+OFF_DATA_PATH static void keep_alive(struct worker *worker)
 {
 	worker->keepalive_at = worker->now + KEEPALIVE_INTERVAL;
 	worker_note_keepalive(worker);
 	channels_release_acks(worker);
-	for_each_rail (rail, worker)
+	for_each_rail (rail, worker) {
+		if (worker->now >= rail->hot_until)
+			worker->hot_rails &= ~(1U << rail->index);
 		follow_nic(rail);
+	}
 	keepalive_run(worker);
 	if (worker->pauses)
 		pauses_expire(worker);
@@ -139,42 +150,49 @@ static void keep_alive(struct worker *worker)
 		check_deadlines(worker);
 }
 
-/* Returns a bit for each rail that is to be read now, even if it is cold. */
-static uint32_t cold_rails_turn(struct worker *worker)
+/* Returns a bit for one of the device's own rails, and for each standby that is warm. */
+OFF_DATA_PATH static uint32_t choose_cold_rails(const struct worker *worker)
 {
-	uint32_t turn = worker->polls++, own = worker->device->rail_count;
-
-	if (turn % POLLS_PER_COLD_RAIL)
-		return own == 1;
-
-	uint32_t chosen = 1U << turn / POLLS_PER_COLD_RAIL % own;
+	uint32_t own = worker->device->rail_count;
+	uint32_t chosen = 1U << worker->polls / POLLS_PER_COLD_RAIL % own;
 
 	for (uint32_t i = own; i < worker->rail_count; i++)
 		chosen |= (uint32_t)(worker->now < worker->rails[i].warm_until) << i;
 	return chosen;
 }
 
+/* Returns a bit for each rail that is to be read now, even if it is cold. */
+static ON_POLL_PATH uint32_t cold_rails_turn(struct worker *worker)
+{
+	if (worker->polls++ % POLLS_PER_COLD_RAIL)
+		return worker->device->rail_count == 1;
+	return choose_cold_rails(worker);
+}
+
 ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
 {
 	/* What the caller has queued must not wait for a read, which can be a system call. */
-	if (!list_empty(&worker->sending))
-		worker_transmit(worker);
+	if (worker->now >= worker->transmit_at)
+		channels_transmit(worker);
 
-	int64_t now = worker_clock(worker);
+	/* A delay is much shorter than the coarse clock's tick. */
+	int64_t now =
+		worker->transmit_at == NEVER ? worker_clock(worker) : worker_clock_precise(worker);
+	bool keeps_alive = now >= worker->keepalive_at;
+	/* No path may be judged before its rail has been read. */
+	uint32_t chosen = all_rails || keeps_alive ? (1U << worker->rail_count) - 1
+						   : worker->hot_rails | cold_rails_turn(worker);
 	unsigned handled = 0;
 
-	if (now - worker->deadlines_at > SUSPENDED_AFTER)
+	if (keeps_alive && now - worker->deadlines_at > SUSPENDED_AFTER)
 		worker->resumed_at = now;
-	/* No path may be judged before its rail has been read. */
-	all_rails |= now >= worker->keepalive_at;
+	for (; chosen; chosen &= chosen - 1) {
+		struct iface *iface = worker->rails[__builtin_ctz(chosen)].iface;
 
-	uint32_t chosen = all_rails ? UINT32_MAX : cold_rails_turn(worker);
-
-	for_each_rail (rail, worker) {
-		if (rail->iface && (chosen >> rail->index & 1 || now < rail->hot_until))
-			handled += worker->transport->poll(rail->iface);
+		if (iface)
+			handled += worker->transport->poll(iface);
 	}
-	if (all_rails && now >= worker->keepalive_at)
+	if (keeps_alive)
 		keep_alive(worker);
 	worker_post(worker);
 	if (worker->epochs_untold)

@@ -6,3 +6,9 @@
  * misprediction in every poll.
  */
 #define ON_POLL_PATH inline __attribute__((always_inline))
+
+/* For what a message seldom needs, so that its callers save no registers on its account. */
+#define OFF_DATA_PATH __attribute__((noinline))
+
+/* For a step that every message takes. All that it calls is inlined, but for OFF_DATA_PATH. */
+#define ON_DATA_PATH __attribute__((flatten))

@@ -47,13 +47,31 @@ TEST(an_introduction_is_refused_when_cut_short_and_its_text_is_made_printable)
 
 TEST(the_largest_message_and_the_last_receive_id_fit_the_immediate)
 {
-	struct stripe_id last = {RECV_IDS_MAX - 1, false, 5, STRIPES_MAX - 1};
+	struct stripe_id last = {RECV_IDS_MAX - 1, false, 6, STRIPES_MAX - 1};
 	struct stripe_id read = stripe_id_unpack(stripe_id_pack(last));
 
-	ck_assert(read.recv_id == last.recv_id && !read.whole && read.shift == 5 &&
+	ck_assert(read.recv_id == last.recv_id && !read.whole && read.shift == 6 &&
 		  read.index == last.index);
-	ck_assert_uint_eq(stripe_count(TRANSFER_BYTES_MAX, 5), STRIPES_MAX);
-	ck_assert_uint_eq(stripe_length(TRANSFER_BYTES_MAX - 1, 5, STRIPES_MAX - 1), MIB - 1);
+	ck_assert(!is_sized(stripe_id_pack(last)));
+	ck_assert_uint_eq(stripe_count(TRANSFER_BYTES_MAX, 6), STRIPES_MAX);
+	ck_assert_uint_eq(stripe_length(TRANSFER_BYTES_MAX - 1, 6, STRIPES_MAX - 1), 2 * MIB - 1);
+}
+
+TEST(the_immediate_tells_a_size_exactly_or_not_at_all)
+{
+	unsigned wrong = 0;
+
+	for (uint32_t size = 0; size <= MIB + 32; size++) {
+		uint32_t id = size % SIZED_IDS_MAX, packed = sized_pack(id, size);
+
+		if (size && (size <= 64 * KIB || (size <= MIB && size % 16 == 0)))
+			wrong += !is_sized(packed) || sized_recv_id(packed) != id ||
+				 sized_bytes(packed) != size;
+		else
+			wrong += packed != 0;
+	}
+	ck_assert_uint_eq(wrong, 0);
+	ck_assert_uint_eq(sized_pack(SIZED_IDS_MAX, 8), 0);
 }
 
 TEST(serial_numbers_keep_their_order_across_a_wrap)

@@ -3,6 +3,7 @@
 
 #include "plugin/transport/verbs/iface.h"
 #include "plugin/util/clock.h"
+#include "plugin/util/inlining.h"
 
 #define LAST_SENDS_WITHIN (2 * NS_PER_MS)
 
@@ -17,8 +18,8 @@ static void take_datagram(struct verbs_iface *iface, uint32_t index, uint32_t si
 	datagram_post_receive(iface, index);
 }
 
-static void take_datagram_work(struct verbs_iface *iface, const struct ibv_wc *completion,
-			       struct work_id id)
+OFF_DATA_PATH static void take_datagram_work(struct verbs_iface *iface,
+					     const struct ibv_wc *completion, struct work_id id)
 {
 	if (id.generation != iface->datagrams.generation)
 		return;
@@ -92,25 +93,35 @@ static void take(struct verbs_iface *iface, const struct ibv_wc *completion)
 		take_datagram_work(iface, completion, id);
 }
 
-static unsigned take_up_to(struct verbs_iface *iface, unsigned most)
+/* Takes the `count` that have been read, and reads on while there may be more. */
+ON_DATA_PATH OFF_DATA_PATH static unsigned
+take_batches(struct verbs_iface *iface, struct ibv_wc completions[BATCH], int count, unsigned most)
 {
-	struct ibv_wc completions[BATCH];
 	unsigned taken = 0;
-	int count;
 
-	do {
-		count = ibv_poll_cq(iface->cq, BATCH, completions);
-		for (int i = 0; i < count; i++, taken++)
+	while (count > 0) {
+		for (int i = 0; i < count; i++)
 			take(iface, &completions[i]);
-	} while (count == BATCH && taken < most);
-	if (!taken)
-		return 0;
+		taken += (unsigned)count;
+		count = count == BATCH && taken < most ? ibv_poll_cq(iface->cq, BATCH, completions)
+						       : 0;
+	}
 
-	int error = post_immediate_receives(iface);
+	int error =
+		iface->immediates_taken >= RECEIVES_PER_POST ? post_immediate_receives(iface) : 0;
 
 	if (error)
 		verbs_report_call(iface, NULL, "post receives for writes", error);
 	return taken;
+}
+
+/* Most polls find nothing. */
+static ON_POLL_PATH unsigned take_up_to(struct verbs_iface *iface, unsigned most)
+{
+	struct ibv_wc completions[BATCH];
+	int count = ibv_poll_cq(iface->cq, BATCH, completions);
+
+	return count > 0 ? take_batches(iface, completions, count, most) : 0;
 }
 
 unsigned verbs_poll(struct iface *base)

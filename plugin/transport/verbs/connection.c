@@ -3,6 +3,7 @@
 
 #include "plugin/transport/verbs/iface.h"
 #include "plugin/util/clock.h"
+#include "plugin/util/inlining.h"
 #include "plugin/util/random.h"
 
 enum {
@@ -140,7 +141,7 @@ static void detach(struct verbs_iface *iface, struct connection *connection)
 }
 
 /* Once ibv_destroy_qp() has returned, the NIC neither reads nor writes for that queue pair. */
-void connection_close(struct verbs_iface *iface, struct connection *connection)
+OFF_DATA_PATH void connection_close(struct verbs_iface *iface, struct connection *connection)
 {
 	detach(iface, connection);
 	if (connection->qp)

@@ -5,6 +5,7 @@
 #include "plugin/transport/verbs/address.h"
 #include "plugin/transport/verbs/iface.h"
 #include "plugin/util/clock.h"
+#include "plugin/util/inlining.h"
 
 struct explanation {
 	int error;
@@ -80,8 +81,9 @@ static void report(struct verbs_iface *iface, const struct remote *remote, struc
 	iface->base.handlers->failed(iface->base.owner, &error);
 }
 
-void verbs_report_completion(struct verbs_iface *iface, const struct connection *outbound,
-			     const struct ibv_wc *completion)
+OFF_DATA_PATH void verbs_report_completion(struct verbs_iface *iface,
+					   const struct connection *outbound,
+					   const struct ibv_wc *completion)
 {
 	static const char *const operations[] = {
 		[TRAFFIC_MESSAGES] = "send", [TRAFFIC_WRITES] = "write", [TRAFFIC_READS] = "read"};
@@ -123,8 +125,8 @@ static void add_remedy(struct line *line, const struct nic *nic, int error)
 	}
 }
 
-void verbs_report_call(struct verbs_iface *iface, const struct remote *remote, const char *doing,
-		       int error)
+OFF_DATA_PATH void verbs_report_call(struct verbs_iface *iface, const struct remote *remote,
+				     const char *doing, int error)
 {
 	struct line line = {0};
 

@@ -21,6 +21,7 @@ enum {
 	MESSAGE_RECEIVES = 127,
 	MESSAGE_SENDS = 128,
 	IMMEDIATE_RECEIVES = 2047,
+	RECEIVES_PER_POST = 32, /* of those */
 
 	/*
 	 * Work requests in the send queue of one connection, and all writes together. mlx5 takes

@@ -3,8 +3,7 @@
 
 #include "plugin/transport/verbs/iface.h"
 #include "plugin/util/clock.h"
-
-enum { RECEIVES_PER_POST = 32 };
+#include "plugin/util/inlining.h"
 
 static bool has_room(struct verbs_iface *iface, const struct connection *connection,
 		     unsigned requests)
@@ -24,9 +23,28 @@ static bool has_room(struct verbs_iface *iface, const struct connection *connect
 	return fits;
 }
 
+/* An initialiser would clear 128 bytes, of which the provider reads these few. */
+static void describe(struct ibv_send_wr *request, enum ibv_wr_opcode opcode, struct ibv_sge *entry)
+{
+	request->next = NULL;
+	request->sg_list = entry;
+	request->num_sge = entry != NULL;
+	request->opcode = opcode;
+	request->send_flags = 0;
+}
+
+static void describe_write(struct ibv_send_wr *request, enum ibv_wr_opcode opcode,
+			   struct ibv_sge *entry, const struct iface_write *write)
+{
+	describe(request, opcode, entry);
+	request->imm_data = htobe32(write->immediate);
+	request->wr.rdma.remote_addr = write->address;
+	request->wr.rdma.rkey = (uint32_t)write->key;
+}
+
 /* Only the last request of the chain is signalled. One that fails completes all the same. */
-static bool post(struct verbs_iface *iface, struct connection *connection,
-		 struct ibv_send_wr *chain, struct iface_op *op)
+static inline bool post(struct verbs_iface *iface, struct connection *connection,
+			struct ibv_send_wr *chain, struct iface_op *op)
 {
 	const struct pool_tag *tag = pool_tag(connection);
 	struct ibv_send_wr *last = chain->next ?: chain, *refused;
@@ -67,8 +85,9 @@ bool verbs_send(struct iface *base, enum endpoint role, destination to, const vo
 		return false;
 
 	struct ibv_sge entry = buffer_entry(iface, memcpy(buffer->bytes, bytes, size), size);
-	struct ibv_send_wr request = {.sg_list = &entry, .num_sge = 1, .opcode = IBV_WR_SEND};
+	struct ibv_send_wr request;
 
+	describe(&request, IBV_WR_SEND, &entry);
 	if (!post(iface, connection, &request, &buffer->op)) {
 		buffer_give_back(iface, &buffer->op);
 		return false;
@@ -94,17 +113,12 @@ bool verbs_write(struct iface *base, const struct iface_write *write, struct ifa
 
 	const struct ibv_mr *region = write->memory->registration;
 	struct ibv_sge entry = {(uintptr_t)write->from, (uint32_t)write->size, region->lkey};
-	struct ibv_send_wr notice = {
-		.opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-		.imm_data = htobe32(write->immediate),
-		.wr.rdma = {write->address, (uint32_t)write->key},
-	};
-	struct ibv_send_wr data = notice;
+	struct ibv_send_wr data, notice;
 
-	data.sg_list = &entry;
-	data.num_sge = 1;
+	describe_write(&data, adaptive ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_WRITE_WITH_IMM, &entry,
+		       write);
 	if (adaptive) {
-		data.opcode = IBV_WR_RDMA_WRITE;
+		describe_write(&notice, IBV_WR_RDMA_WRITE_WITH_IMM, NULL, write);
 		data.next = &notice;
 	}
 	return post(iface, connection, &data, op);
@@ -138,7 +152,7 @@ int post_message_receive(struct verbs_iface *iface, uint32_t index)
 }
 
 /* In whole batches, since each post rings a doorbell and the queue has plenty to spare. */
-int post_immediate_receives(struct verbs_iface *iface)
+OFF_DATA_PATH int post_immediate_receives(struct verbs_iface *iface)
 {
 	struct ibv_recv_wr requests[RECEIVES_PER_POST], *refused;
 	int error = 0;
