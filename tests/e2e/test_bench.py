@@ -55,11 +55,12 @@ def test_ratios_are_those_of_the_figures(shell, provider):
 
 def test_another_plugin_is_measured_and_its_damage_counted(shell):
     arguments = ["--plugin", TAMPER, "--versus", PLUGIN, "--runs", "2", "--sizes", "13,64K", *QUICK]
+    arguments += ["--connections", "2", "--group", "2", "--window", "2"]
     bench = shell.run("bench", *arguments, "--json", env={"TAMPER_PLUGIN": PLUGIN}, expect=1)
     tamper, honest = bench.json["subjects"]
     assert tamper["description"].startswith("Tamper, ABI v8")
-    assert [row["wrong"] for row in tamper["sizes"] + honest["sizes"]] == [256, 256, 0, 0]
-    assert "512 messages arrived wrong" in bench.err
+    assert [row["wrong"] for row in tamper["sizes"] + honest["sizes"]] == [16, 16, 0, 0]
+    assert "32 messages arrived wrong" in bench.err
 
 
 @pytest.mark.parametrize(

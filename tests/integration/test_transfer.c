@@ -1,4 +1,5 @@
 /* Sends and receives of one buffer each. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -91,6 +92,17 @@ TEST(test_takes_null_sizes_and_reports_a_sends_size_too)
 	UNTIL (is_done(&link.rx, receive, NULL))
 		;
 	expect_message(&link.rx, 0, 12345, MiB, 1);
+	pair_close(&link);
+}
+
+TEST(without_the_eager_path_a_small_send_waits_for_its_receive)
+{
+	setenv("RAILSCOPE_EAGER", "off", 1);
+
+	struct link link = pair_open(0);
+
+	ck_assert_ptr_null(try_send(&link.tx, 0, 8, 0));
+	move_one(&link, 8);
 	pair_close(&link);
 }
 

@@ -1,8 +1,9 @@
 # The plugin's objects on real libfabric, with their requests for resources refused in turn.
 TEST_PROGRAMS += $(if $(filter thread,$(SANITIZE)),,$(BUILD)/tests/scarcity)
 
-SCARCITY_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch \
-	mmap realpath fopen opendir scandirat eventfd mnl_socket_open2 pthread_create)
+SCARCITY_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc reallocarray aligned_alloc \
+	free fi_freeinfo tsearch mmap realpath fopen opendir scandirat eventfd mnl_socket_open2 \
+	pthread_create)
 
 # Linked by themselves first, so that the wraps catch no request of the test's own.
 $(BUILD)/obj/tests/scarcity/plugin.o: $(PLUGIN_OBJECTS) $(call objects,tests/scarcity/scarcity.c)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <libmnl/libmnl.h>
 #include <pthread.h>
+#include <rdma/fabric.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,6 +124,7 @@ ALLOCATOR(malloc, NULL, (size_t size), (size))
 ALLOCATOR(calloc, NULL, (size_t count, size_t size), (count, size))
 ALLOCATOR(aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
 ALLOCATOR(realloc, block, (void *block, size_t size), (block, size))
+ALLOCATOR(reallocarray, block, (void *block, size_t count, size_t size), (block, count, size))
 
 WRAP(free);
 
@@ -130,6 +132,15 @@ void __wrap_free(void *block)
 {
 	LOCKED(replace_block(block, NULL));
 	__real_free(block);
+}
+
+WRAP(fi_freeinfo);
+
+/* The plugin may have replaced the address, which libfabric then frees. */
+void __wrap_fi_freeinfo(struct fi_info *info)
+{
+	LOCKED(replace_block(info ? info->src_addr : NULL, NULL));
+	__real_fi_freeinfo(info);
 }
 
 MAY_FAIL(void *, tsearch, NULL, (const void *key, void **root, __compar_fn_t compare),

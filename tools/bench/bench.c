@@ -229,8 +229,8 @@ static bool complete_sweep(void)
 static bool meet_other_host(void)
 {
 	struct text protocol =
-		text_format("bench 2: %d x %u, %d x %d x %d in flight", sweep.runs,
-			    sweep.subject_count, sweep.connections, sweep.window, sweep.group);
+		text_format("bench 2: %dx%u of %dx%dx%d", sweep.runs, sweep.subject_count,
+			    sweep.connections, sweep.window, sweep.group);
 	struct arrival arrivals[2];
 
 	if (!launch_resolve(&launch))
