@@ -61,13 +61,23 @@ ON_POLL_PATH void worker_post(struct worker *worker)
 		post_marked(worker);
 }
 
-ON_POLL_PATH void worker_transmit(struct worker *worker)
+static ON_POLL_PATH void transmit_packets(struct worker *worker)
 {
 	assert(worker->transmit_at != NEVER || list_empty(&worker->sending));
 	if (worker->now >= worker->transmit_at)
 		channels_transmit(worker);
+}
+
+static ON_POLL_PATH void transmit_probes(struct worker *worker)
+{
 	if (!list_empty(&worker->probing) || worker->rejects_due)
 		keepalive_transmit(worker);
+}
+
+ON_POLL_PATH void worker_transmit(struct worker *worker)
+{
+	transmit_packets(worker);
+	transmit_probes(worker);
 }
 
 /* The peers' kernels may know nothing of it, with a switch in between. */
@@ -172,8 +182,7 @@ static ON_POLL_PATH uint32_t cold_rails_turn(struct worker *worker)
 ON_POLL_PATH unsigned worker_poll(struct worker *worker, bool all_rails)
 {
 	/* What the caller has queued must not wait for a read, which can be a system call. */
-	if (worker->now >= worker->transmit_at)
-		channels_transmit(worker);
+	transmit_packets(worker);
 
 	/* A delay is much shorter than the coarse clock's tick. */
 	int64_t now =
@@ -212,7 +221,8 @@ ON_POLL_PATH enum nccl_result request_test(struct request *request, int *done, i
 		 * The ack of what has just arrived can then share a packet with that one's CTS.
 		 */
 		if (request->parts || !conn->unfinished)
-			worker_transmit(conn->worker);
+			transmit_packets(conn->worker);
+		transmit_probes(conn->worker);
 	}
 	conn->called_at = conn_now(conn);
 	*done = !request->parts;
