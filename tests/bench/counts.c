@@ -8,6 +8,7 @@
  * line before and after the stream that is to be counted, and each time waits for one on stdin.
  */
 #include <err.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +60,26 @@ static void set_up(const char *plugin)
 		for (int end = 0; end < DIRECTION_COUNT; end++)
 			require(arena_lend(&arenas[end], &links[end][i]));
 	}
+}
+
+/* Railscope proves its standbys in a thread, whose requests are no message's. */
+static bool is_proving(void)
+{
+	glob_t threads;
+	bool found = false;
+
+	if (glob("/proc/self/task/*/comm", 0, NULL, &threads))
+		errx(1, "cannot list the threads");
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "re");
+		char name[32];
+
+		found |= file && fgets(name, sizeof(name), file) && strstr(name, "reach");
+		if (file)
+			fclose(file);
+	}
+	globfree(&threads);
+	return found;
 }
 
 /* Returns whether anything moved. */
@@ -138,6 +159,20 @@ static void let_all_finish(void)
 	}
 }
 
+/* Each proof begins in a poll, some time after the last has ended. */
+static void let_proofs_finish(void)
+{
+	enum { QUIET_ROUNDS = 8 };
+
+	for (int quiet = 0; quiet < QUIET_ROUNDS; quiet++) {
+		let_all_finish();
+		for (nap(NS_PER_MS); is_proving(); nap(NS_PER_MS)) {
+			made_up_time_pass(NS_PER_MS);
+			quiet = 0;
+		}
+	}
+}
+
 /* The ends act strictly in turn, from the sends of one group until its receive is complete. */
 static int count_wire_trips(void)
 {
@@ -177,7 +212,7 @@ int main(int argc, char **argv)
 	shape.slot_bytes = strtoul(argv[5], NULL, 10);
 	set_up(argv[1]);
 	made_up_time_begin();
-	let_all_finish();
+	let_proofs_finish();
 	stream(WARM_UP_MESSAGES);
 	let_all_finish();
 	report("wire_trips", count_wire_trips());

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The measurements of docs/performance.md. It takes about four minutes.
+# The measurements of docs/performance.md. It takes about five minutes.
 #
 #   [RUNS=9] suite.sh RAILSCOPE [PEER_PLUGIN...]
 set -eu
@@ -30,7 +30,7 @@ versus() {
 # While a session records, a process that never loads the tracepoints is the comparison.
 recorded() {
 	measure "$railscope" trace record --snapshot --output "$work/trace$#" "$@" -- \
-		"$railscope" bench --runs "$runs" --versus RAILSCOPE_TRACE=off --sizes 8,1M
+		"$railscope" bench --runs "$runs" --versus RAILSCOPE_TRACE=off --eager --sizes 8,1M
 }
 
 echo "# $(sed -n 's/^model name.*: //p' /proc/cpuinfo | head -n 1), $(nproc) CPUs," \
@@ -44,15 +44,17 @@ sweep --sizes 8,4K,16K,128K,512K,1M,8M --versus bare $(versus "$@")
 sweep --sizes 8,4K --eager --versus bare --versus bare-threaded $(versus "$@")
 # shellcheck disable=SC2046
 sweep --sizes 32K --only bandwidth --connections 16 --group 4 $(versus "$@")
+# shellcheck disable=SC2046
+measure env NCCL_SOCKET_INLINE=32768 "$railscope" bench --runs "$runs" --sizes 4K,16K,32K \
+	$(versus "$@")
 sweep --sizes 8,1M --eager --versus bare --rails lo,lo,lo,lo
-sweep --sizes 8,1M --versus RAILSCOPE_STATE_DIR=off
+sweep --sizes 8,1M --eager --versus RAILSCOPE_STATE_DIR=off
 recorded
 recorded --data-path
 
 measure "$railscope" bench scale
 for peer; do
 	measure "$railscope" bench scale --only connect --plugin "$peer"
-	measure "$railscope" bench scale --only pattern --plugin "$peer"
 done
 
 measure "$railscope" bench failover --fault none --before 5s
