@@ -166,8 +166,9 @@ OFF_DATA_PATH static uint32_t choose_cold_rails(const struct worker *worker)
 	uint32_t own = worker->device->rail_count;
 	uint32_t chosen = 1U << worker->polls / POLLS_PER_COLD_RAIL % own;
 
-	for (uint32_t i = own; i < worker->rail_count; i++)
-		chosen |= (uint32_t)(worker->now < worker->rails[i].warm_until) << i;
+	for (const struct rail *rail = worker->rails + own;
+	     rail < worker->rails + worker->rail_count; rail++)
+		chosen |= (uint32_t)(worker->now < rail->warm_until) << rail->index;
 	return chosen;
 }
 

@@ -143,7 +143,7 @@ static void stream_saturated(uint64_t messages)
 }
 
 /* Callgrind counts only inside this function. */
-__attribute__((noipa)) static void counted(void (*stream)(uint64_t), uint64_t messages)
+__attribute__((noinline)) static void counted(void (*stream)(uint64_t), uint64_t messages)
 {
 	stream(messages);
 }

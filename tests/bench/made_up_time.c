@@ -45,7 +45,7 @@ void made_up_time_begin(void)
 
 void made_up_time_pass(int64_t ns)
 {
-	int64_t now = made_up += ns;
+	int64_t now = atomic_fetch_add(&made_up, ns) + ns;
 
 	if (now - tick_at >= KERNEL_TICK)
 		tick_at = now;

@@ -18,6 +18,7 @@ static const struct buffer shapes[] = {
 	{.capacity = 66 * KIB, .size = 66 * KIB},
 	{.capacity = 100, .size = 24},
 	{.capacity = 70 * KIB, .size = 5000},
+	{.capacity = 70 * KIB, .size = 64 * KIB + 1}, /* which takes a SIZE */
 	{.capacity = 0, .size = 0},
 };
 

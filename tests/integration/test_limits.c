@@ -61,6 +61,31 @@ static enum nccl_result post_empty_group(const struct link *link)
 			    (int[GROUP]){0}, (void *[GROUP]){0}, &request);
 }
 
+TEST(a_receive_id_too_large_to_share_the_immediate_with_a_size_still_gets_its_message)
+{
+	enum { SIZED_IDS = 16384 };
+
+	setenv("RAILSCOPE_STUCK_AFTER", "10m", 1);
+	use_fabric(ONE_RAIL);
+
+	struct link link = pair_open(0), other;
+
+	for (int groups = 0; groups < SIZED_IDS / GROUP; groups++) {
+		if (groups % NCCL_RECEIVES_IN_FLIGHT == 0) {
+			other = link_open(&sender, &receiver);
+			end_map(&other.tx, 0);
+			end_map(&other.rx, 0);
+		}
+		OK(post_empty_group(&other));
+	}
+
+	void *receive = post_recv(&link.rx, 0, MiB);
+
+	ck_assert_uint_eq(await_both(&link, post_send(&link.tx, 0, 5000, 0, 1), receive), 5000);
+	expect_message(&link.rx, 0, 5000, MiB, 1);
+	pair_end(&link);
+}
+
 TEST(a_receive_past_the_limit_on_posted_buffers_fails_its_own_connection_alone)
 {
 	/* Nothing is sent to these receives, and posting them all can outlast the default 10 s. */

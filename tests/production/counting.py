@@ -16,7 +16,7 @@ def count(host, plugin=PLUGIN, *, pace="paced", group=1, size=256 * KiB, message
     `env` adds variables, and `profile` names a file for callgrind to fill.
     """
     profile = options.get("profile")
-    callgrind = ["valgrind", "-q", "--tool=callgrind", "--toggle-collect=counted"]
+    callgrind = ["valgrind", "-q", "--tool=callgrind", "--toggle-collect=counted*"]
     callgrind += ["--compress-strings=no", "--compress-pos=no", f"--callgrind-out-file={profile}"]
     words = [PROGRAM, plugin, pace, group, size, 512 * KiB, messages]
     env = environment(host.env | options.get("env", {}), state_dir=host.directory, trace="on")
