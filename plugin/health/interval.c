@@ -89,6 +89,11 @@ void interval_after_loss(struct path *path)
 		path->probe.due_at = after_pause(path);
 }
 
+static bool is_starved(const struct peer *peer)
+{
+	return peer->starved && peer->backlog;
+}
+
 struct outlook interval_outlook(const struct peer *peer, bool hurried)
 {
 	struct outlook outlook = {.desperate = true, .hurried = hurried};
@@ -103,7 +108,7 @@ struct outlook interval_outlook(const struct peer *peer, bool hurried)
 		outlook.answers[path_tier(path)] |= !path->health.lost_probes;
 		outlook.desperate &= path->health.lost_probes > 0;
 	}
-	outlook.desperate |= peer->starved && peer->backlog;
+	outlook.desperate |= is_starved(peer);
 	return outlook;
 }
 
@@ -154,6 +159,8 @@ static bool is_called_for(const struct path *path, const struct outlook *outlook
 {
 	const struct peer *peer = path->peer;
 
+	if (is_starved(peer))
+		return true;
 	switch (path_tier(path)) {
 	case TIER_MIXED:
 		return !tier_is_hopeful(peer, TIER_OWN, outlook) ||

@@ -133,6 +133,12 @@ static bool is_active(const struct path *path)
 	return path->health.state == HEALTH_ACTIVE;
 }
 
+/* Pairing knows nothing of memory, and may have passed over the only pair that reaches it. */
+static bool is_spare(const struct path *path)
+{
+	return path->health.state == HEALTH_STANDBY && !path->probe.misrouted;
+}
+
 /* Where no carrier reaches this memory at both ends, any other path that does must serve. */
 static unsigned list_others(const struct peer *peer, const struct request *request,
 			    bool (*serves)(const struct path *), struct path **candidates)
@@ -156,7 +162,8 @@ static unsigned list_candidates(const struct peer *peer, const struct request *r
 			candidates[count++] = path;
 	}
 	count = count ?: list_others(peer, request, path_takes_work, candidates);
-	return count ?: list_others(peer, request, is_active, candidates);
+	count = count ?: list_others(peer, request, is_active, candidates);
+	return count ?: list_others(peer, request, is_spare, candidates);
 }
 
 static bool is_held_back(const struct path *path)

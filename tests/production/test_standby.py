@@ -124,6 +124,25 @@ def test_a_standby_that_cannot_reach_the_gpu_gets_no_data_at_a_cut(job, cluster,
         wait_shown(rank, nic, "condition", "no_memory_access")
 
 
+@each_kind_of_nic
+def test_unlike_standbys_are_paired_where_no_others_reach_both_gpus(job, cluster, fabric):
+    hosts = cluster.hosts_with_a_nic_per_gpu(fabric, gpus=3)
+    faulty = hosts[0].rdma_nics[1], hosts[1].rdma_nics[2]
+    faulty[0].set(gpu_fault=GpuFault.DROPS_READS)
+    faulty[1].set(gpu_fault=GpuFault.DROPS_WRITES)
+    ranks = job.spawn(hosts)
+    stream = link(*ranks).stream(None, 256 * KiB, gpu=True)
+    for rank, nic in zip(ranks, faulty, strict=True):
+        wait_verdict(rank, nic, FAILED)
+    for rank, host in zip(ranks, hosts, strict=True):
+        rank.wait_rails({nic.rail for nic in host.rdma_nics})
+
+    for host in hosts:
+        host.rdma_nics[0].cut()
+    stream.wait_traffic({hosts[0].rdma_nics[2].rail}, 4 * MiB).finish()
+    assert carried(ranks[1], [hosts[1].rdma_nics[1]]) >= 4 * MiB
+
+
 @pytest.mark.parametrize(
     ("fabric", "libfabric"), [*(("efa", release) for release in LIBFABRICS), ("roce", None)]
 )
