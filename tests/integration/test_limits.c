@@ -52,11 +52,16 @@ TEST(a_peer_whose_table_of_connections_is_full_refuses_and_both_say_why)
 	pair_close(&link);
 }
 
-/* Empty buffers count too, and need no memory. */
-static enum nccl_result post_empty_group(const struct link *link)
+/* Empty buffers count too, and need no memory. `link` gives way to a new one when it is full. */
+static enum nccl_result post_empty_group(struct link *link, int groups_before)
 {
 	void *request = NULL;
 
+	if (groups_before % NCCL_RECEIVES_IN_FLIGHT == 0) {
+		*link = link_open(&sender, &receiver);
+		end_map(&link->tx, 0);
+		end_map(&link->rx, 0);
+	}
 	return client_irecv(&receiver, link->rx.conn, GROUP, (void *[GROUP]){0}, (size_t[GROUP]){0},
 			    (int[GROUP]){0}, (void *[GROUP]){0}, &request);
 }
@@ -70,14 +75,8 @@ TEST(a_receive_id_too_large_to_share_the_immediate_with_a_size_still_gets_its_me
 
 	struct link link = pair_open(0), other;
 
-	for (int groups = 0; groups < SIZED_IDS / GROUP; groups++) {
-		if (groups % NCCL_RECEIVES_IN_FLIGHT == 0) {
-			other = link_open(&sender, &receiver);
-			end_map(&other.tx, 0);
-			end_map(&other.rx, 0);
-		}
-		OK(post_empty_group(&other));
-	}
+	for (int groups = 0; groups < SIZED_IDS / GROUP; groups++)
+		OK(post_empty_group(&other, groups));
 
 	void *receive = post_recv(&link.rx, 0, MiB);
 
@@ -97,14 +96,8 @@ TEST(a_receive_past_the_limit_on_posted_buffers_fails_its_own_connection_alone)
 	enum nccl_result result = NCCL_OK;
 	int groups = 0;
 
-	for (; !result && groups <= BUFFERS_MAX / GROUP; groups++) {
-		if (groups % NCCL_RECEIVES_IN_FLIGHT == 0) {
-			other = link_open(&sender, &receiver);
-			end_map(&other.tx, 0);
-			end_map(&other.rx, 0);
-		}
-		result = post_empty_group(&other);
-	}
+	for (; !result && groups <= BUFFERS_MAX / GROUP; groups++)
+		result = post_empty_group(&other, groups);
 	GIVES(NCCL_SYSTEM_ERROR, result);
 	ck_assert_int_eq(groups, BUFFERS_MAX / GROUP);
 	WARNED_ONCE("limit of 262144 posted receive buffers", "NCCL_MAX_P2P_NCHANNELS");

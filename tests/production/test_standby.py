@@ -101,13 +101,19 @@ def test_nccl_goes_on_over_standbys_while_its_nic_is_cut(cluster, job, serve, nc
     assert traffic(scrape, ranks[0]) == traffic(scrape, ranks[1])[::-1]
 
 
+def part_two_standbys_from_their_gpus(hosts):
+    """The sender's first standby and the receiver's second. Returns the two."""
+    faulty = hosts[0].rdma_nics[1], hosts[1].rdma_nics[2]
+    faulty[0].set(gpu_fault=GpuFault.DROPS_READS)
+    faulty[1].set(gpu_fault=GpuFault.DROPS_WRITES)
+    return faulty
+
+
 @each_kind_of_nic
 def test_a_standby_that_cannot_reach_the_gpu_gets_no_data_at_a_cut(job, cluster, fabric):
     """Either fault would corrupt the stream, and neither gives an error."""
     hosts = cluster.hosts_with_a_nic_per_gpu(fabric)
-    faulty = hosts[0].rdma_nics[1], hosts[1].rdma_nics[2]
-    faulty[0].set(gpu_fault=GpuFault.DROPS_READS)
-    faulty[1].set(gpu_fault=GpuFault.DROPS_WRITES)
+    faulty = part_two_standbys_from_their_gpus(hosts)
     ranks = job.spawn(hosts)
     stream = link(*ranks).stream(None, 256 * KiB, gpu=True)
     for rank, nic in zip(ranks, faulty, strict=True):
@@ -127,9 +133,7 @@ def test_a_standby_that_cannot_reach_the_gpu_gets_no_data_at_a_cut(job, cluster,
 @each_kind_of_nic
 def test_unlike_standbys_are_paired_where_no_others_reach_both_gpus(job, cluster, fabric):
     hosts = cluster.hosts_with_a_nic_per_gpu(fabric, gpus=3)
-    faulty = hosts[0].rdma_nics[1], hosts[1].rdma_nics[2]
-    faulty[0].set(gpu_fault=GpuFault.DROPS_READS)
-    faulty[1].set(gpu_fault=GpuFault.DROPS_WRITES)
+    faulty = part_two_standbys_from_their_gpus(hosts)
     ranks = job.spawn(hosts)
     stream = link(*ranks).stream(None, 256 * KiB, gpu=True)
     for rank, nic in zip(ranks, faulty, strict=True):
