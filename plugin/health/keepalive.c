@@ -62,6 +62,7 @@ static int64_t begin_probes(struct peer *peer, bool hurried)
 
 		if (due <= peer->worker->now) {
 			probe_begin(path);
+			/* Without a route, the attempt has ended already. */
 			due = interval_next_probe(path, &outlook);
 		}
 		next = MIN(next, attempt->open ? attempt->began + settings.probe_timeout : due);

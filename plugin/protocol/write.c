@@ -227,7 +227,7 @@ static bool post_stripe(struct stripe *stripe, struct path *path)
 	return true;
 }
 
-ON_DATA_PATH OFF_DATA_PATH void writes_post(struct peer *peer)
+ON_DATA_PATH_APART void writes_post(struct peer *peer)
 {
 	unsigned refusals = 0;
 	bool retry = false;

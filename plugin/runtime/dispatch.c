@@ -2,7 +2,6 @@
 #include "plugin/connect/connect.h"
 #include "plugin/health/health.h"
 #include "plugin/runtime/progress.h"
-#include "plugin/util/inlining.h"
 
 /* Messages that cross a close are expected, and are dropped without being counted. */
 static bool take_for_conn(struct peer *peer, const struct control *control, struct rail *rail)

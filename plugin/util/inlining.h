@@ -12,3 +12,6 @@
 
 /* For a step that every message takes. All that it calls is inlined, but for OFF_DATA_PATH. */
 #define ON_DATA_PATH __attribute__((flatten))
+
+/* The same, where the caller often has no such step to take, and is to stay small. */
+#define ON_DATA_PATH_APART __attribute__((flatten, noinline))

@@ -94,7 +94,7 @@ static void take(struct verbs_iface *iface, const struct ibv_wc *completion)
 }
 
 /* Takes the `count` that have been read, and reads on while there may be more. */
-ON_DATA_PATH OFF_DATA_PATH static unsigned
+ON_DATA_PATH_APART static unsigned
 take_batches(struct verbs_iface *iface, struct ibv_wc completions[BATCH], int count, unsigned most)
 {
 	unsigned taken = 0;
