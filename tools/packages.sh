@@ -21,6 +21,8 @@ liblttng-ust-dev
 liblttng-ctl-dev
 libbabeltrace2-dev
 libglib2.0-dev
+libcurl4-openssl-dev
+libarchive-dev
 '
 
 deb='
@@ -37,6 +39,8 @@ util-linux
 lttng-tools
 babeltrace2
 prometheus
+prometheus-alertmanager
+slurm-wlm
 chromium
 openssl
 openmpi-bin

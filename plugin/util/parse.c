@@ -48,7 +48,7 @@ bool duration_parse(const char *text, int64_t *ns)
 	} units[] = {
 		{"", NS_PER_S},		{"us", NS_PER_US},	{"ms", NS_PER_MS},
 		{"s", NS_PER_S},	{"sec", NS_PER_S},	{"m", 60 * NS_PER_S},
-		{"min", 60 * NS_PER_S}, {"h", 3600 * NS_PER_S},
+		{"min", 60 * NS_PER_S}, {"h", 3600 * NS_PER_S}, {"d", 86400 * NS_PER_S},
 	};
 	double number;
 	const char *unit = read_decimal(text, &number);

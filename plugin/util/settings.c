@@ -77,6 +77,17 @@ static bool parse_matching(const char *text, void *value)
 	return plain || strcasecmp(text, "strict") == 0;
 }
 
+static bool parse_collectives(const char *text, void *value)
+{
+	bool on;
+	bool plain = parse_switch(text, &on);
+
+	*(enum collectives *)value = !plain ? COLLECTIVES_KERNELS
+				     : on   ? COLLECTIVES_ON
+					    : COLLECTIVES_OFF;
+	return plain || strcasecmp(text, "kernels") == 0;
+}
+
 static const struct setting_type as_text = {parse_text, "under 2048 characters"};
 static const struct setting_type as_directory = {parse_directory, "a directory, or off"};
 static const struct setting_type as_label = {parse_label, "under 2048 characters"};
@@ -86,6 +97,7 @@ static const struct setting_type as_count = {parse_count, "a whole number from 1
 static const struct setting_type as_rank = {parse_rank, "a whole number from 0"};
 static const struct setting_type as_switch = {parse_switch, "on or off"};
 static const struct setting_type as_matching = {parse_matching, "on, strict or off"};
+static const struct setting_type as_collectives = {parse_collectives, "on, kernels or off"};
 
 static const char *const job_variables[] = {
 	"SLURM_JOB_ID",	  "TORCHELASTIC_RUN_ID",
@@ -129,6 +141,9 @@ const struct setting setting_table[] = {
 	 &as_directory, settings.state_dir, NULL},
 	{PREFIX "TRACE", "on", "Load the tracepoint provider where LTTng-UST is installed.",
 	 &as_switch, &settings.trace, NULL},
+	{PREFIX "COLLECTIVES", "on",
+	 "Whether the profiler keeps the latest collectives; kernels follows them on the GPU.",
+	 &as_collectives, &settings.collectives, NULL},
 	{PREFIX "JOB_ID", "", "The job's label in metrics and traces.", &as_label, settings.job_id,
 	 job_variables},
 	{PREFIX "RANK", "", "This process's rank in metrics, traces and its peers' messages.",
@@ -166,10 +181,18 @@ static enum reading take(const struct setting *setting, const char *source, cons
 	return TAKEN;
 }
 
+/* torchrun's id for a run that was given none. */
+static bool is_placeholder(const char *name, const char *value)
+{
+	return value && !strcmp(name, "TORCHELASTIC_RUN_ID") && !strcmp(value, "none");
+}
+
 static void take_default(const struct setting *setting)
 {
 	for (const char *const *name = setting->borrowed_from; name && *name; name++) {
-		if (take(setting, *name, getenv(*name)) == TAKEN)
+		const char *value = getenv(*name);
+
+		if (!is_placeholder(*name, value) && take(setting, *name, value) == TAKEN)
 			return;
 	}
 	take(setting, NULL, setting->fallback);

@@ -9,6 +9,7 @@
 enum { SETTING_BYTES = 2048 };
 
 enum match_interface { MATCH_OFF, MATCH_ON, MATCH_STRICT };
+enum collectives { COLLECTIVES_OFF, COLLECTIVES_ON, COLLECTIVES_KERNELS };
 
 struct settings {
 	char provider[SETTING_BYTES]; /* empty for the best present */
@@ -24,6 +25,7 @@ struct settings {
 	enum match_interface match_interface;
 	char state_dir[SETTING_BYTES]; /* empty for none */
 	bool trace;
+	enum collectives collectives;
 	char job_id[JOB_ID_BYTES];
 	int rank;
 };
