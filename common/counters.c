@@ -97,6 +97,8 @@ const struct metric comm_metrics[] = {
 	COMM(message_size, "railscope_comm_message_size_bytes", HISTOGRAM, PLAIN,
 	     "Sizes of sends.",
 	     .first_bound = MESSAGE_SIZE_FIRST)
+	COMM(network_ns, "railscope_comm_network_seconds_total", COUNTER, NANOSECONDS,
+	     "Time in which the next move was the network's or a peer's. A late rank has the least.")
 	{0},
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/pack.h"
 #include "order.h"
 
 struct allowance {
@@ -142,11 +143,19 @@ static void add_process(struct look *look, const struct state_snapshot *snapshot
 	used->rails_and_comms += process->rail_count + process->comm_count;
 }
 
+static struct expired describe_expired(const struct state_snapshot *snapshot, int64_t ended)
+{
+	struct expired expired = {snapshot->header.self.process, ended, snapshot->owner,
+				  .bytes = snapshot->bytes};
+
+	memcpy(expired.job_id, snapshot->header.job_id, sizeof(expired.job_id));
+	return expired;
+}
+
 static void found(void *context, const char *name, const struct state_snapshot *snapshot)
 {
 	struct look *look = context;
 	struct model *model = &look->model;
-	uint64_t id = snapshot->header.self.process;
 
 	(void)name;
 	if (!liveness_has_ended(snapshot->liveness)) {
@@ -160,8 +169,7 @@ static void found(void *context, const char *name, const struct state_snapshot *
 	if (llabs(snapshot->read_at - ended) <= look->grace)
 		add_process(look, snapshot, ended);
 	else if (MAKE_ROOM(look, model->expired, model->expired_count))
-		model->expired[model->expired_count++] =
-			(struct expired){id, ended, snapshot->owner};
+		model->expired[model->expired_count++] = describe_expired(snapshot, ended);
 }
 
 static void skipped(void *context, const char *name, enum skip_reason reason)
@@ -217,6 +225,18 @@ bool model_refresh(struct model *model, const char *state_dir, int64_t grace)
 	model_release(model);
 	*model = look.model;
 	return true;
+}
+
+void model_keep_job(struct model *model, const char *job_id)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < model->process_count; i++)
+		if (is_job(model->processes[i].header.job_id, job_id))
+			model->processes[kept++] = model->processes[i];
+		else
+			process_release(&model->processes[i]);
+	model->process_count = kept;
 }
 
 void model_release(struct model *model)

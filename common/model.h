@@ -18,6 +18,8 @@ struct expired {
 	uint64_t process;
 	int64_t ended;
 	uid_t owner;
+	size_t bytes; /* that its file takes */
+	char job_id[JOB_ID_BYTES];
 };
 
 struct model {
@@ -33,4 +35,6 @@ struct model {
 
 /* Replaces `model`, which starts out zeroed, with a new look. Keeps it if memory runs out. */
 bool model_refresh(struct model *model, const char *state_dir, int64_t grace);
+/* Drops the processes of other jobs. */
+void model_keep_job(struct model *model, const char *job_id);
 void model_release(struct model *model);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/text.h"
 #include "plugin/util/parse.h"
@@ -66,9 +67,12 @@ const char *option_duration(const struct option_row *row, const char *text)
 {
 	int64_t *ns = row->value;
 
-	if (duration_parse(text, ns) && *ns >= NS_PER_MS && *ns <= 24 * 3600 * NS_PER_S)
+	if (duration_parse(text, ns) && *ns >= NS_PER_MS &&
+	    *ns <= MAX(row->most, 1) * 86400 * NS_PER_S)
 		return NULL;
-	return "a time such as 250ms, 2s or 1.5m, from 1ms to 24h";
+	accepted_forms = text_format("a time such as 250ms, 2s or 1.5m, from 1ms to %s",
+				     row->most ? text_format("%dd", row->most).s : "24h");
+	return accepted_forms.s;
 }
 
 const char *option_list(const struct option_row *row, const char *text, option_reader *read_item)

@@ -32,7 +32,7 @@ option_reader option_flag;     /* bool */
 option_reader option_text;     /* const char * */
 option_reader option_integer;  /* int */
 option_reader option_bytes;    /* uint64_t */
-option_reader option_duration; /* int64_t, from 1 ms to a day */
+option_reader option_duration; /* int64_t, from 1 ms to a day, or to `most` days */
 
 /*
  * `rows` ends with a zeroed row, and `about` is what --help prints above them. Returns false if the

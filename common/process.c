@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/attempts.h"
+#include "common/collectives.h"
 #include "common/counters.h"
 #include "common/utf8.h"
 #include "order.h"
@@ -22,6 +24,13 @@ struct text peer_label(const struct identity *peer)
 	if (peer->pid)
 		return text_format("%s/pid%" PRIu32, host, peer->pid);
 	return text_format("%s", host);
+}
+
+int by_host_and_rank(const void *a, const void *b)
+{
+	const struct identity *x = a, *y = b;
+
+	return ORDER(x->rank, y->rank) ?: strcmp(x->host, y->host) ?: ORDER(x->process, y->process);
 }
 
 static void clean_report(struct provider_report *report)
@@ -109,23 +118,54 @@ static void add_rails(struct process *process, const struct state_snapshot *snap
 	}
 }
 
+static void add_main_peers(struct process *process, const struct state_activity *activity,
+			   const uint32_t places[STATE_RAILS])
+{
+	for (const struct rail_pace *pace = activity->rails;
+	     pace < activity->rails + activity->rail_count; pace++) {
+		struct rail_view *view = &process->rails[places[pace->rail]];
+
+		if (pace->peer_share < 50)
+			continue;
+		memcpy(view->peer_host, pace->peer_host, sizeof(view->peer_host));
+		memcpy(view->peer_rail, pace->peer_rail, sizeof(view->peer_rail));
+		utf8_clean(view->peer_host);
+		utf8_clean(view->peer_rail);
+	}
+}
+
+static struct comm_view *comm_labelled(struct process *process, struct text label)
+{
+	struct comm_view *view = find_comm(process, label.s);
+
+	if (view)
+		return view;
+	view = &process->comms[process->comm_count++];
+	*view = (struct comm_view){.rank = RANK_UNKNOWN, .ended = true};
+	memcpy(view->label, label.s, strlen(label.s));
+	return view;
+}
+
+static void name_comm(struct comm_view *view, const char name[COMM_NAME_BYTES], int32_t rank,
+		      int32_t size)
+{
+	if (view->rank >= 0)
+		return;
+	memcpy(view->name, name, sizeof(view->name));
+	utf8_clean(view->name);
+	view->rank = rank;
+	view->size = size;
+}
+
 static void add_comm_slot(struct process *process, const struct state_comm_slot *slot, bool named)
 {
-	struct text label = named ? text_id(slot->id) : text_format("overflow");
-	struct comm_view *view = find_comm(process, label.s);
+	struct comm_view *view =
+		comm_labelled(process, named ? text_id(slot->id) : text_format("overflow"));
 	struct comm_counters counters = slot->counters;
 
-	if (!view) {
-		view = &process->comms[process->comm_count++];
-		*view = (struct comm_view){.rank = RANK_UNKNOWN, .ended = true};
-		memcpy(view->label, label.s, strlen(label.s));
-	}
-	if (named && view->rank < 0) {
-		memcpy(view->name, slot->name, sizeof(view->name));
-		utf8_clean(view->name);
-		view->rank = slot->rank;
-		view->size = slot->size;
-	}
+	view->on_rails = true;
+	if (named)
+		name_comm(view, slot->name, slot->rank, slot->size);
 	if (slot->ended || liveness_has_ended(process->liveness)) {
 		counters_clear_gauges(comm_metrics, &counters);
 	} else {
@@ -157,6 +197,58 @@ static void add_comms(struct process *process, const struct state_snapshot *snap
 		if (!named || (slot->generation && is_current(snapshot, slot->id, grace)))
 			add_comm_slot(process, slot, named);
 	}
+}
+
+static bool is_stuck_in_collective(const struct comm_collectives *record, int64_t stuck_after)
+{
+	const struct collective *awaited = collective_awaited(record);
+
+	return awaited && collective_wait(record, awaited) >= stuck_after;
+}
+
+/* Of several ranks in one process, the first stands for all. */
+static void add_collectives(struct process *process, const struct comm_collectives *record)
+{
+	bool ended = record->ended || liveness_has_ended(process->liveness);
+	struct comm_view *view = ended ? find_comm(process, text_id(record->id).s)
+				       : comm_labelled(process, text_id(record->id));
+	const struct collective *awaited = collective_awaited(record);
+
+	if (!view || view->profiled)
+		return;
+	name_comm(view, record->name, record->rank, record->size);
+	view->profiled = true;
+	view->ended &= ended;
+	view->inside_ns = record->inside_ns;
+	for (unsigned operation = 0; operation < NUMBERED_OPERATIONS; operation++) {
+		view->collectives_reached += collectives_reached(record, operation);
+		view->collectives_finished += record->finished[operation];
+	}
+	view->has_latest = record->latest_count;
+	if (!view->has_latest)
+		return;
+	view->latest = awaited ? *awaited : record->latest[record->latest_count - 1];
+	view->latest.age = collective_wait(record, &view->latest);
+	view->stuck = !ended && is_stuck_in_collective(record, process->header.stuck_after);
+}
+
+static bool was_waiting(const struct state_snapshot *snapshot)
+{
+	bool waiting = snapshot->survey.stuck_connections ||
+		       (snapshot->abort.time && !snapshot->abort.resumed);
+
+	for (uint32_t i = 0; i < snapshot->activity.collectives_count; i++)
+		waiting |= is_stuck_in_collective(&snapshot->activity.collectives[i],
+						  snapshot->header.stuck_after);
+	return waiting;
+}
+
+bool process_waits(const struct process *process)
+{
+	for (size_t i = 0; i < process->comm_count; i++)
+		if (process->comms[i].stuck)
+			return true;
+	return process->stuck_connections;
 }
 
 static int oldest_first(const void *a, const void *b)
@@ -236,7 +328,8 @@ static bool allocate(struct process *process, const struct state_snapshot *snaps
 
 	/* One more of each: for the overflow bucket, and so that NULL only ever means failure. */
 	process->rails = calloc(snapshot->header.rail_count + 1, sizeof(*process->rails));
-	process->comms = calloc(named + 1, sizeof(*process->comms));
+	process->comms =
+		calloc(named + snapshot->activity.collectives_count + 1, sizeof(*process->comms));
 	process->waits = calloc(waits + 1, sizeof(*process->waits));
 	process->paths = calloc(snapshot->survey.path_count + 1, sizeof(*process->paths));
 	if (process->rails && process->comms && process->waits && process->paths)
@@ -265,7 +358,13 @@ bool process_build(struct process *process, const struct state_snapshot *snapsho
 		return false;
 	clean_header(&process->header);
 	add_rails(process, snapshot, places);
+	add_main_peers(process, &snapshot->activity, places);
 	add_comms(process, snapshot, grace);
+	for (uint32_t i = 0; i < snapshot->activity.collectives_count; i++)
+		if (snapshot->activity.collectives[i].id)
+			add_collectives(process, &snapshot->activity.collectives[i]);
+	process->comm_ids = comm_ids_of(snapshot);
+	process->ended_waiting = liveness_has_ended(process->liveness) && was_waiting(snapshot);
 	for (size_t i = 0; i < process->rail_count; i++)
 		process->rails[i].throughput = FIRST_READING(&process->rails[i], now);
 	for (size_t i = 0; i < process->comm_count; i++)
@@ -327,4 +426,5 @@ void process_release(struct process *process)
 	free(process->comms);
 	free(process->waits);
 	free(process->paths);
+	g_clear_pointer(&process->comm_ids, g_array_unref);
 }

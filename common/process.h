@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <glib.h>
+
 #include "common/rail_health.h"
 #include "common/text.h"
 
@@ -28,6 +30,9 @@ struct rail_view {
 	bool failed;	    /* the fault is at this end, as far as this process can tell */
 	struct rail_counters counters;
 	struct throughput throughput;
+	/* The NIC that has got most of its bytes; empty if none has. */
+	char peer_host[HOST_NAME_BYTES];
+	char peer_rail[RAIL_NAME_BYTES];
 };
 
 struct comm_view {
@@ -38,16 +43,27 @@ struct comm_view {
 	bool ended;
 	struct comm_counters counters;
 	struct throughput throughput;
+
+	bool on_rails; /* or else only the profiler knows of it */
+	bool profiled;
+	uint64_t collectives_reached;
+	uint64_t collectives_finished;
+	uint64_t inside_ns;
+	struct collective latest; /* the one that it waits in, or else the newest; with its wait */
+	bool has_latest;
+	bool stuck; /* in that one */
 };
 
 struct process {
 	struct state_header header;
 	enum liveness liveness;
-	int64_t ended; /* 0 while it lives */
+	int64_t ended;	    /* 0 while it lives */
+	bool ended_waiting; /* it had waits, or failures, when it ended */
 	uint64_t registered_bytes;
 	uint32_t stuck_connections;
 	uint32_t paths_omitted;
 
+	GArray *comm_ids;
 	size_t rail_count;
 	size_t comm_count;
 	size_t wait_count;
@@ -69,6 +85,9 @@ bool process_build(struct process *process, const struct state_snapshot *snapsho
 void process_follow(struct process *process, const struct process *earlier);
 void process_release(struct process *process);
 
+/* Whether it is stuck in a connection or a collective. */
+bool process_waits(const struct process *process);
+
 static inline uint64_t link_bytes_per_second(const struct state_rail *rail)
 {
 	return rail->speed_mbps * UINT64_C(125000);
@@ -78,6 +97,9 @@ static inline bool is_standby(const struct rail_view *view)
 {
 	return view->rail.role == ROLE_STANDBY;
 }
+
+/* For qsort, of identities. */
+int by_host_and_rank(const void *a, const void *b);
 
 /* "node7/rank3", "node7/pid4242" where ranks are not known, or "unknown". */
 struct text peer_label(const struct identity *peer);

@@ -14,11 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/tame.h"
 #include "nanoseconds.h"
 #include "order.h"
 #include "plugin/util/parse.h"
-
-#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
 /* A writer spoils a read at most once a heartbeat, and a read takes microseconds. */
 enum { READ_ATTEMPTS = 4 };
@@ -41,89 +40,9 @@ const char *state_dir_from_environment(void)
 	return strcasecmp(path, "off") ? path : NULL;
 }
 
-static void clamp_time(int64_t *time)
-{
-	*time = bounded_time(*time);
-}
-
-static void tame_note(struct path_note *note)
-{
-	TERMINATE(note->rail);
-	TERMINATE(note->peer_rail);
-}
-
-static void tame_provider_error(struct state_provider_error *entry)
-{
-	if (entry->number != entry->number_again)
-		entry->number = 0;
-	clamp_time(&entry->first_time);
-	clamp_time(&entry->last_time);
-	TERMINATE(entry->report.rail);
-	TERMINATE(entry->report.operation);
-	TERMINATE(entry->report.error_text);
-	TERMINATE(entry->report.vendor_text);
-}
-
-static void tame_header(struct state_header *header)
-{
-	TERMINATE(header->self.host);
-	TERMINATE(header->job_id);
-	TERMINATE(header->user);
-	TERMINATE(header->plugin_version);
-	TERMINATE(header->provider);
-	TERMINATE(header->init_error);
-	clamp_time(&header->started);
-	clamp_time(&header->heartbeat);
-	clamp_time(&header->exited);
-	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++)
-		tame_provider_error(&header->provider_errors[i]);
-}
-
-static bool tame_tables(struct state_snapshot *snapshot)
-{
-	const struct state_header *header = &snapshot->header;
-
-	for (uint32_t i = 0; i < header->rail_count; i++)
-		TERMINATE(snapshot->rails[i].name);
-	for (uint32_t i = 0; i < header->rail_slot_count; i++)
-		if (snapshot->rail_slots[i].rail >= header->rail_count)
-			return false;
-	for (uint32_t i = 0; i < header->comm_slot_count; i++) {
-		TERMINATE(snapshot->comm_slots[i].name);
-		clamp_time(&snapshot->comm_slots[i].ended);
-	}
-	return true;
-}
-
-static bool tame_survey(struct state_survey *survey, uint32_t rail_count)
-{
-	clamp_time(&survey->time);
-	for (struct wait *wait = survey->waits; wait < survey->waits + survey->wait_count; wait++) {
-		if (wait->path_count > DEVICE_RAILS_MAX)
-			return false;
-		TERMINATE(wait->peer.host);
-		clamp_time(&wait->age);
-		clamp_time(&wait->peer_silence);
-		clamp_time(&wait->caller_idle);
-		for (unsigned i = 0; i < wait->path_count; i++)
-			tame_note(&wait->paths[i]);
-	}
-	for (uint32_t i = 0; i < survey->path_count; i++) {
-		struct state_path *path = &survey->paths[i];
-
-		if (path->rail >= rail_count)
-			return false;
-		TERMINATE(path->peer.host);
-		tame_note(&path->note);
-		clamp_time(&path->age);
-		clamp_time(&path->rtt);
-	}
-	return true;
-}
-
 /*
- * Version 1's header ends before the provider errors. All that follows the header is the same as in
- * version 2, and lies that many bytes earlier.
+ * Version 1's header ends before the provider errors. Its tables are the first of version 2's, and
+ * lie that many bytes earlier.
  */
 #define VERSION_1_LACKS \
 	(sizeof(struct state_header) - offsetof(struct state_header, provider_errors))
@@ -146,6 +65,11 @@ static bool read_part(const struct file *file, size_t offset, void *into, size_t
 #define READ_TABLE(file, table, into, count) \
 	read_part(file, offsetof(struct state_file, table), into, (count) * sizeof((into)[0]))
 
+/* Of a struct that lies at `start`. */
+#define READ_ARRAY(file, start, owner, array, count) \
+	read_part(file, (start) + offsetof(__typeof__(*(owner)), array), (owner)->array, \
+		  (count) * sizeof((owner)->array[0]))
+
 static enum skip_reason read_header(struct file *file, struct state_header *header)
 {
 	/* Another version may have a shorter header, so its first fields are judged first. */
@@ -161,7 +85,9 @@ static enum skip_reason read_header(struct file *file, struct state_header *head
 		return SKIP_OTHER_VERSION;
 	file->header_lacks = header->version == 1 ? VERSION_1_LACKS : 0;
 
-	size_t file_bytes = sizeof(struct state_file) - file->header_lacks;
+	size_t file_bytes = header->version == 1
+				    ? offsetof(struct state_file, abort) - VERSION_1_LACKS
+				    : sizeof(struct state_file);
 
 	if ((size_t)got < sizeof(*header) || file->bytes < file_bytes)
 		return SKIP_TRUNCATED;
@@ -172,7 +98,7 @@ static enum skip_reason read_header(struct file *file, struct state_header *head
 	    header->comm_slot_count > STATE_COMM_SLOTS)
 		return SKIP_CORRUPT;
 	if (header->version == 1)
-		memset(header->provider_errors, 0, sizeof(header->provider_errors));
+		memset((char *)header + sizeof(*header) - VERSION_1_LACKS, 0, VERSION_1_LACKS);
 	return SKIP_NONE;
 }
 
@@ -200,19 +126,55 @@ static enum skip_reason read_survey(const struct file *file, uint64_t number,
 				    struct state_survey *survey)
 {
 	size_t start = offsetof(struct state_file, surveys) + number % 2 * sizeof(*survey);
-	size_t waits = offsetof(struct state_survey, waits);
-	size_t paths = offsetof(struct state_survey, paths);
 
-	if (!read_part(file, start, survey, waits))
+	if (!read_part(file, start, survey, offsetof(struct state_survey, waits)))
 		return SKIP_TRUNCATED;
 	if (survey->wait_count > STATE_WAITS || survey->path_count > STATE_PATHS)
 		return SKIP_CORRUPT;
-	if (!read_part(file, start + waits, survey->waits,
-		       survey->wait_count * sizeof(struct wait)) ||
-	    !read_part(file, start + paths, survey->paths,
-		       survey->path_count * sizeof(struct state_path)))
+	if (!READ_ARRAY(file, start, survey, waits, survey->wait_count) ||
+	    !READ_ARRAY(file, start, survey, paths, survey->path_count))
 		return SKIP_TRUNCATED;
 	return SKIP_NONE;
+}
+
+static enum skip_reason read_activity(const struct file *file, uint64_t number,
+				      struct state_activity *activity)
+{
+	size_t start = offsetof(struct state_file, activities) + number % 2 * sizeof(*activity);
+
+	if (!read_part(file, start, activity, offsetof(struct state_activity, rails)))
+		return SKIP_TRUNCATED;
+	if (activity->rail_count > ACTIVITY_RAILS || activity->comm_count > ACTIVITY_COMMS ||
+	    activity->collectives_count > ACTIVITY_COMMS)
+		return SKIP_CORRUPT;
+	return READ_ARRAY(file, start, activity, rails, activity->rail_count) &&
+			       READ_ARRAY(file, start, activity, comms, activity->comm_count) &&
+			       READ_ARRAY(file, start, activity, collectives,
+					  activity->collectives_count)
+		       ? SKIP_NONE
+		       : SKIP_TRUNCATED;
+}
+
+static enum skip_reason read_abort(const struct file *file, struct state_abort *abort)
+{
+	size_t start = offsetof(struct state_file, abort);
+
+	if (!read_part(file, start, abort, offsetof(struct state_abort, waits)))
+		return SKIP_TRUNCATED;
+	if (abort->wait_count > STATE_WAITS)
+		return SKIP_CORRUPT;
+	return READ_ARRAY(file, start, abort, waits, abort->wait_count) ? SKIP_NONE
+									: SKIP_TRUNCATED;
+}
+
+static enum skip_reason read_later_tables(const struct file *file, struct state_snapshot *snapshot)
+{
+	memset(&snapshot->activity, 0, offsetof(struct state_activity, rails));
+	memset(&snapshot->abort, 0, offsetof(struct state_abort, waits));
+	if (snapshot->header.version == 1)
+		return SKIP_NONE;
+	return read_activity(file, snapshot->header.survey_count, &snapshot->activity)
+		       ?: read_abort(file, &snapshot->abort);
 }
 
 static enum skip_reason read_once(struct file *file, struct state_snapshot *snapshot)
@@ -225,18 +187,14 @@ static enum skip_reason read_once(struct file *file, struct state_snapshot *snap
 		return reason;
 	if (!read_tables(file, snapshot))
 		return SKIP_TRUNCATED;
-	reason = read_survey(file, header->survey_count, &snapshot->survey);
+	reason = read_survey(file, header->survey_count, &snapshot->survey)
+			 ?: read_later_tables(file, snapshot);
 
 	/* What looks corrupt may only have been overtaken by its writer. */
 	if (read_header(file, &after) || after.survey_count != header->survey_count ||
 	    after.rail_count != header->rail_count || after.self.process != header->self.process)
 		return SKIP_CHANGING;
-	if (reason)
-		return reason;
-	tame_header(&snapshot->header);
-	if (!tame_tables(snapshot) || !tame_survey(&snapshot->survey, header->rail_count))
-		return SKIP_CORRUPT;
-	return SKIP_NONE;
+	return reason;
 }
 
 static int by_number(const void *a, const void *b)
@@ -253,14 +211,9 @@ static bool read_events(const struct file *file, struct state_snapshot *snapshot
 	for (uint32_t place = 0; place < STATE_EVENTS; place++) {
 		struct state_event entry = snapshot->events[place];
 
-		if (!entry.number || entry.number != entry.number_again ||
-		    (entry.number - 1) % STATE_EVENTS != place)
-			continue;
-		clamp_time(&entry.time);
-		clamp_time(&entry.event.duration);
-		TERMINATE(entry.event.peer.host);
-		tame_note(&entry.event.path);
-		snapshot->events[snapshot->event_count++] = entry;
+		if (entry.number && entry.number == entry.number_again &&
+		    (entry.number - 1) % STATE_EVENTS == place)
+			snapshot->events[snapshot->event_count++] = entry;
 	}
 	qsort(snapshot->events, snapshot->event_count, sizeof(snapshot->events[0]), by_number);
 	return true;
@@ -272,7 +225,7 @@ static enum liveness judge_liveness(const struct state_header *header, bool lock
 		return LIVENESS_EXITED;
 	if (!locked)
 		return LIVENESS_KILLED;
-	if (header->live_comms && now - header->heartbeat > STATE_STOPPED_AFTER_NS)
+	if (state_has_comms(header) && now - header->heartbeat > STATE_STOPPED_AFTER_NS)
 		return LIVENESS_STOPPED;
 	return LIVENESS_RUNNING;
 }
@@ -286,8 +239,7 @@ static bool has_own_name(const char *path, uint64_t process)
 	return !strcmp(slash ? slash + 1 : path, own);
 }
 
-static enum skip_reason read_open_file(int fd, const char *name, bool wants_events,
-				       struct state_snapshot *snapshot)
+enum skip_reason state_read_file(int fd, bool wants_events, struct state_snapshot *snapshot)
 {
 	enum skip_reason reason = SKIP_CHANGING;
 	struct stat status;
@@ -307,12 +259,18 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 		reason = read_once(&file, snapshot);
 	if (reason)
 		return reason;
-	if (!has_own_name(name, snapshot->header.self.process))
-		return SKIP_DUPLICATE;
-	snapshot->owner = status.st_uid;
-	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
 	snapshot->event_count = 0;
-	return !wants_events || read_events(&file, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
+	if (wants_events && !read_events(&file, snapshot))
+		return SKIP_TRUNCATED;
+	if (!snapshot_tame(snapshot))
+		return SKIP_CORRUPT;
+	snapshot->owner = status.st_uid;
+	snapshot->bytes = (size_t)status.st_blocks * S_BLKSIZE;
+	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
+	snapshot->in_place = locked || (snapshot->header.inode == status.st_ino &&
+					snapshot->header.device == status.st_dev);
+	snapshot->was_stopped = snapshot->abridged = false;
+	return SKIP_NONE;
 }
 
 /* Returns SKIP_UNREADABLE with errno set. */
@@ -334,9 +292,12 @@ static enum skip_reason read_file(int dir, const char *name, const struct state_
 	if (fd < 0)
 		return SKIP_UNREADABLE;
 
-	enum skip_reason reason = read_open_file(fd, name, visitor->wants_events, snapshot);
+	enum skip_reason reason = state_read_file(fd, visitor->wants_events, snapshot);
 
 	close(fd);
+	if (!reason && !visitor->takes_any_name &&
+	    !has_own_name(name, snapshot->header.self.process))
+		return SKIP_DUPLICATE;
 	return reason;
 }
 
@@ -377,11 +338,14 @@ static int visit_path(const char *path, const struct state_visitor *visitor,
 	return 0;
 }
 
+struct state_snapshot *snapshot_new(void)
+{
+	return aligned_alloc(_Alignof(struct state_snapshot), sizeof(struct state_snapshot));
+}
+
 int state_scan(const char *path, const struct state_visitor *visitor)
 {
-	/* Large, but only the pages that files fill are ever touched. */
-	struct state_snapshot *snapshot =
-		aligned_alloc(_Alignof(struct state_snapshot), sizeof(*snapshot));
+	struct state_snapshot *snapshot = snapshot_new();
 
 	if (!snapshot)
 		return ENOMEM;

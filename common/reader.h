@@ -47,7 +47,11 @@ VOCABULARY(skip_reason, SKIP_REASONS, SKIP_REASON_COUNT)
 struct state_snapshot {
 	int64_t read_at;
 	uid_t owner;
+	size_t bytes; /* that the file takes */
 	enum liveness liveness;
+	bool in_place;	  /* it is known to be no copy, so a missing lock means that it has ended */
+	bool was_stopped; /* an exporter saw it so, before it ended */
+	bool abridged;	  /* some communicators' collectives have been left out */
 	/* A provider error that is unused, or was caught being written, has number 0. */
 	struct state_header header;
 	struct state_rail rails[STATE_RAILS];
@@ -55,7 +59,9 @@ struct state_snapshot {
 	/* A named slot that is unused, or was caught being reset, has generation 0. */
 	struct state_comm_slot comm_slots[STATE_COMM_SLOTS];
 	struct state_survey survey; /* the latest; empty if none has been taken */
-	uint32_t event_count;	    /* 0 unless asked for; header.event_count tells of lost ones */
+	struct state_activity activity;
+	struct state_abort abort;
+	uint32_t event_count; /* 0 unless asked for; header.event_count tells of lost ones */
 	struct state_event events[STATE_EVENTS]; /* the whole ones, oldest first */
 };
 
@@ -67,6 +73,7 @@ struct state_visitor {
 	bool wants_events;
 	/* Optional. A file that this refuses is skipped unopened, as over the limit. */
 	bool (*admits)(void *context, uid_t owner);
+	bool takes_any_name; /* that ends in the suffix, since a copy may have been renamed */
 };
 
 /*
@@ -75,12 +82,18 @@ struct state_visitor {
  */
 int state_scan(const char *path, const struct state_visitor *visitor);
 
+/* Reads one that is open, whatever its name. */
+enum skip_reason state_read_file(int fd, bool wants_events, struct state_snapshot *snapshot);
+
 /* RAILSCOPE_STATE_DIR as the plugin reads it, or its default; NULL if it is `off`. */
 const char *state_dir_from_environment(void);
 #define STATE_DIR_HELP "where the state files are\n($RAILSCOPE_STATE_DIR, or " STATE_DIR_DEFAULT ")"
 
 /* Now, on the clock of state files. */
 int64_t state_now(void);
+
+/* Large, but only the pages that are filled are ever touched. The caller frees it. */
+struct state_snapshot *snapshot_new(void);
 
 static inline bool liveness_has_ended(enum liveness liveness)
 {

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/jobs.h"
 #include "common/utf8.h"
 #include "mismatch.h"
-#include "order.h"
 #include "version.h"
 
 /* Rows in one process's grid. Peers with unhealthy paths get theirs first. */
@@ -90,15 +90,29 @@ static json_t *connections_by_stage(const struct comm_counters *counters)
 	return stages;
 }
 
+static json_t *describe_collective(const struct comm_view *view)
+{
+	const struct collective *latest = &view->latest;
+
+	return json_pack("{ss so so ss so sb}",
+		"operation", operation_name(latest->operation),
+		"sequence", known(latest->numbered, count(latest->sequence)),
+		"bytes", count(latest->bytes),
+		"progress", progress_name(latest->progress),
+		"seconds", seconds(latest->age),
+		"stuck", view->stuck);
+}
+
 static json_t *describe_comm(const struct comm_view *view)
 {
 	const struct comm_counters *counters = &view->counters;
-	json_t *comm = json_pack("{ss ss so so sb so so}",
+	json_t *comm = json_pack("{ss ss so so sb so so so}",
 		"comm", view->label,
 		"name", view->name,
 		"rank", known(view->rank >= 0, json_integer(view->rank)),
 		"size", known(view->rank >= 0, json_integer(view->size)),
 		"ended", view->ended,
+		"collective", view->has_latest ? describe_collective(view) : json_null(),
 		"connections", connections_by_stage(counters),
 		"requests_in_flight", count(counters->requests_in_flight));
 
@@ -161,13 +175,6 @@ static json_t *describe_provider_error(const struct state_provider_error *entry)
 }
 
 /* clang-format on */
-
-static int by_host_and_rank(const void *a, const void *b)
-{
-	const struct identity *x = a, *y = b;
-
-	return ORDER(x->rank, y->rank) ?: strcmp(x->host, y->host) ?: ORDER(x->process, y->process);
-}
 
 /* Returns how many peers it has listed, and whether there are more in *cut. */
 static size_t choose_peers(const struct process *process, struct identity peers[GRID_PEERS_MAX],
@@ -377,53 +384,6 @@ static json_t *values_of(json_t *object)
 	return values;
 }
 
-static int by_job(const struct process *x, const struct process *y)
-{
-	return strverscmp(x->header.job_id, y->header.job_id)
-		       ?: strcmp(x->header.user, y->header.user);
-}
-
-static int for_display(const void *a, const void *b)
-{
-	const struct process *x = *(const struct process *const *)a;
-	const struct process *y = *(const struct process *const *)b;
-
-	return by_job(x, y)
-		       ?: ORDER(x->ended != 0, y->ended != 0)
-		       ?: by_host_and_rank(&x->header.self, &y->header.self);
-}
-
-static json_t *describe_jobs(const struct model *model)
-{
-	const size_t size = sizeof(const struct process *);
-	const struct process **sorted = calloc(model->process_count + 1, size);
-
-	if (!sorted)
-		return NULL;
-	for (size_t i = 0; i < model->process_count; i++)
-		sorted[i] = &model->processes[i];
-	qsort(sorted, model->process_count, size, for_display);
-
-	json_t *jobs = json_array();
-
-	for (size_t i = 0; i < model->process_count;) {
-		const struct process *first = sorted[i];
-		json_t *processes = json_array(), *advice = json_object(), *down = json_object();
-
-		do {
-			add_advice(advice, sorted[i]);
-			add_down_rails(down, sorted[i]);
-			json_array_append_new(processes, describe_process(sorted[i++]));
-		} while (i < model->process_count && !by_job(first, sorted[i]));
-		json_array_append_new(
-			jobs, json_pack("{ss ss so so so}", "job_id", first->header.job_id, "user",
-					first->header.user, "advice", advice, "down_rails",
-					values_of(down), "processes", processes));
-	}
-	free(sorted);
-	return jobs;
-}
-
 static void add_problem(json_t *problems, const char *kind, uint64_t more)
 {
 	uint64_t so_far = (uint64_t)json_integer_value(json_object_get(problems, kind));
@@ -443,14 +403,16 @@ static void add_rail_problems(json_t *problems, const struct rail_view *view)
 		    view->leads_device && view->protection == PROTECTION_BORROWING);
 }
 
-static json_t *count_problems(const struct model *model)
+static json_t *count_problems(const struct process *const *processes, size_t process_count)
 {
 	json_t *problems = json_object(), *down = json_object();
 
-	for (size_t i = 0; i < model->process_count; i++) {
-		const struct process *process = &model->processes[i];
+	for (size_t i = 0; i < process_count; i++) {
+		const struct process *process = processes[i];
 
 		add_problem(problems, "stuck_connections", process->stuck_connections);
+		for (size_t comm = 0; comm < process->comm_count; comm++)
+			add_problem(problems, "stuck_collectives", process->comms[comm].stuck);
 		for (size_t rail = 0; rail < process->rail_count; rail++)
 			add_rail_problems(problems, &process->rails[rail]);
 		add_down_rails(down, process);
@@ -461,6 +423,59 @@ static json_t *count_problems(const struct model *model)
 	add_problem(problems, "down_rails", json_object_size(down));
 	json_decref(down);
 	return problems;
+}
+
+json_t *status_problems(const struct model *model)
+{
+	g_autofree const struct process **all =
+		g_new(const struct process *, model->process_count + 1);
+
+	for (size_t i = 0; i < model->process_count; i++)
+		all[i] = &model->processes[i];
+	return count_problems(all, model->process_count);
+}
+
+static json_t *describe_job(const struct job *job)
+{
+	const struct process *const *members = (const struct process *const *)job->processes->pdata;
+	json_t *processes = json_array(), *advice = json_object(), *down = json_object();
+
+	for (unsigned i = 0; i < job->processes->len; i++) {
+		add_advice(advice, members[i]);
+		add_down_rails(down, members[i]);
+		json_array_append_new(processes, describe_process(members[i]));
+	}
+	/* clang-format off */
+	return json_pack("{ss ss so sb so so so so}",
+		"job_id", members[0]->header.job_id,
+		"user", members[0]->header.user,
+		"started", seconds(job->started),
+		"ended", job->ended,
+		"problems", count_problems(members, job->processes->len),
+		"advice", advice,
+		"down_rails", values_of(down),
+		"processes", processes);
+	/* clang-format on */
+}
+
+/* Among those that run, and again among those that have ended, the troubled ones come first. */
+static json_t *describe_jobs(const struct model *model)
+{
+	g_autoptr(GPtrArray) jobs = jobs_of(model);
+	json_t *ranked[4] = {json_array(), json_array(), json_array(), json_array()};
+
+	for (unsigned i = 0; i < jobs->len; i++) {
+		const struct job *job = jobs->pdata[i];
+		json_t *described = describe_job(job);
+		bool fine = !json_object_size(json_object_get(described, "problems"));
+
+		json_array_append_new(ranked[2 * job->ended + fine], described);
+	}
+	for (unsigned i = 1; i < G_N_ELEMENTS(ranked); i++) {
+		json_array_extend(ranked[0], ranked[i]);
+		json_decref(ranked[i]);
+	}
+	return ranked[0];
 }
 
 json_t *status_document(const struct model *model)
@@ -481,7 +496,7 @@ json_t *status_document(const struct model *model)
 		"state_dir", clean_string(model->state_dir),
 		"error", known(model->error, clean_string(strerror(model->error))),
 		"skipped_files", skipped,
-		"problems", count_problems(model),
+		"problems", status_problems(model),
 		"jobs", describe_jobs(model));
 	/* clang-format on */
 }

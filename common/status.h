@@ -9,3 +9,5 @@
 
 /* Returns NULL if memory runs out. */
 json_t *status_document(const struct model *model);
+/* Its `problems` alone. */
+json_t *status_problems(const struct model *model);

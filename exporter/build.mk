@@ -1,5 +1,5 @@
 EXPORTER := $(BUILD)/bin/railscope-exporter
-EXPORTER_PACKAGES := libmicrohttpd jansson zlib
+EXPORTER_PACKAGES := libmicrohttpd $(COMMON_PACKAGES)
 EXPORTER_OBJECTS := $(call objects,$(wildcard exporter/*.c)) $(COMMON_OBJECTS)
 
 PACKAGES += $(EXPORTER_PACKAGES)

@@ -141,6 +141,73 @@ static void write_comm_infos(struct page *page, const char *labels, const struct
 	}
 }
 
+static void write_heartbeat(struct page *page, const char *labels, const struct process *process)
+{
+	write_sample(page, labels, "", (uint64_t)process->header.heartbeat);
+}
+
+static void write_died(struct page *page, const char *labels, const struct process *process)
+{
+	const char *how = process->liveness == LIVENESS_KILLED ? "killed"
+			  : process->header.exit_status > 1    ? "failed"
+							       : NULL;
+
+	if (how)
+		write_sample(page, labels,
+			     text_format(",how=\"%s\",waiting=\"%s\"", how,
+					 process->ended_waiting ? "yes" : "no")
+				     .s,
+			     1);
+}
+
+static void write_main_peers(struct page *page, const char *labels, const struct process *process)
+{
+	for (const struct rail_view *it = process->rails; it < process->rails + process->rail_count;
+	     it++)
+		if (it->peer_host[0])
+			write_sample(page, labels,
+				     text_format("%s,peer_host=\"%s\",peer_rail=\"%s\"",
+						 rail_labels(&it->rail).s, escaped(it->peer_host).s,
+						 escaped(it->peer_rail).s)
+					     .s,
+				     1);
+}
+
+static void write_collectives(struct page *page, const char *labels, const struct process *process)
+{
+	for (const struct comm_view *it = process->comms; it < process->comms + process->comm_count;
+	     it++) {
+		if (!it->profiled)
+			continue;
+		write_sample(page, labels,
+			     text_format("%s,progress=\"entered\"", comm_labels(it).s).s,
+			     it->collectives_reached);
+		write_sample(page, labels,
+			     text_format("%s,progress=\"finished\"", comm_labels(it).s).s,
+			     it->collectives_finished);
+	}
+}
+
+static void write_inside(struct page *page, const char *labels, const struct process *process)
+{
+	for (const struct comm_view *it = process->comms; it < process->comms + process->comm_count;
+	     it++)
+		if (it->profiled)
+			write_sample(page, labels, comm_labels(it).s, it->inside_ns);
+}
+
+static void write_awaited(struct page *page, const char *labels, const struct process *process)
+{
+	for (const struct comm_view *it = process->comms; it < process->comms + process->comm_count;
+	     it++)
+		if (it->stuck)
+			write_sample(page, labels,
+				     text_format("%s,operation=\"%s\"", comm_labels(it).s,
+						 operation_name(it->latest.operation))
+					     .s,
+				     (uint64_t)it->latest.age);
+}
+
 /* The series that one process has got so far. Cases that read the same share the first one's. */
 struct worst {
 	size_t count;
@@ -197,6 +264,11 @@ static void write_unhealthy(struct page *page, const char *labels, const struct 
 		.name = (metric), .help = (text), .type = METRIC_GAUGE, .unit = UNIT_##scale \
 	}
 
+#define COUNTER(metric, scale, text) \
+	{ \
+		.name = (metric), .help = (text), .type = METRIC_COUNTER, .unit = UNIT_##scale \
+	}
+
 /* What is not simply a counter in the state file. */
 static const struct derived {
 	struct metric metric;
@@ -239,6 +311,24 @@ static const struct derived {
 	       "Always 1. The name, rank and size are empty unless NCCL uses Railscope's "
 	       "profiler."),
 	 write_comm_infos},
+	{GAUGE("railscope_process_heartbeat_time_seconds", NANOSECONDS,
+	       "When this process last ran with a communicator, since the Unix epoch."),
+	 write_heartbeat},
+	{GAUGE("railscope_process_died", PLAIN,
+	       "Always 1. This process was killed, or failed with an exit status other than 0."),
+	 write_died},
+	{GAUGE("railscope_rail_peer_info", PLAIN,
+	       "Always 1. The NIC that has got at least half of what this rail has sent."),
+	 write_main_peers},
+	{COUNTER("railscope_comm_collectives_total", PLAIN,
+		 "Collectives that this rank has entered, and that it is known to have finished."),
+	 write_collectives},
+	{COUNTER("railscope_comm_collective_seconds_total", NANOSECONDS,
+		 "Time with a collective running. A late rank has the least."),
+	 write_inside},
+	{GAUGE("railscope_collective_stuck_seconds", NANOSECONDS,
+	       "Time that this rank has waited in a collective, once that counts as stuck."),
+	 write_awaited},
 };
 
 static void write_derived(struct page *page, const struct model *model,
@@ -272,6 +362,11 @@ static void write_own(struct page *page, const struct model *model,
 	static const struct metric dropped = {
 		.name = "railscope_exporter_connections_dropped_total",
 		.help = "HTTP connections closed for being idle or slow, or to make room."};
+	static const struct metric kept = GAUGE("railscope_exporter_evidence_bytes", PLAIN,
+						"Room that stored evidence takes on the disk.");
+	static const struct metric not_kept =
+		COUNTER("railscope_exporter_evidence_failures_total", PLAIN,
+			"Times that evidence could not be stored.");
 
 	begin_metric(page, &build);
 	write_sample(page, "version=\"" RAILSCOPE_VERSION "\"",
@@ -285,6 +380,8 @@ static void write_own(struct page *page, const struct model *model,
 	write_single(page, &took, (uint64_t)stats->reading_took);
 	write_single(page, &removed, stats->files_removed);
 	write_single(page, &dropped, stats->connections_dropped);
+	write_single(page, &kept, stats->evidence_bytes);
+	write_single(page, &not_kept, stats->evidence_failures);
 }
 
 static void list_subjects(struct subjects *lists, const struct process *process,
@@ -300,10 +397,12 @@ static void list_subjects(struct subjects *lists, const struct process *process,
 		lists->rails[lists->rail_count++] = (struct subject){
 			text_format("%s%s", own->labels.s, rail_labels(&process->rails[i].rail).s),
 			&process->rails[i].counters};
-	for (size_t i = 0; i < process->comm_count; i++)
-		lists->comms[lists->comm_count++] = (struct subject){
-			text_format("%s%s", own->labels.s, comm_labels(&process->comms[i]).s),
-			&process->comms[i].counters};
+	for (const struct comm_view *it = process->comms; it < process->comms + process->comm_count;
+	     it++)
+		if (it->on_rails)
+			lists->comms[lists->comm_count++] = (struct subject){
+				text_format("%s%s", own->labels.s, comm_labels(it).s),
+				&it->counters};
 }
 
 bool exposition_write(FILE *out, const struct model *model, const struct exporter_stats *stats)

@@ -15,6 +15,8 @@ struct exporter_stats {
 	int64_t reading_took;
 	uint64_t files_removed;
 	uint64_t connections_dropped;
+	uint64_t evidence_bytes;
+	uint64_t evidence_failures;
 };
 
 bool exposition_write(FILE *out, const struct model *model, const struct exporter_stats *stats);

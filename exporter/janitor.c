@@ -42,10 +42,11 @@ void janitor_sweep(struct janitor *janitor, const struct model *model)
 		return;
 	memcpy(files, model->expired, count * sizeof(*files));
 	qsort(files, count, sizeof(*files), by_owner_newest_first);
-	for (size_t i = 0, newest = 0; i < count; i++) {
+	for (size_t i = 0, newest = 0, bytes = 0; i < count; i++) {
 		if (files[i].owner != files[newest].owner)
 			newest = i;
-		if (i - newest >= USER_EXPIRED_FILES_MAX ||
+		bytes = (i == newest ? 0 : bytes) + files[i].bytes;
+		if (i - newest >= USER_EXPIRED_FILES_MAX || bytes > USER_EXPIRED_BYTES_MAX ||
 		    llabs(model->time - files[i].ended) > janitor->keep)
 			remove_file(janitor, model->state_dir, files[i].process);
 	}

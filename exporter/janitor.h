@@ -7,7 +7,7 @@
  * A state directory is memory, and a job that restarts in a loop would fill it within the hour. The
  * limit is for each user, so that such a job does not push out the evidence of another's hang.
  */
-enum { USER_EXPIRED_FILES_MAX = 64 };
+enum { USER_EXPIRED_FILES_MAX = 64, USER_EXPIRED_BYTES_MAX = 6 << 20 };
 
 struct janitor {
 	int64_t keep; /* for how long after its process has ended */

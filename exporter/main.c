@@ -1,3 +1,5 @@
+#include <strings.h>
+
 #include "common/options.h"
 #include "exporter/server.h"
 #include "version.h"
@@ -5,7 +7,7 @@
 static const char about[] =
 	"Usage: railscope-exporter [OPTION]...\n"
 	"Serves the state of this node's Railscope processes: Prometheus metrics at /metrics, a\n"
-	"status page at /, and its data at /status.json.\n"
+	"status page at /, its data at /status.json, and what 'railscope why' needs at /evidence.\n"
 	"Exit status: 0 after SIGINT or SIGTERM, 2 could not run.\n";
 
 static int run(const struct server_options *server, struct site *site)
@@ -14,6 +16,14 @@ static int run(const struct server_options *server, struct site *site)
 		return usage_error("TLS needs both --web.tls-cert and --web.tls-key");
 	if (!site->state_dir)
 		return usage_error("RAILSCOPE_STATE_DIR is off; give --state-dir");
+
+	struct store *store = &site->witness.store;
+	g_autofree char *usual = store_default_directory();
+
+	store->directory = store->directory ?: usual;
+	if (!strcasecmp(store->directory, "off"))
+		store->directory = NULL;
+	witness_open(&site->witness);
 
 	bool served = server_run(server, site);
 
@@ -29,6 +39,7 @@ int main(int argc, char **argv)
 		.grace = GRACE_PERIOD_DEFAULT,
 		.cpu_percent = 10,
 		.janitor.keep = 3600 * NS_PER_S,
+		.witness.store = {.keep = 7 * 86400 * NS_PER_S, .bytes_most = 256 << 20},
 	};
 	bool version = false;
 	const struct option_row rows[] = {
@@ -36,8 +47,16 @@ int main(int argc, char **argv)
 		{"grace-period", "TIME", option_duration, &site.grace,
 		 .help = "how long an ended process or communicator is shown (5m)"},
 		{"keep-files", "TIME", option_duration, &site.janitor.keep,
-		 .help = "how long an ended process's file is kept, for\n'railscope why'; at least "
-			 "the grace period (1h)"},
+		 .help = "how long an ended process's state file is kept; at least\nthe grace "
+			 "period (1h)"},
+		{"evidence-dir", "DIR", option_text, &site.witness.store.directory,
+		 .help = "where the evidence of ended jobs is kept, or off\n(" STORE_DIR_DEFAULT
+			 "; for a user, ~/.local/state/railscope)"},
+		{"keep-evidence", "TIME", option_duration, &site.witness.store.keep, .most = 365,
+		 .help = "for how long (7d)"},
+		{"evidence-size", "SIZE", option_bytes, &site.witness.store.bytes_most,
+		 .least = PACK_BYTES_MOST, .most = 1 << 30,
+		 .help = "and in how much of the disk (256M)"},
 		{"max-cpu", "PERCENT", option_integer, &site.cpu_percent, .least = 1, .most = 100,
 		 .help = "of one core for fresh answers; a flood gets repeats (10)"},
 		{"web.listen-address", "ADDR", option_text, &server.address,

@@ -19,7 +19,7 @@ enum {
 	UNSENT_BYTES_MAX = 64 * 1024 * 1024,
 };
 
-#define TEND_EVERY_MAX (5 * NS_PER_S)
+#define TEND_EVERY_MAX (2 * NS_PER_S)
 #define TEND_EVERY_MIN (100 * NS_PER_MS)
 
 /*
@@ -184,7 +184,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 		return MHD_YES;
 	}
 
-	struct reply reply = site_get(server->site, path, accepts_gzip(connection));
+	const char *job_id = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "job");
+	struct reply reply = site_get(server->site, path, job_id, accepts_gzip(connection));
 
 	if (!reply.response)
 		return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
@@ -262,10 +263,9 @@ static void serve(struct server *server, struct MHD_Daemon *daemon, int signals)
 		int64_t now = clock_ns(CLOCK_MONOTONIC);
 		MHD_UNSIGNED_LONG_LONG wanted_ms;
 
-		if (now >= next_tending) {
-			site_tend(server->site);
-			next_tending = now + tend_every;
-		}
+		if (now >= next_tending)
+			next_tending =
+				now + (site_tend(server->site) ? tend_every : TEND_EVERY_MIN);
 		MHD_run(daemon);
 
 		int wait_ms =

@@ -27,6 +27,8 @@ EMBED(page_js, "exporter/page/status.js");
 static bool render_metrics(struct site *site, FILE *out)
 {
 	site->stats.files_removed = site->janitor.removed;
+	site->stats.evidence_bytes = site->witness.store.bytes;
+	site->stats.evidence_failures = site->witness.store.failures;
 	return exposition_write(out, &site->model, &site->stats);
 }
 
@@ -51,7 +53,8 @@ static const struct route {
 	{"/status.css", "text/css; charset=utf-8", page_css, NULL},
 	{"/status.js", "text/javascript; charset=utf-8", page_js, NULL},
 	{"/-/healthy", PLAIN_TEXT, "Healthy.\n", NULL},
-	{NULL, PLAIN_TEXT, "Not found. Try /, /metrics, /status.json or /-/healthy.\n", NULL},
+	{NULL, PLAIN_TEXT, "Not found. Try /, /metrics, /status.json, /evidence or /-/healthy.\n",
+	 NULL},
 };
 
 struct body {
@@ -153,11 +156,48 @@ static bool may_work(struct site *site)
 	return site->cpu_debt < CPU_SAVED_FOR / 100 * site->cpu_percent;
 }
 
-struct reply site_get(struct site *site, const char *path, bool gzip)
+static void forget_evidence(struct site *site)
+{
+	if (site->evidence.response)
+		MHD_destroy_response(site->evidence.response);
+	site->evidence = (struct reply){0};
+}
+
+static void make_evidence(struct site *site, const char *job_id, bool busy)
+{
+	g_autoptr(GByteArray) answer =
+		witness_answer(&site->witness, &site->model, busy ? NULL : job_id);
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(answer->len, answer->data, MHD_RESPMEM_MUST_COPY);
+
+	forget_evidence(site);
+	site->evidence = (struct reply){MHD_HTTP_OK, with_headers(response, EVIDENCE_CONTENT_TYPE),
+					answer->len};
+	site->evidence_is_for_all = busy;
+}
+
+/* Its records are compressed already. A flood gets one answer, about every job, again and again. */
+static struct reply get_evidence(struct site *site, const char *job_id)
+{
+	int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	bool busy = !may_work(site);
+
+	if (busy && site->evidence_is_for_all && site->evidence.response)
+		return site->evidence;
+	if (!refresh(site))
+		return (struct reply){0};
+	make_evidence(site, job_id, busy);
+	site->cpu_debt += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
+	return site->evidence;
+}
+
+struct reply site_get(struct site *site, const char *path, const char *job_id, bool gzip)
 {
 	int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	const struct route *route = routes;
 
+	if (!strcmp(path, EVIDENCE_ROUTE))
+		return get_evidence(site, job_id);
 	while (route->path && strcmp(route->path, path) != 0)
 		route++;
 
@@ -172,14 +212,23 @@ struct reply site_get(struct site *site, const char *path, bool gzip)
 	return *reply;
 }
 
-void site_tend(struct site *site)
+bool site_tend(struct site *site)
 {
-	if (refresh(site))
-		janitor_sweep(&site->janitor, &site->model);
+	forget_evidence(site);
+	if (!refresh(site))
+		return true;
+	if (!witness_keep(&site->witness, &site->model, false))
+		return false;
+	janitor_sweep(&site->janitor, &site->model);
+	return true;
 }
 
 void site_release(struct site *site)
 {
+	if (refresh(site))
+		witness_keep(&site->witness, &site->model, true);
+	witness_close(&site->witness);
+	forget_evidence(site);
 	forget_replies(site);
 	model_release(&site->model);
 }

@@ -119,6 +119,7 @@ struct comm_counters {
 	uint64_t stage_ns[WORDS_MAX];			  /* added as a stage is left */
 	uint64_t failures[WORDS_MAX];			  /* by enum failure */
 	struct histogram message_size;			  /* of sends */
+	uint64_t network_ns;
 };
 
 _Static_assert(offsetof(struct rail_counters, stripe_latency) == 368 &&

@@ -1,5 +1,4 @@
-/* The probe results that say why two InfiniBand or RoCE ports cannot talk, in an operator's words.
- */
+/* The probe results that say why two NICs cannot talk, in an operator's words. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,6 +26,12 @@ static inline const char *mismatch_advice(unsigned result)
 		return "one port uses RoCE v1 and the other v2. Set one NCCL_IB_ROCE_VERSION_NUM "
 		       "on "
 		       "every host, and unset or correct NCCL_IB_GID_INDEX";
+	case PROBE_IP_FAMILY_MISMATCH:
+		return "one end uses IPv4 and the other IPv6. Set one NCCL_SOCKET_FAMILY on every "
+		       "host, and give every rail an address of that family";
+	case PROBE_PROVIDER_MISMATCH:
+		return "the two ends use different providers. Compare 'railscope info' on both "
+		       "hosts, and set one RAILSCOPE_PROVIDER on all";
 	default:
 		return NULL;
 	}

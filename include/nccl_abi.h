@@ -177,15 +177,59 @@ struct nccl_net_v10 {
 struct nccl_net_v11 { NCCL_NET_V11(nccl_properties_v11, nccl_merge_v9); };
 struct nccl_net_v12 { NCCL_NET_V11(nccl_properties_v12, nccl_merge_v12); };
 
-/* The profiler's table, which is the only place where NCCL tells a communicator's name and rank. */
+/* The profiler, v2 to v5: NCCL 2.24, 2.26, 2.27 and 2.28 on. Only what Railscope reads is named. */
+enum {
+	NCCL_EVENT_COLLECTIVE = 1 << 1,
+	NCCL_EVENT_P2P = 1 << 2,
+	NCCL_EVENT_TRANSFER = 1 << 3, /* a proxy operation: one channel's sends or receives */
+	NCCL_EVENT_KERNEL = 1 << 6,   /* one channel of a kernel; from v3 */
+	NCCL_EVENT_CALL = 1 << 9,     /* the program's call of a collective; from v5 */
+};
+
+union nccl_event_details {
+	struct nccl_collective {
+		uint64_t sequence; const char *function; const void *buffers[2]; size_t count;
+		int root; const char *type;
+	} collective;
+	struct nccl_p2p { const char *function; void *buffer; const char *type; size_t count; int peer; } p2p;
+	struct nccl_call {
+		const char *function; size_t count; const char *type; int root; void *stream;
+		_Bool captured;
+	} call;
+};
+
+struct nccl_event_v5 { uint64_t kind; void *parent; int rank; union nccl_event_details details; };
+struct nccl_event_v4 { uint8_t kind; void *parent; int rank; union nccl_event_details details; };
+/* The name and the id are those of a collective's or a p2p's communicator. v3 has the same. */
+struct nccl_event_v2 {
+	uint8_t kind; void *parent; int rank; const char *comm_name; uint64_t comm_id;
+	union nccl_event_details details;
+};
+
+#define NCCL_CALLS_EVENTS(event_type) \
+	NCCL_CALL(start_event, void *context, void **event, struct event_type *description); \
+	NCCL_CALL(stop_event, void *event); \
+	NCCL_CALL(record_state, void *event, int state, void *arguments); \
+	NCCL_CALL(finalize, void *context)
+
+struct nccl_profiler_v2 {
+	const char *name;
+	NCCL_CALL(init, void **context, int *event_mask);
+	NCCL_CALLS_EVENTS(nccl_event_v2);
+};
+
+struct nccl_profiler_v4 {
+	const char *name;
+	NCCL_CALL(init, void **context, int *event_mask, const char *comm_name, uint64_t comm_id,
+		  int nodes, int ranks, int rank, nccl_logger logger);
+	NCCL_CALLS_EVENTS(nccl_event_v4);
+};
+
 struct nccl_profiler_v5 {
 	const char *name;
 	NCCL_CALL(init, void **context, uint64_t comm_id, int *event_mask, const char *comm_name,
 		  int nodes, int ranks, int rank, nccl_logger logger);
-	NCCL_CALL(start_event, void *context, void **event, void *description);
-	NCCL_CALL(stop_event, void *event);
-	NCCL_CALL(record_state, void *event, int state, void *arguments);
-	NCCL_CALL(finalize, void *context);
+	NCCL_CALLS_EVENTS(nccl_event_v5);
 };
 
 /* clang-format on */

@@ -2,9 +2,9 @@
  * The file in which a process publishes itself: STATE_DIR/<process, as 16 hex digits>.state.
  *
  * The writer maps it; readers use pread, so that a file cut short cannot fault them. It appears
- * under its name complete and at full size. While the process lives it holds an open-file-
- * description write lock on the whole file, and it never removes the file.
- * Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
+ * under its name complete and at full size, but takes room only for what is used. While the process
+ * lives it holds an open-file- description write lock on the whole file, and it never removes the
+ * file. Numbers are little-endian, times are nanoseconds, and points in time are on CLOCK_REALTIME.
  *
  * Readers also take the files of version 1, which release 0.2.0 writes. A new field that takes
  * reserved bytes reads as zero in older files; any other change needs a new version.
@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "activity.h"
 #include "events.h"
 #include "metrics.h"
 
@@ -24,7 +25,8 @@
 
 enum {
 	STATE_VERSION = 2,
-	STATE_HEARTBEAT_MS = 250,
+	STATE_HEARTBEAT_MS = 250, /* between surveys */
+	STATE_PULSE_MS = 20,
 	STATE_SLOT_ALIGNMENT = 64, /* a cache line, because each slot has its own writer */
 
 	STATE_RAILS = 128,
@@ -65,8 +67,9 @@ struct state_header {
 	int64_t started;
 
 	/*
-	 * Advances every STATE_HEARTBEAT_MS while live_comms is not 0. If it stands still then, and
-	 * the lock is held, the process is stopped.
+	 * Advances while the process has a communicator: every STATE_PULSE_MS or sooner, and in
+	 * version 1 every STATE_HEARTBEAT_MS. If it stands still then, and the lock is held, the
+	 * process is stopped.
 	 */
 	int64_t heartbeat;
 	int64_t exited; /* set by exit(); a file with neither this nor a lock tells of a kill */
@@ -85,7 +88,18 @@ struct state_header {
 
 	/* From version 2. When it is full, the entry that was reported longest ago makes room. */
 	struct state_provider_error provider_errors[STATE_PROVIDER_ERRORS];
+	uint64_t device, inode; /* of the file, which tell it from a copy */
+	int64_t stuck_after;
+	uint32_t profiled_comms;
+	int32_t exit_status; /* what exit() was given, plus 1 */
+	int64_t handle_error_time;
+	char handle_error[216]; /* why connect last refused a handle */
 };
+
+static inline bool state_has_comms(const struct state_header *header)
+{
+	return header->live_comms || header->profiled_comms;
+}
 
 /* No two entries have the same device and name. */
 struct state_rail {
@@ -117,9 +131,10 @@ struct state_rail_slot {
 struct state_comm_slot {
 	uint64_t generation;
 	uint64_t id;
-	int64_t ended; /* 0 while in use */
-	char name[64]; /* these three come from NCCL's profiler hook, where that is ours */
-	int32_t rank;  /* RANK_UNKNOWN without it */
+	int64_t ended;		    /* 0 while in use */
+	char name[COMM_NAME_BYTES]; /* these three come from NCCL's profiler hook, where that is
+				       ours */
+	int32_t rank;		    /* RANK_UNKNOWN without it */
 	int32_t size;
 	struct comm_counters counters;
 } __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
@@ -154,6 +169,19 @@ struct state_survey {
 };
 
 /*
+ * The waits of the last survey before one of them was ended by an abort, a close or a failure.
+ * All that the process does after that would hide who it had been waiting for.
+ */
+struct state_abort {
+	int64_t time; /* of that survey; 0 if there is none */
+	uint32_t wait_count;
+	uint8_t given_up; /* by this process or its peer, and not for a death or a deadline */
+	uint8_t resumed;  /* the process has moved messages again since */
+	uint8_t reserved[2];
+	struct wait waits[STATE_WAITS];
+};
+
+/*
  * An entry of the ring of recent events is whole when both numbers are the one that its place
  * calls for. Probes that merely confirm a healthy path are left out.
  */
@@ -171,10 +199,16 @@ struct state_file {
 	struct state_comm_slot comm_slots[STATE_COMM_SLOTS];
 	struct state_survey surveys[2];
 	struct state_event events[STATE_EVENTS];
+
+	/* From version 2. */
+	struct state_abort abort;
+	struct state_activity activities[2]; /* each goes with the survey of the same index */
 };
 
+_Static_assert((int)ACTIVITY_RAILS == STATE_RAILS, "each rail has a pace");
+
 _Static_assert(
-	sizeof(struct state_header) == 6000 && sizeof(struct state_file) == 1400768,
+	sizeof(struct state_header) == 6256 && offsetof(struct state_file, abort) == 1401024,
 	"the layout has changed: raise STATE_VERSION, and keep common/reader.c reading the former");
 
 enum state_lock { STATE_LOCK_FREE, STATE_LOCK_HELD, STATE_LOCK_UNKNOWN };

@@ -29,8 +29,8 @@
 	X(DIRECTION_RECV, "recv")
 
 /*
- * `none` means that no attempt has ended yet. It is never an attempt's result. The mismatches of
- * link layer, partition, GID family and RoCE version show in the peer's address, with nothing sent.
+ * `none` means that no attempt has ended yet. It is never an attempt's result. Each mismatch but
+ * that of versions shows in the peer's address, with nothing sent.
  */
 #define PROBE_RESULTS(X) \
 	X(PROBE_NONE,                  "none") \
@@ -44,7 +44,9 @@
 	X(PROBE_LINK_LAYER_MISMATCH,   "link_layer_mismatch") \
 	X(PROBE_PARTITION_MISMATCH,    "partition_mismatch") \
 	X(PROBE_GID_FAMILY_MISMATCH,   "gid_family_mismatch") \
-	X(PROBE_ROCE_VERSION_MISMATCH, "roce_version_mismatch")
+	X(PROBE_ROCE_VERSION_MISMATCH, "roce_version_mismatch") \
+	X(PROBE_IP_FAMILY_MISMATCH,    "ip_family_mismatch") \
+	X(PROBE_PROVIDER_MISMATCH,     "provider_mismatch")
 
 /*
  * An `unused` path is a candidate that pairing has not picked. A `degraded` one carries traffic,
@@ -116,6 +118,24 @@
 	X(REQUEST_FLUSHED,       "flushed") \
 	X(REQUEST_DONE,          "done")
 
+/* NCCL makes an all-to-all, a gather or a scatter of sends and receives. */
+#define OPERATIONS(X) \
+	X(OPERATION_ALL_REDUCE,     "all-reduce") \
+	X(OPERATION_ALL_GATHER,     "all-gather") \
+	X(OPERATION_REDUCE_SCATTER, "reduce-scatter") \
+	X(OPERATION_BROADCAST,      "broadcast") \
+	X(OPERATION_REDUCE,         "reduce") \
+	X(OPERATION_SEND,           "send") \
+	X(OPERATION_RECEIVE,        "receive") \
+	X(OPERATION_OTHER,          "other")
+
+/* How far a collective has got at one rank. */
+#define PROGRESSES(X) \
+	X(PROGRESS_CALLED,   "called")  /* NCCL is still in the call, where it connects at first use */ \
+	X(PROGRESS_ENTERED,  "entered") /* its kernel is in the GPU's queue */ \
+	X(PROGRESS_RUNNING,  "running") \
+	X(PROGRESS_FINISHED, "finished")
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): these take names and lists */
 #define WORD_ENUM(id, word) id,
 #define WORD_TEXT(id, word) word,
@@ -142,5 +162,7 @@ VOCABULARY(wait_reason,   WAIT_REASONS,   WAIT_REASON_COUNT)
 VOCABULARY(failure,       FAILURES,       FAILURE_COUNT)
 VOCABULARY(init_failure,  INIT_FAILURES,  INIT_FAILURE_COUNT)
 VOCABULARY(request_stage, REQUEST_STAGES, REQUEST_STAGE_COUNT)
+VOCABULARY(operation,     OPERATIONS,     OPERATION_COUNT)
+VOCABULARY(progress,      PROGRESSES,     PROGRESS_COUNT)
 
 /* clang-format on */

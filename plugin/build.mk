@@ -1,5 +1,5 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railscope.so
-PLUGIN_SOURCES := $(filter-out plugin/alias/%,$(wildcard plugin/*/*.c plugin/*/*/*.c))
+PLUGIN_SOURCES := $(filter-out plugin/alias/% plugin/profiler/%,$(wildcard plugin/*/*.c plugin/*/*/*.c))
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
 PLUGIN_LIBS = $(call libraries,libfabric libmnl hwloc) -ldl
 
@@ -47,6 +47,19 @@ endef
 
 $(PLUGIN): $(LIBRARY_OBJECTS) plugin/nccl/exports.map
 	$(link_plugin)
+
+# The profiler by itself, for jobs on other transports. It needs nothing but the C library.
+PROFILER := $(BUILD)/lib/libnccl-profiler-railscope.so
+PROFILER_OBJECTS := $(call objects,$(wildcard plugin/profiler/*.c) plugin/nccl/profiler.c \
+	plugin/runtime/timer.c \
+	$(addprefix plugin/telemetry/,cleanup.c collectives.c series.c state.c survey.c truncation.c) \
+	$(addprefix plugin/util/,clock.c log.c parse.c random.c settings.c signals.c))
+PRODUCTS += $(PROFILER)
+
+$(PROFILER): $(if $(LTO),$(PROFILER_OBJECTS:$(BUILD)/obj/%=$(BUILD)/obj/whole/%),$(PROFILER_OBJECTS))
+	$(call say,LINK)
+	$(Q)$(LINK) $(LTO) -shared -o $@ $^ -Wl,-z,nodelete,-Bsymbolic \
+		-Wl,--version-script=plugin/nccl/exports.map -ldl
 
 # plugin/nccl/alias.h says what this is for. Under this name, neither ldconfig nor the loader's
 # search finds it, even if its directory is on their paths.

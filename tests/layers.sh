@@ -5,9 +5,9 @@ set -eu
 cd "${1:-$(dirname "$0")/..}"
 
 # A file may include from its own layer and from those after it. The longest match names its layer.
-layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/trace/
+layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/ tools/job/ tools/trace/
 	tools/info.c tools/run/ tools/ exporter/ common/ tracepoints/
-	plugin/alias/ plugin/nccl/ plugin/runtime/ plugin/connect/ plugin/protocol/ plugin/health/
+	plugin/alias/ plugin/profiler/ plugin/nccl/ plugin/runtime/ plugin/connect/ plugin/protocol/ plugin/health/
 	plugin/core/ plugin/protocol/wire. plugin/protocol/immediate. plugin/health/state. plugin/topology/ plugin/transport/
 	plugin/gpu/ plugin/telemetry/ plugin/util/ include/'
 

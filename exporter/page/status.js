@@ -8,7 +8,7 @@ const NOTHING = "–";
 const TONES = {
 	running: "good", up: "good", protected: "good",
 	degraded: "warn", unprotected: "warn",
-	borrowing: "bad", down: "bad", stopped: "bad", killed: "bad", failed: "bad",
+	borrowing: "bad", down: "bad", silent: "bad", stopped: "bad", killed: "bad", failed: "bad",
 };
 
 const MEANINGS = new Map(Object.entries({
@@ -125,10 +125,13 @@ function pathCell(path) {
 		return faint(NOTHING);
 	const rtt = path.rtt_seconds === null ? "" : duration(path.rtt_seconds);
 	const slow = path.state === "degraded" ? bitRate(path.measured_bytes_per_second) : rtt;
-	const detail = path.result === "ok" || path.result === "none" ? slow : path.result;
+	const answers = path.result === "ok" || path.result === "none";
+	const detail = answers ? slow : path.result;
+	// A path stays up while its peer answers on no other, since nothing then blames the path.
+	const state = path.state === "up" && !answers ? "silent" : path.state;
 	const cell = path.in_reserve ?
-		tag(path.state === "up" ? "" : "warn", path.state === "up" ? "reserve" : `reserve · ${path.state}`) :
-		tag(TONES[path.state], detail ? `${path.state} · ${detail}` : path.state);
+		tag(state === "up" ? "" : "warn", state === "up" ? "reserve" : `reserve · ${state}`) :
+		tag(TONES[state], detail ? `${state} · ${detail}` : state);
 	cell.title = `${path.rail} (${path.role}) → ${path.peer_rail} (${path.peer_role}): ` +
 		`${path.state} for ${duration(path.seconds)}`;
 	return cell;
@@ -205,12 +208,21 @@ function railTable(processes) {
 	], rails);
 }
 
+function collectiveCell(collective) {
+	if (!collective)
+		return faint(NOTHING);
+	const name = `${collective.operation} ${collective.sequence ?? ""}`.trim();
+	return collective.stuck ? tag("bad", `${name}: stuck for ${duration(collective.seconds)}`) :
+		[name, " ", faint(collective.progress)];
+}
+
 function commTable(processes) {
 	return table("communicators", [
 		PROCESS_COLUMN,
 		["Communicator", comm => [comm.comm, " ", faint(comm.name)]],
 		["Rank", comm => comm.rank === null ? NOTHING : `${comm.rank} of ${comm.size}`],
 		["Connections", comm => comm.ended ? faint("ended") : countTags(comm.connections)],
+		["Collective", comm => collectiveCell(comm.collective)],
 		["Requests", comm => comm.requests_in_flight, "number"],
 		...RATE_COLUMNS,
 		["Sent", comm => bytes(comm.sent_bytes), "number"],
@@ -235,7 +247,7 @@ function jobSection(job, now) {
 	const down = job.down_rails.map(rail =>
 		element("p", "notice bad", `Rail ${rail.rail} of ${rail.host} is down: ${whyDown(rail)}.`));
 	return element("section", "job",
-		element("h2", "", `Job ${jobName(job)} `, faint(job.user)),
+		element("h2", "", `Job ${jobName(job)} `, faint(job.ended ? `${job.user}, ended` : job.user)),
 		...failures,
 		...down,
 		...advice,

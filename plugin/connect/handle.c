@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "nccl_abi.h"
+#include "plugin/telemetry/observe.h"
 
 #define HANDLE_MAGIC UINT32_C(0x48534c52) /* "RLSH" */
 
@@ -234,18 +235,18 @@ enum handle_kind handle_read(const void *handle, struct invitation *invitation,
 			     struct bookmark *bookmark)
 {
 	struct envelope envelope;
+	struct line cause = {0};
 
 	memcpy(&envelope, handle, sizeof(envelope));
 	if (memcmp(&envelope, &(struct envelope){0}, sizeof(envelope)) == 0)
-		log_warn(
-			"connect: the handle is all zeros. The peer's listen failed, or its handle "
-			"never arrived; look at the peer's log.");
+		line_add(&cause, "the handle is all zeros. The peer's listen failed, or its handle "
+				 "never arrived; look at the peer's log.");
 	else if (envelope.magic != HANDLE_MAGIC)
-		log_warn("connect: the handle is not Railscope's (foreign magic number). Set "
-			 "NCCL_NET_PLUGIN=railscope and NCCL_NET=Railscope on every rank.");
+		line_add(&cause, "the handle is not Railscope's (foreign magic number). Set "
+				 "NCCL_NET_PLUGIN=railscope and NCCL_NET=Railscope on every rank.");
 	else if (envelope.version != HANDLE_VERSION)
-		log_warn("connect: the handle has format version %u, and this plugin reads version "
-			 "%d. "
+		line_add(&cause,
+			 "the handle has format version %u, and this plugin reads version %d. "
 			 "Install the same release of Railscope on every host.",
 			 envelope.version, HANDLE_VERSION);
 	else if (envelope.checksum == checksum(envelope) &&
@@ -253,9 +254,10 @@ enum handle_kind handle_read(const void *handle, struct invitation *invitation,
 		  (envelope.kind == HANDLE_BOOKMARK && read_bookmark(&envelope, bookmark))))
 		return envelope.kind;
 	else
-		log_warn("connect: the handle is corrupt (its checksum or contents are wrong). "
-			 "Check "
-			 "that all %d bytes of it reach this rank unchanged.",
+		line_add(&cause,
+			 "the handle is corrupt (its checksum or contents are wrong). Check that "
+			 "all %d bytes of it reach this rank unchanged.",
 			 NCCL_HANDLE_BYTES);
+	observe_bad_handle(cause.s);
 	return HANDLE_BAD;
 }

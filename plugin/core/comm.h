@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "plugin/telemetry/series.h"
 #include "plugin/topology/catalog.h"
 #include "plugin/util/list.h"
 #include "state_file.h"
@@ -16,6 +17,15 @@ struct binding {
 	unsigned conn_count;
 	int64_t paused_at, resume_at; /* protocol/pause.c; the second is 0 while none is paused */
 	struct list link;	      /* among the worker's */
+
+	/* Whose move it is: see binding_waits(). */
+	unsigned busy[DIRECTION_COUNT]; /* connections with work */
+	unsigned unanswered;		/* receives that have completed since the last send */
+	bool has_sent;
+	bool waits;
+	int64_t booked_at;
+	uint64_t network_ns; /* these two since the last snapshot */
+	unsigned messages;
 };
 
 struct comm {
@@ -31,6 +41,10 @@ struct comm {
 	bool orphaned;	   /* its thread has ended, so it ends with its last connection */
 	int64_t used_at;   /* since then */
 	int64_t judged_at; /* when that was last looked into */
+	struct {
+		double fresh_ns, fresh_messages; /* since the last survey */
+		struct series network, messages;
+	} pace;
 };
 
 /* Adds to one of its counters, under the lock of any of its workers. */
@@ -43,4 +57,36 @@ static inline void comm_add(const struct comm *comm, uint64_t *counter, uint64_t
 		__atomic_fetch_add(counter, change, __ATOMIC_RELAXED);
 	else
 		*counter += change;
+}
+
+/*
+ * Whether the next move is the network's or a peer's. NCCL posts receives far ahead of the GPU, so
+ * those alone do not show it: a rank that has received, and has not sent since, is taken to be at
+ * work. That holds for as many messages as NCCL's buffers do; beyond them it only receives.
+ */
+static inline bool binding_waits(const struct binding *binding)
+{
+	enum { NCCL_STEPS = 8 };
+	bool at_work = binding->has_sent && binding->unanswered &&
+		       binding->unanswered <= NCCL_STEPS * binding->conn_count;
+
+	return binding->busy[DIRECTION_SEND] || (binding->busy[DIRECTION_RECV] && !at_work);
+}
+
+static inline void binding_book_wait(struct binding *binding, int64_t now)
+{
+	int64_t waited = binding->waits ? MAX(now - binding->booked_at, 0) : 0;
+
+	comm_count(binding->comm, network_ns, waited);
+	binding->network_ns += (uint64_t)waited;
+	binding->booked_at = now;
+}
+
+/* After any change to what binding_waits() looks at. */
+static inline void binding_update(struct binding *binding, int64_t now)
+{
+	if (binding->waits == binding_waits(binding))
+		return;
+	binding_book_wait(binding, now);
+	binding->waits = !binding->waits;
 }

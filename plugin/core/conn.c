@@ -5,6 +5,9 @@
 
 #include "plugin/telemetry/observe.h"
 
+/* How long a receiver goes on presuming that a prompt sender's next message is on its way. */
+#define PROMPT_FOR NS_PER_S
+
 #define TO(stage) (1U << (stage))
 #define OR_ENDS	  (TO(STAGE_FAILED) | TO(STAGE_CLOSING))
 
@@ -166,17 +169,50 @@ void conn_enter(struct conn *conn, enum stage next)
 	observe_event(&event, false);
 }
 
-void conn_change_phase(struct conn *conn, enum phase next)
+static void book_phase(struct conn *conn, int64_t until)
 {
-	int64_t spent = conn_now(conn) - conn->phase_since;
+	int64_t spent = MAX(until - conn->phase_since, 0);
 
 	if (conn->phase == PHASE_PEER)
 		comm_count(conn->comm, peer_wait_ns, spent);
 	else if (conn->phase == PHASE_WIRE)
 		comm_count(conn->comm, wire_wait_ns, spent);
-	count_wait(conn, conn->phase != PHASE_IDLE, next != PHASE_IDLE);
+	conn->phase_since += spent;
+}
+
+void conn_change_phase(struct conn *conn, enum phase next)
+{
+	bool was_busy = conn->phase != PHASE_IDLE, busy = next != PHASE_IDLE;
+
+	book_phase(conn, conn_now(conn));
+	count_wait(conn, was_busy, busy);
 	conn->phase = next;
-	conn->phase_since = conn_now(conn);
+	conn->binding->busy[conn->direction] += (unsigned)(busy - was_busy);
+	binding_update(conn->binding, conn_now(conn));
+}
+
+void receiver_judge_sender(struct conn *conn, bool prompt)
+{
+	conn->receiver.sender_is_prompt = prompt;
+	if (conn->phase == PHASE_IDLE || conn->receiver.filling)
+		return;
+	book_phase(conn, conn->progress_at);
+	conn->phase = prompt ? PHASE_WIRE : PHASE_PEER;
+}
+
+void conn_book_wait(struct conn *conn)
+{
+	bool presumed = conn->peer && conn->direction == DIRECTION_RECV &&
+			conn->receiver.sender_is_prompt && !conn->receiver.filling;
+
+	if (presumed && conn_now(conn) - conn->progress_at < PROMPT_FOR) {
+		book_phase(conn, conn->progress_at);
+		return;
+	}
+	if (presumed)
+		receiver_judge_sender(conn, false);
+	if (conn->phase != PHASE_IDLE)
+		conn_change_phase(conn, conn->phase);
 }
 
 void line_add_conn(struct line *line, const struct conn *conn)
@@ -210,6 +246,7 @@ void conn_fail(struct conn *conn, enum failure failure, const char *format, ...)
 	       "%s failed in stage %s (%s): %s", subject.s, stage_name(conn->stage),
 	       failure_name(failure), detail.s);
 	conn->last_wait = conn_wait_reason(conn);
+	conn_note_loss(conn, failure);
 	conn->failure = failure;
 	comm_count(conn->comm, failures[failure], 1);
 	conn_enter(conn, STAGE_FAILED);

@@ -41,7 +41,9 @@ struct receiver {
 	struct list buffers;	/* not yet filled, in posting order */
 	struct list unexpected; /* eager messages that came before their receives */
 	uint32_t unexpected_count;
-	uint32_t filling;		  /* buffers in which a stripe has arrived */
+	bool sender_is_prompt; /* as its last message said, so that the wait for the next is the
+				  wire's */
+	uint32_t filling;      /* buffers in which a stripe has arrived */
 	uint32_t ack_batch, acks_waiting; /* the peer's latest with acks of ours, and how many */
 	uint64_t keys_known;		  /* the number of the region whose keys the sender has */
 	uint32_t gpu_rails; /* a bit for each rail with a write that no flush has covered */
@@ -136,6 +138,11 @@ static inline enum nccl_result conn_error(const struct conn *conn)
 
 /* Books the time of its last phase, and begins another. */
 void conn_change_phase(struct conn *conn, enum phase next);
+/* Books as much of the present phase as is certain, since a wait that never ends must show too. */
+void conn_book_wait(struct conn *conn);
+/* Only its sender knows whether a message was late or slow. This holds for the wait under way too.
+ */
+__attribute__((cold)) void receiver_judge_sender(struct conn *conn, bool prompt);
 
 static inline void conn_set_phase(struct conn *conn, enum phase phase)
 {
@@ -161,5 +168,9 @@ uint64_t peer_comm_id(const struct peer *peer);
 /* WAIT_NONE for one that is idle. For one that has failed, what it last waited for. */
 enum wait_reason conn_wait_reason(const struct conn *conn);
 int64_t conn_wait_age(const struct conn *conn, enum wait_reason reason);
+/* Whether a wait of that age is listed in the state file. */
+bool wait_is_listed(int64_t age);
+/* Before it fails or, with FAILURE_NONE, is closed: has the state file keep the present waits. */
+void conn_note_loss(const struct conn *conn, enum failure failure);
 bool conn_is_stuck(const struct conn *conn, int64_t age);
 void conn_describe_wait(const struct conn *conn, enum wait_reason reason, struct wait *wait);

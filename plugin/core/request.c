@@ -27,5 +27,6 @@ void send_finish_part(struct request *request)
 		   .buffer = request->buffer, .tag = request->tag);
 	send_release_memory(request);
 	conn->unfinished--;
+	conn->binding->messages++;
 	sender_update_phase(conn);
 }

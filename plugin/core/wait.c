@@ -1,9 +1,11 @@
 /* Gives every wait a name, an age and a peer. */
 #include "plugin/core/request.h"
+#include "plugin/telemetry/survey.h"
 #include "plugin/util/settings.h"
 
 /* NCCL polls without pause, so a caller that has been away this long has stopped. */
-#define CALLER_AWAY NS_PER_S
+#define CALLER_AWAY  NS_PER_S
+#define LISTED_AFTER NS_PER_S
 
 static const enum wait_reason waits_for[STAGE_COUNT] = {
 	[STAGE_PROBE] = WAIT_NO_RAIL_ANSWERS,
@@ -76,6 +78,21 @@ int64_t conn_wait_age(const struct conn *conn, enum wait_reason reason)
 
 	return conn_now(conn) -
 	       (reason == WAIT_CALLER_NOT_POLLING ? MAX(since, conn->called_at) : since);
+}
+
+bool wait_is_listed(int64_t age)
+{
+	return age >= MIN(LISTED_AFTER, settings.stuck_after);
+}
+
+/* NCCL stops polling before it closes, so the age is that of the wait, whatever the caller did. */
+void conn_note_loss(const struct conn *conn, enum failure failure)
+{
+	bool waits = conn_wait_reason(conn) != WAIT_NONE || (!conn->peer && conn->listener.polled);
+
+	if (waits && wait_is_listed(conn_now(conn) - conn->progress_at))
+		survey_note_loss(failure == FAILURE_NONE || failure == FAILURE_ABORTED ||
+				 failure == FAILURE_PEER_CLOSED);
 }
 
 static void describe_request(const struct conn *conn, struct wait *wait)

@@ -166,7 +166,7 @@ struct worker *worker_open(const struct device *device, int traffic_class,
 	worker->traffic_class = traffic_class;
 	worker->gpu = device_gpu_abilities(device);
 	worker->self = (struct introduction){
-		random_id(), random_id(), state->header.self,
+		random_id(), random_id(), state_self,
 		.rail_count = (uint8_t)(device->rail_count + device->standby_count),
 		.standby_count = device->standby_count};
 	if (open_rails(worker, handlers))

@@ -52,7 +52,9 @@ struct meter {
 
 static inline void meter_read(struct meter *meter, uint64_t bytes, int64_t now)
 {
-	double rate = (double)(bytes - meter->bytes) / (double)MAX(now - meter->read_at, 1);
+	/* A counter of the state file falls to zero if that is cut short. */
+	double rate =
+		(double)(bytes - MIN(meter->bytes, bytes)) / (double)MAX(now - meter->read_at, 1);
 
 	*meter = (struct meter){bytes, now, meter->read_at ? rate : 0};
 }

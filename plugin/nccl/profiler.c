@@ -1,25 +1,120 @@
 /*
- * A profiler that asks for no events. Its init is the one place where NCCL tells a communicator's
- * name and rank. A separate profiler takes this one's place, and then those labels are missing.
+ * The profiler's tables, v2 to v5. A separate profiler takes this one's place, and the names and
+ * collectives of communicators are then missing.
  */
-#include "plugin/runtime/process.h"
+#include "plugin/nccl/profiler.h"
 
-static enum nccl_result init(void **context, uint64_t id, int *event_mask, const char *name,
-			     int nodes, int ranks, int rank, nccl_logger logger)
+#include "plugin/runtime/profiling.h"
+#include "plugin/util/log.h"
+#include "plugin/util/settings.h"
+
+/* The handle of a call that a CUDA graph captures. It is the parent of each replay. */
+static char captured;
+
+/* NCCL reports the first set as it goes. For kernels it has the GPU and a thread do more. */
+static int event_mask(const struct profiled_comm *comm)
 {
-	static char no_context;
+	int entries =
+		NCCL_EVENT_COLLECTIVE | NCCL_EVENT_P2P | (comm->abi >= 5 ? NCCL_EVENT_CALL : 0);
 
-	(void)nodes, (void)logger;
-	*context = &no_context;
-	*event_mask = 0;
-	process_name_comm(id, name, rank, ranks);
+	if (settings.collectives == COLLECTIVES_OFF)
+		return 0;
+	return entries | (follows_kernels(comm) ? NCCL_EVENT_KERNEL : NCCL_EVENT_TRANSFER);
+}
+
+static enum nccl_result open_comm(const struct profiled_comm *comm, void **context, int *events,
+				  nccl_logger logger)
+{
+	log_use(logger);
+	*context = profiling_open(comm);
+	*events = event_mask(comm);
 	return NCCL_OK;
 }
 
-static enum nccl_result start_event(void *context, void **event, void *description)
+static enum nccl_result init_v5(void **context, uint64_t id, int *events, const char *name,
+				int nodes, int ranks, int rank, nccl_logger logger)
 {
-	(void)context, (void)description;
-	*event = NULL;
+	(void)nodes;
+	return open_comm(&(struct profiled_comm){5, id, name, rank, ranks}, context, events,
+			 logger);
+}
+
+static enum nccl_result init_v4(void **context, int *events, const char *name, uint64_t id,
+				int nodes, int ranks, int rank, nccl_logger logger)
+{
+	(void)nodes;
+	return open_comm(&(struct profiled_comm){4, id, name, rank, ranks}, context, events,
+			 logger);
+}
+
+static enum nccl_result init_v2(void **context, int *events)
+{
+	return open_comm(&(struct profiled_comm){2, .rank = RANK_UNKNOWN}, context, events, NULL);
+}
+
+static void *enter_collective(void *context, const struct nccl_collective *told, bool from_graph)
+{
+	struct call call = {told->function, told->type, told->count, told->sequence,
+			    .from_graph = from_graph};
+
+	return (void *)tracker_enter(context, &call); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void *enter_p2p(void *context, const struct nccl_p2p *told)
+{
+	struct call call = {told->function, told->type, told->count, .peer = told->peer};
+
+	return (void *)tracker_enter(context, &call); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void *note_call(void *context, const struct nccl_call *told)
+{
+	if (told->captured)
+		return &captured;
+	tracker_note_call(context,
+			  &(struct call){told->function, told->type, .count = told->count});
+	return NULL;
+}
+
+/* A part's context may be another process's, and is never touched. */
+static void *start(void *context, unsigned kind, void *parent, const union nccl_event_details *told)
+{
+	if (kind == NCCL_EVENT_TRANSFER || kind == NCCL_EVENT_KERNEL)
+		return (void *)part_start(
+			(event_handle)parent); /* NOLINT(performance-no-int-to-ptr) */
+	if (!context)
+		return NULL;
+	if (kind == NCCL_EVENT_COLLECTIVE)
+		return enter_collective(context, &told->collective, parent == &captured);
+	if (kind == NCCL_EVENT_P2P)
+		return enter_p2p(context, &told->p2p);
+	return kind == NCCL_EVENT_CALL ? note_call(context, &told->call) : NULL;
+}
+
+static enum nccl_result start_v5(void *context, void **event, struct nccl_event_v5 *told)
+{
+	*event = start(context, (unsigned)told->kind, told->parent, &told->details);
+	return NCCL_OK;
+}
+
+static enum nccl_result start_v4(void *context, void **event, struct nccl_event_v4 *told)
+{
+	*event = start(context, told->kind, told->parent, &told->details);
+	return NCCL_OK;
+}
+
+static enum nccl_result start_v2(void *context, void **event, struct nccl_event_v2 *told)
+{
+	if (context && (told->kind == NCCL_EVENT_COLLECTIVE || told->kind == NCCL_EVENT_P2P))
+		tracker_identify(context, told->comm_id, told->rank);
+	*event = start(context, told->kind, told->parent, &told->details);
+	return NCCL_OK;
+}
+
+static enum nccl_result stop(void *event)
+{
+	if (event != &captured)
+		part_finish((event_handle)event);
 	return NCCL_OK;
 }
 
@@ -29,17 +124,20 @@ static enum nccl_result record_state(void *event, int state, void *arguments)
 	return NCCL_OK;
 }
 
-static enum nccl_result end(void *unused)
+static enum nccl_result finalize(void *context)
 {
-	(void)unused;
+	if (context)
+		profiling_close(context);
 	return NCCL_OK;
 }
 
-__attribute__((visibility("default"))) const struct nccl_profiler_v5 ncclProfiler_v5 = {
-	.name = "Railscope",
-	.init = init,
-	.start_event = start_event,
-	.stop_event = end,
-	.record_state = record_state,
-	.finalize = end,
-};
+#define EXPORTED __attribute__((visibility("default")))
+#define TABLE(init, start) \
+	{ \
+		"Railscope", init, start, stop, record_state, finalize \
+	}
+
+EXPORTED struct nccl_profiler_v5 ncclProfiler_v5 = TABLE(init_v5, start_v5);
+EXPORTED struct nccl_profiler_v4 ncclProfiler_v4 = TABLE(init_v4, start_v4);
+EXPORTED struct nccl_profiler_v2 ncclProfiler_v3 = TABLE(init_v2, start_v2);
+EXPORTED struct nccl_profiler_v2 ncclProfiler_v2 = TABLE(init_v2, start_v2);

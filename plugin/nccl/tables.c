@@ -4,6 +4,7 @@
 #include "plugin/nccl/alias.h"
 #include "plugin/nccl/calls.h"
 #include "plugin/nccl/devices.h"
+#include "plugin/nccl/profiler.h"
 #include "plugin/runtime/context.h"
 #include "plugin/runtime/process.h"
 #include "plugin/util/numbers.h"

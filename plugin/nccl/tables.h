@@ -5,4 +5,3 @@
 
 extern const struct nccl_net_v11 ncclNetPlugin_v11;
 extern const struct nccl_net_v12 ncclNetPlugin_v12;
-extern const struct nccl_profiler_v5 ncclProfiler_v5;

@@ -51,6 +51,8 @@ void conn_deregister(struct registration *registration)
 /* A handler may call this for a connection that NCCL has never had, which has no registrations. */
 void conn_close(struct conn *conn, enum failure told)
 {
+	if (!conn->failure)
+		conn_note_loss(conn, FAILURE_NONE);
 	list_remove(&conn->handshake.arrival);
 	if (!conn->failure || !list_empty(&conn->failed_link))
 		cancel(conn, conn->failure ? conn->failure : told);

@@ -3,8 +3,10 @@
  * The receive id names the receive buffer. A message of one stripe tells its own size, in units of
  * 1 byte or, with `coarse`, of 16:
  *
- *    31  30        17   16    15              0
- *   | 1 | receive id | coarse |   units - 1   |
+ *    31    30     29        17   16    15              0
+ *   | 1 | prompt | receive id | coarse |   units - 1   |
+ *
+ * With `prompt`, the sender had it ready, so its receiver has waited for the wire.
  *
  * Any other stripe, and one whose id or size does not fit there, tells its place:
  *
@@ -19,7 +21,7 @@
 #include "plugin/util/numbers.h"
 
 enum { RECV_IDS_MAX = 1 << 18, STRIPES_MAX = 1 << 9, STRIPE_UNIT_LEAST_BITS = 15 };
-enum { SIZED_IDS_MAX = 1 << 14, SIZED_UNITS_MAX = 1 << 16, COARSE_UNIT = 16 };
+enum { SIZED_IDS_MAX = 1 << 13, SIZED_UNITS_MAX = 1 << 16, COARSE_UNIT = 16 };
 
 struct stripe_id {
 	uint32_t recv_id;
@@ -41,7 +43,7 @@ static inline struct stripe_id stripe_id_unpack(uint32_t immediate)
 }
 
 /* Returns 0 if they do not fit. */
-static inline uint32_t sized_pack(uint32_t recv_id, uint32_t size)
+static inline uint32_t sized_pack(uint32_t recv_id, uint32_t size, bool prompt)
 {
 	bool coarse = size > SIZED_UNITS_MAX;
 	uint32_t units = coarse ? size / COARSE_UNIT : size;
@@ -49,12 +51,18 @@ static inline uint32_t sized_pack(uint32_t recv_id, uint32_t size)
 	if (recv_id >= SIZED_IDS_MAX || units - 1 >= SIZED_UNITS_MAX ||
 	    (coarse && size % COARSE_UNIT))
 		return 0;
-	return 1U << 31 | recv_id << 17 | (uint32_t)coarse << 16 | (units - 1);
+	return 1U << 31 | (uint32_t)prompt << 30 | recv_id << 17 | (uint32_t)coarse << 16 |
+	       (units - 1);
 }
 
 static inline bool is_sized(uint32_t immediate)
 {
 	return immediate >> 31;
+}
+
+static inline bool sized_is_prompt(uint32_t immediate)
+{
+	return immediate >> 30 & 1;
 }
 
 static inline uint32_t sized_recv_id(uint32_t immediate)

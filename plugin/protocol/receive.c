@@ -12,9 +12,17 @@ static uint32_t number_of(const struct recv_buffer *buffer)
 
 static void update_phase(struct conn *conn)
 {
-	enum phase waiting = list_empty(&conn->receiver.buffers) ? PHASE_IDLE : PHASE_PEER;
+	const struct receiver *receiver = &conn->receiver;
+	enum phase waiting =
+		receiver->filling || receiver->sender_is_prompt ? PHASE_WIRE : PHASE_PEER;
 
-	conn_set_phase(conn, conn->receiver.filling ? PHASE_WIRE : waiting);
+	conn_set_phase(conn, list_empty(&receiver->buffers) ? PHASE_IDLE : waiting);
+}
+
+static void note_promptness(struct conn *conn, bool prompt)
+{
+	if (prompt != conn->receiver.sender_is_prompt)
+		receiver_judge_sender(conn, prompt);
 }
 
 static void free_buffer(struct conn *conn, struct recv_buffer *buffer)
@@ -38,8 +46,11 @@ static void finish_buffer(struct recv_buffer *buffer, uint32_t size)
 	comm_count(conn->comm, received_messages, 1);
 	conn->progress_at = conn_now(conn);
 	conn->unfinished -= !--request->parts;
+	conn->binding->messages++;
+	conn->binding->unanswered++;
 	free_buffer(conn, buffer);
 	update_phase(conn);
+	binding_update(conn->binding, conn_now(conn));
 }
 
 static bool fits(struct recv_buffer *buffer, uint32_t size)
@@ -241,6 +252,7 @@ bool receive_take_eager(struct conn *conn, const struct control *control, struct
 		return false;
 	rail->counters->received_bytes += size;
 	rail->counters->received_messages++;
+	note_promptness(conn, false);
 	list_for_each (buffer, &conn->receiver.buffers, struct recv_buffer, link) {
 		if (buffer->tag != eager->tag ||
 		    serial_before(number_of(buffer), eager->first_buffer))
@@ -336,6 +348,7 @@ static bool take_sized(struct rail *rail, uint32_t immediate)
 	rail->counters->received_bytes += size;
 	TRACE_BUFFER(buffer, REQUEST_STRIPE_LANDED, .rail = rail->spec->label, .bytes = size);
 	ack_stripe(buffer->request->conn, immediate, false);
+	note_promptness(buffer->request->conn, sized_is_prompt(immediate));
 	finish_buffer(buffer, size);
 	return true;
 }
@@ -351,6 +364,7 @@ OFF_DATA_PATH static bool take_placed(struct rail *rail, uint32_t immediate)
 	struct conn *conn = buffer->request->conn;
 
 	if (!buffer->arrived) {
+		note_promptness(conn, false);
 		memset(buffer->seen, 0, sizeof(buffer->seen));
 		buffer->shift = id.shift;
 		conn->receiver.filling++;

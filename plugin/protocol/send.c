@@ -89,6 +89,8 @@ static struct request *start(struct conn *conn, const struct send *send, struct 
 	request->buffer = cts ? cts->number : conn->sender.next_buffer;
 	conn->sender.blocked.waits = false;
 	conn->sender.cts_count -= cts != NULL;
+	conn->binding->unanswered = 0;
+	conn->binding->has_sent = true;
 	CONN_TRACE(conn, REQUEST_POSTED, .bytes = send->size, .request = request->number,
 		   .buffer = request->buffer, .tag = send->tag);
 	if (eager)

@@ -7,6 +7,8 @@
 #define DIAL_PATIENCE (2 * NS_PER_S)
 /* Other peers' stripes get this long to be acked, before the writer is renewed under them. */
 #define DRAIN_LONGEST (25 * NS_PER_MS)
+/* A caller that posts this soon after a completion had its message ready. */
+#define PROMPT_WITHIN (100 * NS_PER_US)
 
 /* A revocation costs the target's other peers their connections, so each try is given longer. */
 enum { DIAL_DOUBLINGS_MAX = 3, RETRIES_PER_CALL = 16 };
@@ -33,6 +35,12 @@ void writes_want_post(struct peer *peer)
 		list_join(&peer->worker->writing, &peer->writing);
 }
 
+/* Its phase is still the one that it had before this send. */
+static bool is_prompt(const struct conn *conn)
+{
+	return conn->phase != PHASE_IDLE || conn_now(conn) - conn->phase_since < PROMPT_WITHIN;
+}
+
 void write_start(struct request *request)
 {
 	struct peer *peer = request->conn->peer;
@@ -41,7 +49,9 @@ void write_start(struct request *request)
 	uint32_t stripes = stripe_count(size, shift);
 
 	request->shift = shift;
-	request->sized = stripes == 1 ? sized_pack(request->cts->recv_id, size) : 0;
+	request->sized = stripes == 1
+				 ? sized_pack(request->cts->recv_id, size, is_prompt(request->conn))
+				 : 0;
 	request->started_at = peer->worker->now;
 	request->cut_bytes = 0;
 	request->parts += stripes;

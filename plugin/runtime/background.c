@@ -7,6 +7,7 @@
 #include "plugin/runtime/progress.h"
 #include "plugin/runtime/registry.h"
 #include "plugin/runtime/snapshot.h"
+#include "plugin/telemetry/collectives.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/util/settings.h"
 
@@ -18,7 +19,7 @@
 #define TICK_BUSY  (1 * NS_PER_MS)
 #define TICK_WATCH (4 * NS_PER_MS)
 #define TICK_IDLE  (10 * NS_PER_MS)
-#define TICK_REST  (20 * NS_PER_MS)
+#define TICK_REST  (STATE_PULSE_MS * NS_PER_MS)
 #define REST_AFTER NS_PER_S
 #define BUSY_FOR   (50 * NS_PER_MS)
 
@@ -99,6 +100,13 @@ void background_end_comm(struct comm *comm)
 {
 	lock_take(&registry.lock);
 	end_comm(comm);
+	lock_release(&registry.lock);
+}
+
+void background_survey(void)
+{
+	lock_take(&registry.lock);
+	take_snapshot();
 	lock_release(&registry.lock);
 }
 
@@ -216,15 +224,18 @@ int64_t background_tick(struct nic_list *nics)
 	}
 
 	bool empty = list_empty(&registry.comms) && list_empty(&registry.workers);
+	bool needed = !empty || collectives_open_count();
 	int64_t now = clock_precise();
 
 	/* The thread sleeps on where it was the one to close the last worker, and holds nothing. */
 	if (empty)
 		links_unwatch();
-	else if (now >= snapshot_at)
+	if (needed)
+		state->header.heartbeat = clock_wall();
+	if (needed && now >= snapshot_at)
 		take_snapshot();
 	lock_release(&registry.lock);
-	return empty ? NEVER : worked ? 0 : tick_length(now);
+	return !needed ? NEVER : worked ? 0 : tick_length(now);
 }
 
 /* Workers of one process may be each other's peers, so all of them must go on being polled. */

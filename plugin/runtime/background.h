@@ -8,6 +8,9 @@ int64_t background_tick(struct nic_list *nics);
 /* Until no communicator or worker is left. */
 void background_watch_links(void);
 
+/* Takes a snapshot out of turn. */
+void background_survey(void);
+
 void background_end_comm(struct comm *comm);
 /* Its thread has ended. Has the timer end it too, once it is abandoned. */
 void background_adopt(struct comm *comm);

@@ -2,6 +2,7 @@
 
 #include "plugin/health/link.h"
 #include "plugin/runtime/background.h"
+#include "plugin/runtime/profiling.h"
 #include "plugin/runtime/registry.h"
 #include "plugin/runtime/timer.h"
 #include "plugin/telemetry/observe.h"
@@ -124,6 +125,12 @@ static void stop_background(void)
 	links_unwatch();
 }
 
+static void stop_background_if_idle(void)
+{
+	if (registry_empty() && !collectives_open_count())
+		stop_background();
+}
+
 /* This runs before libfabric's destructor, and perhaps while NCCL's threads still poll. */
 __attribute__((destructor)) static void at_exit(void)
 {
@@ -134,7 +141,7 @@ __attribute__((destructor)) static void at_exit(void)
 	background_freeze();
 	reach_stop(); /* the last polls may have begun another attempt */
 	if (state)
-		state->header.exited = clock_wall();
+		state_mark_exited();
 	life_leave();
 }
 
@@ -207,6 +214,8 @@ enum nccl_result process_init(int abi, nccl_logger logger, uint64_t id, struct c
 	} else if (!configured_for_good && registry_empty()) {
 		stop_background();
 		result = configure(abi);
+		if (collectives_open_count())
+			timer_start(tick);
 	}
 	configured_for_good |= !result && !comm;
 	if (!result && comm && !(*comm = add_comm(id)))
@@ -226,8 +235,7 @@ void process_finalize(struct comm *comm)
 	background_end_comm(comm);
 	if (--open_comms == 0 && !configured_for_good)
 		merges_uncount(&merges);
-	if (registry_empty())
-		stop_background();
+	stop_background_if_idle();
 	life_leave();
 }
 
@@ -266,11 +274,39 @@ struct binding *process_bind(struct comm *comm, const struct device *device)
 	return binding;
 }
 
-void process_name_comm(uint64_t id, const char *name, int rank, int size)
+/* NCCL may have loaded the plugin for its network, and then chosen another. */
+static bool start_observing(void)
+{
+	if (state)
+		return true;
+	settings_load();
+	return observe_start();
+}
+
+struct tracker *profiling_open(const struct profiled_comm *comm)
+{
+	struct tracker *tracker = NULL;
+
+	pthread_once(&hooks_once, install_hooks);
+	life_enter();
+	if (!exiting && start_observing()) {
+		slots_name_comm(comm->id, comm->name, comm->rank, comm->size);
+		tracker = tracker_open(comm);
+	}
+	if (tracker && timer_start(tick))
+		timer_wake();
+	life_leave();
+	return tracker;
+}
+
+void profiling_close(struct tracker *tracker)
 {
 	life_enter();
-	if (state)
-		slots_name_comm(id, name, rank, size);
+	tracker_close(tracker);
+	if (state && !exiting && !collectives_open_count()) {
+		background_survey();
+		stop_background_if_idle();
+	}
 	life_leave();
 }
 

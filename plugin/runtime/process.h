@@ -10,7 +10,6 @@ void process_finalize(struct comm *comm);
 struct comm *process_thread_comm(void);
 /* Its place on this device, made at first use. Warns if that fails. */
 struct binding *process_bind(struct comm *comm, const struct device *device);
-void process_name_comm(uint64_t id, const char *name, int rank, int size);
 
 /* 0 until an init has succeeded. */
 unsigned process_device_count(void);

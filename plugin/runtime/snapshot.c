@@ -3,12 +3,12 @@
 #include <inttypes.h>
 
 #include "plugin/health/health.h"
+#include "plugin/runtime/pace.h"
+#include "plugin/telemetry/collectives.h"
 #include "plugin/telemetry/observe.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/transport/shortage.h"
-#include "plugin/util/settings.h"
 
-#define LISTED_AFTER	NS_PER_S
 #define TRACE_INTERVAL	(NS_PER_S - STATE_HEARTBEAT_MS * NS_PER_MS / 2)
 #define WARNING_LONGEST (600 * NS_PER_S)
 
@@ -23,6 +23,7 @@ struct listed {
 };
 
 static struct {
+	struct draft draft;
 	struct state_survey *survey;
 	struct listed listed[STATE_WAITS];
 	unsigned warnings;
@@ -32,11 +33,11 @@ static struct {
 
 void snapshot_begin(void)
 {
-	taking.survey = &state->surveys[(state->header.survey_count + 1) % 2];
+	taking.draft = survey_begin();
+	taking.survey = taking.draft.survey;
 	taking.warnings = 0;
 	taking.errors_before = taking.errors;
 	taking.errors = 0;
-	memset(taking.survey, 0, offsetof(struct state_survey, waits));
 }
 
 static bool is_alike(const struct conn *conn, enum wait_reason reason, uint32_t index)
@@ -73,6 +74,10 @@ static void list_wait(struct conn *conn, enum wait_reason reason, int64_t age)
 	bool alike = !fresh && is_alike(conn, reason, index);
 	uint32_t others = alike ? record->connections : 0;
 
+	if (fresh && !state_reserve(record, sizeof(*record))) {
+		survey->waits_omitted++;
+		return;
+	}
 	survey->wait_count += fresh;
 	if (fresh || age > record->age) {
 		survey->waits_omitted += fresh || alike ? 0 : record->connections;
@@ -92,10 +97,8 @@ static void add_conn(struct conn *conn)
 	enum wait_reason reason = conn_wait_reason(conn);
 	int64_t age = conn_wait_age(conn, reason);
 
-	/* A wait that never ends must show in the time counters too. */
-	conn_change_phase(conn, conn->phase);
-	if (!conn->failure &&
-	    (reason == WAIT_NONE || age < MIN(LISTED_AFTER, settings.stuck_after)))
+	conn_book_wait(conn);
+	if (!conn->failure && (reason == WAIT_NONE || !wait_is_listed(age)))
 		return;
 	taking.survey->stuck_connections += conn_is_stuck(conn, age);
 	list_wait(conn, reason, age);
@@ -105,10 +108,11 @@ static struct state_path *find_path_record(const struct path *path)
 {
 	struct state_survey *survey = taking.survey;
 
-	if (survey->path_count < STATE_PATHS)
+	if (survey->path_count < STATE_PATHS &&
+	    state_reserve(&survey->paths[survey->path_count], sizeof(*survey->paths)))
 		return &survey->paths[survey->path_count++];
 	survey->paths_omitted++;
-	for (uint32_t i = 0; i < STATE_PATHS && path->state != PATH_UP; i++) {
+	for (uint32_t i = 0; i < survey->path_count && path->state != PATH_UP; i++) {
 		if (survey->paths[i].note.state == PATH_UP)
 			return &survey->paths[i];
 	}
@@ -201,9 +205,13 @@ static void add_rails(struct worker *worker)
 		if (peer_has_conns(peer))
 			add_paths(peer);
 	}
-	for_each_rail (rail, worker)
+	for_each_rail (rail, worker) {
 		taking.errors += rail->counters->errors;
+		taking.draft.messages +=
+			rail->counters->sent_messages + rail->counters->received_messages;
+	}
 	protection_update(worker);
+	pace_add_worker(worker);
 }
 
 bool snapshot_add(struct worker *worker, uint32_t *next_conn)
@@ -231,9 +239,9 @@ static void trace_stuck(const struct state_survey *survey)
 
 void snapshot_publish(void)
 {
-	taking.survey->time = clock_wall();
-	__atomic_store_n(&state->header.survey_count, state->header.survey_count + 1,
-			 __ATOMIC_RELEASE);
+	pace_survey(&taking.draft);
+	collectives_survey(&taking.draft);
+	survey_publish(&taking.draft);
 	trace_stuck(taking.survey);
 	shortage_watch(taking.errors > taking.errors_before);
 }

@@ -12,11 +12,13 @@
 #include "plugin/util/clock.h"
 #include "state_file.h"
 
-enum { ENDED_FILES_KEPT = 32 };
+/* The directory is memory, and a container's may have only 64 MiB, which NCCL needs too. */
+enum { ENDED_FILES_KEPT = 32, ENDED_BYTES_KEPT = 6 << 20 };
 
 struct ended {
 	const char *name;
-	int64_t changed;
+	int64_t changed; /* 0 unless it is ours, and its process has ended */
+	int64_t bytes;
 };
 
 static int is_state_file(const struct dirent *entry)
@@ -24,20 +26,21 @@ static int is_state_file(const struct dirent *entry)
 	return fnmatch("????????????????" STATE_FILE_SUFFIX, entry->d_name, 0) == 0;
 }
 
-/* When it was last written, or 0 unless it is ours and its process has ended. */
-static int64_t ended_at(int directory, const char *name)
+static struct ended look_at(int directory, const char *name)
 {
+	struct ended file = {.name = name};
 	struct stat status;
 	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
 	if (fd < 0)
-		return 0;
-
-	bool ended = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-		     status.st_uid == geteuid() && state_file_lock(fd) == STATE_LOCK_FREE;
-
+		return file;
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+	    state_file_lock(fd) == STATE_LOCK_FREE) {
+		file.changed = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+		file.bytes = status.st_blocks * S_BLKSIZE;
+	}
 	close(fd);
-	return ended ? status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec : 0;
+	return file;
 }
 
 static int newest_first(const void *left, const void *right)
@@ -50,15 +53,18 @@ static int newest_first(const void *left, const void *right)
 static void remove_oldest(int directory, struct dirent **entries, size_t count)
 {
 	struct ended *files = calloc(count, sizeof(*files));
+	int64_t bytes = 0;
 
 	if (!files)
 		return;
 	for (size_t i = 0; i < count; i++)
-		files[i] =
-			(struct ended){entries[i]->d_name, ended_at(directory, entries[i]->d_name)};
+		files[i] = look_at(directory, entries[i]->d_name);
 	qsort(files, count, sizeof(*files), newest_first);
-	for (size_t i = ENDED_FILES_KEPT; i < count && files[i].changed; i++)
-		unlinkat(directory, files[i].name, 0);
+	for (size_t i = 0; i < count && files[i].changed; i++) {
+		bytes += files[i].bytes;
+		if (i >= ENDED_FILES_KEPT || bytes > ENDED_BYTES_KEPT)
+			unlinkat(directory, files[i].name, 0);
+	}
 	free(files);
 }
 
@@ -67,7 +73,7 @@ void cleanup_ended_files(int directory)
 	struct dirent **entries = NULL;
 	int count = scandirat(directory, ".", &entries, is_state_file, NULL);
 
-	if (count > ENDED_FILES_KEPT)
+	if (count > 0)
 		remove_oldest(directory, entries, (size_t)count);
 	while (count > 0)
 		free(entries[--count]);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/telemetry/collectives.h"
 #include "plugin/telemetry/provider_error.h"
 #include "plugin/telemetry/slots.h"
 #include "plugin/telemetry/state.h"
@@ -55,7 +56,7 @@ bool observe_start(void)
 
 	if (!state_open())
 		return false;
-	source.self = state->header.self;
+	source.self = state_self;
 	memcpy(source.job_id, state->header.job_id, sizeof(source.job_id));
 	return true;
 }
@@ -64,6 +65,7 @@ void observe_disown(void)
 {
 	ring_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	slots_disown();
+	collectives_disown();
 	state_disown();
 }
 
@@ -75,11 +77,13 @@ static void keep_in_ring(const struct event *event)
 	uint64_t number = state->header.event_count + 1;
 	struct state_event *entry = &state->events[(number - 1) % STATE_EVENTS];
 
-	__atomic_store_n(&entry->number_again, number, __ATOMIC_SEQ_CST);
-	entry->time = clock_wall();
-	entry->event = *event;
-	__atomic_store_n(&entry->number, number, __ATOMIC_RELEASE);
-	__atomic_store_n(&state->header.event_count, number, __ATOMIC_RELEASE);
+	if (state_reserve(entry, sizeof(*entry))) {
+		__atomic_store_n(&entry->number_again, number, __ATOMIC_SEQ_CST);
+		entry->time = clock_wall();
+		entry->event = *event;
+		__atomic_store_n(&entry->number, number, __ATOMIC_RELEASE);
+		__atomic_store_n(&state->header.event_count, number, __ATOMIC_RELEASE);
+	}
 	pthread_mutex_unlock(&ring_lock);
 }
 
@@ -136,6 +140,17 @@ void observe_init_failure(enum init_failure reason, const char *message)
 		return;
 	COPY_TEXT(state->header.init_error, message);
 	state->header.init_failures[reason]++;
+}
+
+void observe_bad_handle(const char *cause)
+{
+	log_warn("connect: %s", cause);
+	pthread_mutex_lock(&ring_lock);
+	if (state) {
+		COPY_TEXT(state->header.handle_error, cause);
+		state->header.handle_error_time = clock_wall();
+	}
+	pthread_mutex_unlock(&ring_lock);
 }
 
 void line_add_identity(struct line *line, const struct identity *who)

@@ -18,6 +18,8 @@ void observe_waiting(const struct wait *wait);
 /* `rail` may be NULL. */
 __attribute__((cold)) void observe_request(struct request_event *event);
 void observe_init_failure(enum init_failure reason, const char *message);
+/* Logs why connect refuses a handle, and keeps that for `railscope why`. */
+void observe_bad_handle(const char *cause);
 
 /* An error as libfabric's provider reported it. Any text may be NULL. */
 struct provider_error {

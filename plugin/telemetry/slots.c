@@ -57,7 +57,8 @@ static struct state_rail_slot *find_rail_slot(uint32_t rail)
 		if (state->rail_slots[i].rail == rail && !state->rail_slots[i].in_use)
 			return &state->rail_slots[i];
 	}
-	if (rail == STATE_RAILS || i == STATE_RAIL_SLOTS)
+	if (rail == STATE_RAILS || i == STATE_RAIL_SLOTS ||
+	    !state_reserve(&state->rail_slots[i], sizeof(state->rail_slots[i])))
 		return unpublished_slot(sizeof(struct state_rail_slot));
 	state->rail_slots[i].rail = rail;
 	count_entry(&state->header.rail_slot_count);
@@ -91,6 +92,8 @@ static struct state_comm_slot *add_comm_slot(uint64_t id)
 {
 	struct state_comm_slot *slot = &state->comm_slots[state->header.comm_slot_count];
 
+	if (!state_reserve(slot, sizeof(*slot)))
+		return unpublished_slot(sizeof(*slot));
 	*slot = (struct state_comm_slot){.generation = 2, .id = id, .rank = RANK_UNKNOWN};
 	count_entry(&state->header.comm_slot_count);
 	return slot;

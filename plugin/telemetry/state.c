@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -12,15 +14,20 @@
 #include <unistd.h>
 
 #include "plugin/telemetry/cleanup.h"
+#include "plugin/telemetry/truncation.h"
 #include "plugin/util/clock.h"
 #include "plugin/util/log.h"
+#include "plugin/util/numbers.h"
 #include "plugin/util/random.h"
 #include "plugin/util/settings.h"
 #include "version.h"
 
 #define WATCH_INTERVAL (STATE_HEARTBEAT_MS * NS_PER_MS)
 
+enum { BLOCK_BYTES = 4096 };
+
 struct state_file *state;
+struct identity state_self;
 
 /*
  * The lock has an open file description of its own. On the mapped one it would live on in every
@@ -30,6 +37,8 @@ static int lock_fd = -1;
 static char opened_in[SETTING_BYTES];
 static bool warned; /* of that directory */
 static int64_t watch_at;
+static atomic_bool reserved[howmany(sizeof(struct state_file), BLOCK_BYTES)];
+static atomic_int exit_status; /* plus 1 */
 
 static void describe_user(char *user, size_t size)
 {
@@ -52,6 +61,7 @@ static void describe_process(struct state_header *header)
 		.plugin_version = RAILSCOPE_VERSION,
 		.started = clock_wall(),
 		.heartbeat = clock_wall(),
+		.stuck_after = settings.stuck_after,
 	};
 	gethostname(header->self.host, sizeof(header->self.host) - 1);
 	memcpy(header->job_id, settings.job_id, sizeof(header->job_id));
@@ -100,32 +110,74 @@ static void release(void)
 {
 	if (lock_fd >= 0)
 		close(lock_fd);
+	truncation_guard(NULL, 0);
 	if (state)
 		munmap(state, sizeof(*state));
 	lock_fd = -1;
 	state = NULL;
 }
 
-static bool map(int fd, const struct state_header *header)
+/* On a disk the page may be larger than a block, and a touch then needs room for all of it. */
+static bool reserve_range(size_t offset, size_t size)
 {
-	int sharing = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-	void *memory = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, sharing, fd, 0);
+	off_t page = getpagesize();
 
-	if (memory == MAP_FAILED)
-		return false;
-	state = memory;
-	state->header = *header;
+	for (size_t block = offset / BLOCK_BYTES; block * BLOCK_BYTES < offset + size; block++) {
+		off_t start = (off_t)block * BLOCK_BYTES / page * page;
+
+		if (reserved[block])
+			continue;
+		errno = posix_fallocate(lock_fd, start, MIN(page, (off_t)sizeof(*state) - start));
+		if (errno)
+			return false;
+		reserved[block] = true;
+	}
 	return true;
 }
 
-/* With its blocks reserved, a full disk cannot later fault a write to the mapping. */
-static int reserve(int fd)
+bool state_reserve(const void *part, size_t size)
+{
+	return lock_fd < 0 || truncation_has_detached() ||
+	       reserve_range((uintptr_t)part - (uintptr_t)state, size);
+}
+
+#define RESERVE_HEAD(table, first_entry) \
+	reserve_range(offsetof(struct state_file, table), \
+		      offsetof(struct state_file, table.first_entry) - \
+			      offsetof(struct state_file, table))
+
+static bool make_room(void)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 
 	/* To try would raise SIGXFSZ. */
 	getrlimit(RLIMIT_FSIZE, &limit);
-	return limit.rlim_cur < sizeof(*state) ? EFBIG : posix_fallocate(fd, 0, sizeof(*state));
+	errno = EFBIG;
+	for (size_t block = 0; block < COUNT_OF(reserved); block++)
+		reserved[block] = false;
+	return limit.rlim_cur >= sizeof(*state) && !ftruncate(lock_fd, sizeof(*state)) &&
+	       reserve_range(0, offsetof(struct state_file, rail_slots)) &&
+	       RESERVE_HEAD(surveys[0], waits) && RESERVE_HEAD(surveys[1], waits) &&
+	       RESERVE_HEAD(activities[0], rails) && RESERVE_HEAD(activities[1], rails) &&
+	       RESERVE_HEAD(abort, waits);
+}
+
+static bool map(int fd, const struct state_header *header)
+{
+	struct stat status = {0};
+	int sharing = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+	void *memory = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, sharing, fd, 0);
+
+	if (memory == MAP_FAILED)
+		return false;
+	if (fd >= 0 && !fstat(fd, &status))
+		truncation_guard(memory, sizeof(*state));
+	state = memory;
+	state_self = header->self;
+	state->header = *header;
+	state->header.device = status.st_dev;
+	state->header.inode = status.st_ino;
+	return true;
 }
 
 /* The file takes its name only when it is whole and locked. Returns an errno value. */
@@ -143,10 +195,10 @@ static int publish(int directory, const struct state_header *header)
 	if (fd < 0)
 		return errno;
 
-	int error = reserve(fd);
+	int error = 0;
 
-	if (!error && (!hold_lock(directory, draft) || !map(fd, header) || fchmod(fd, 0644) ||
-		       renameat(directory, draft, directory, name)))
+	if (!hold_lock(directory, draft) || !make_room() || !map(fd, header) || fchmod(fd, 0644) ||
+	    renameat(directory, draft, directory, name))
 		error = errno;
 	close(fd);
 	if (error) {
@@ -185,11 +237,26 @@ static bool is_removed(void)
 	return lock_fd >= 0 && !fstat(lock_fd, &status) && !status.st_nlink;
 }
 
+/* A cut may spare every page in use, or the file may have grown again before the next touch. */
+static bool is_cut_short(void)
+{
+	struct stat status;
+
+	if (lock_fd >= 0 && !truncation_has_detached() && !fstat(lock_fd, &status) &&
+	    (status.st_size < (off_t)sizeof(*state) || state->header.magic != STATE_MAGIC))
+		truncation_detach();
+	return truncation_has_detached();
+}
+
 void state_watch(void)
 {
-	if (lock_fd < 0 || warned || clock_coarse() < watch_at)
+	if (lock_fd < 0 || clock_coarse() < watch_at)
 		return;
 	watch_at = clock_coarse() + WATCH_INTERVAL;
+	if (is_cut_short() && is_first_warning())
+		log_warn("the state file in %s has been cut short. The job runs on, without "
+			 "metrics. Keep log rotation and cleaners away from that directory.",
+			 opened_in);
 	if (is_removed() && is_first_warning())
 		log_warn("the state file in %s has been removed. The job runs on, without metrics. "
 			 "Keep cleaners away from that directory; systemd's RemoveIPC empties "
@@ -204,12 +271,29 @@ static bool matches_settings(void)
 	       state->header.self.rank == settings.rank;
 }
 
+static void note_exit_status(int status, void *unused)
+{
+	(void)unused;
+	exit_status = (status & UINT8_MAX) + 1;
+}
+
+void state_mark_exited(void)
+{
+	state->header.exit_status = exit_status;
+	state->header.exited = clock_wall();
+}
+
 bool state_open(void)
 {
+	static bool hooked;
 	struct state_header header;
 
-	if (state && matches_settings() && !is_removed())
+	if (!hooked)
+		hooked = !on_exit(note_exit_status, NULL);
+	if (state && !is_cut_short() && matches_settings() && !is_removed()) {
+		state->header.stuck_after = settings.stuck_after;
 		return true;
+	}
 	if (state)
 		state->header.exited = clock_wall();
 	release();

@@ -61,9 +61,18 @@ bool nic_can_address(const struct nic *nic, const struct address *address)
 			     : ofi_can_address(nic, address);
 }
 
+static enum probe_result foreign_address(const struct nic *nic, const struct address *address)
+{
+	if (!address->size)
+		return PROBE_UNREACHABLE;
+	return nic->provider->kind == PROVIDER_IP && address_ip_family(address) != AF_UNSPEC
+		       ? PROBE_IP_FAMILY_MISMATCH
+		       : PROBE_PROVIDER_MISMATCH;
+}
+
 enum probe_result nic_mismatch(const struct nic *nic, const struct address *address)
 {
 	if (!nic_can_address(nic, address))
-		return PROBE_UNREACHABLE;
+		return foreign_address(nic, address);
 	return is_verbs(nic) ? verbs_mismatch(nic, address) : PROBE_NONE;
 }

@@ -70,9 +70,10 @@ class Scrape:
 
 
 class Exporter:
-    def __init__(self, state_dir, log_path, *options):
+    def __init__(self, state_dir, log_path, *options, on=None):
         self.log_path = log_path
         command = [EXPORTER, f"--state-dir={state_dir}", "--web.listen-address=127.0.0.1:0"]
+        command = [*(on.prefix if on else []), *command, "--evidence-dir=off"]
         with log_path.open("w") as log:
             self.process = subprocess.Popen([*command, *options], env=environment(), stderr=log)
 
@@ -110,9 +111,9 @@ def serve(job):
     """Starts exporters, with further options, on the job's state directory. Each must end well."""
     started = []
 
-    def start(*options):
+    def start(*options, on=None):
         log_path = job.directory / f"exporter{len(started)}.log"
-        started.append(Exporter(job.state_dir, log_path, *options))
+        started.append(Exporter(job.state_dir, log_path, *options, on=on))
         return started[-1].wait_listening()
 
     yield start

@@ -6,12 +6,14 @@ import subprocess
 import pytest
 from harness import PLUGIN, KiB, MiB, link, need
 
+PROFILERS = {f"ncclProfiler_v{abi}" for abi in range(2, 6)}
+
 
 def test_it_exports_nccls_symbols_and_no_other():
     need("nm")
     listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", PLUGIN], text=True)
     names = {line.split()[-1] for line in listing.splitlines()}
-    assert names == {"ncclProfiler_v5", *(f"ncclNetPlugin_v{abi}" for abi in range(6, 13))}
+    assert names == PROFILERS | {f"ncclNetPlugin_v{abi}" for abi in range(6, 13)}
 
 
 def test_it_loads_without_cuda_and_without_lttng():

@@ -135,7 +135,7 @@ TEST(the_plugin_works_again_after_the_last_finalize_and_dlclose)
 		sleep_ms(5);
 }
 
-TEST(the_profiler_hook_names_a_communicator_and_asks_for_no_events)
+TEST(the_profiler_hook_names_a_communicator_and_asks_for_no_event_that_makes_nccl_work)
 {
 	struct client comm = comm_open(11);
 	const struct nccl_profiler_v5 *profiler = dlsym(comm.library, "ncclProfiler_v5");
@@ -145,7 +145,7 @@ TEST(the_profiler_hook_names_a_communicator_and_asks_for_no_events)
 
 	ck_assert_int_eq(slot->rank, RANK_UNKNOWN);
 	OK(profiler->init(&context, COMM_ID, &events, "tensor", 2, 16, 5, log_to_memory));
-	ck_assert_int_eq(events, 0);
+	ck_assert(events & NCCL_EVENT_COLLECTIVE && !(events & NCCL_EVENT_KERNEL));
 	UNTIL (state_read()->comm_slots[0].rank == 5)
 		;
 	ck_assert_uint_eq(slot->id, COMM_ID);

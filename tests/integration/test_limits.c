@@ -68,7 +68,7 @@ static enum nccl_result post_empty_group(struct link *link, int groups_before)
 
 TEST(a_receive_id_too_large_to_share_the_immediate_with_a_size_still_gets_its_message)
 {
-	enum { SIZED_IDS = 16384 };
+	enum { SIZED_IDS = 8192 };
 
 	setenv("RAILSCOPE_STUCK_AFTER", "10m", 1);
 	use_fabric(ONE_RAIL);

@@ -62,16 +62,17 @@ TEST(the_immediate_tells_a_size_exactly_or_not_at_all)
 	unsigned wrong = 0;
 
 	for (uint32_t size = 0; size <= MIB + 32; size++) {
-		uint32_t id = size % SIZED_IDS_MAX, packed = sized_pack(id, size);
+		uint32_t id = size % SIZED_IDS_MAX, packed = sized_pack(id, size, size % 3);
 
 		if (size && (size <= 64 * KIB || (size <= MIB && size % 16 == 0)))
 			wrong += !is_sized(packed) || sized_recv_id(packed) != id ||
-				 sized_bytes(packed) != size;
+				 sized_bytes(packed) != size ||
+				 sized_is_prompt(packed) != (size % 3 != 0);
 		else
 			wrong += packed != 0;
 	}
 	ck_assert_uint_eq(wrong, 0);
-	ck_assert_uint_eq(sized_pack(SIZED_IDS_MAX, 8), 0);
+	ck_assert_uint_eq(sized_pack(SIZED_IDS_MAX, 8, false), 0);
 }
 
 TEST(serial_numbers_keep_their_order_across_a_wrap)

@@ -17,7 +17,8 @@ static int exec_exporter(void *context)
 	const struct scrape_target *target = context;
 
 	dup2(target->log, STDERR_FILENO);
-	execl(target->program, target->program, "--web.listen-address", target->listen, NULL);
+	execl(target->program, target->program, "--evidence-dir=off", "--web.listen-address",
+	      target->listen, NULL);
 	err(EXIT_CANNOT_RUN, "cannot run %s", target->program);
 }
 

@@ -91,7 +91,8 @@ install_all() {
 	touch "$DESTDIR$manifest" || die "cannot write to $DESTDIR$PREFIX; use sudo, or another PREFIX"
 
 	copy 755 "$PREFIX/bin" "$1/bin/railscope" "$1/bin/railscope-exporter"
-	copy 644 "$LIBDIR" "$1/lib/$plugin" "$1/lib/librailscope-tracepoints.so"
+	copy 644 "$LIBDIR" "$1/lib/$plugin" "$1/lib/libnccl-profiler-railscope.so" \
+		"$1/lib/librailscope-tracepoints.so"
 	copy 644 "$LIBDIR/railscope" "$1/lib/railscope/nccl-net-alias.so" # see plugin/nccl/alias.h
 	link "$LIBDIR/$plugin" "$PREFIX/lib/railscope/$plugin" # see tools/install.c
 

@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "tools/clock.h"
 #include "tools/commands.h"
+#include "tools/top/fleet.h"
 #include "tools/top/screen.h"
 #include "tools/top/view.h"
 
@@ -14,7 +15,8 @@ static const char about[] =
 	"Usage: railscope top [OPTION]...\n"
 	"Shows this node's jobs, stuck connections, paths, rails and communicators, straight from\n"
 	"the state directory. It prints once when its output is not a terminal, and then exits\n"
-	"with 1 if it shows a problem.\n";
+	"with 1 if it shows a problem. With --job under Slurm, --hosts or --prometheus, it asks\n"
+	"the exporters, and shows a row for each host and the details of the troubled ones.\n";
 
 #define RATE_SPAN (500 * NS_PER_MS)
 
@@ -25,12 +27,18 @@ struct top {
 	bool once;
 	bool json;
 	struct model model;
+	struct job_options job;
+	GArray *hosts; /* to ask; none for this host alone */
 };
 
 static json_t *look(struct top *top)
 {
+	if (top->hosts->len)
+		return fleet_document(&top->job, top->hosts, top->grace);
 	if (!model_refresh(&top->model, top->state_dir, top->grace))
 		return NULL;
+	if (top->job.job_id)
+		model_keep_job(&top->model, top->job.job_id);
 	return status_document(&top->model);
 }
 
@@ -97,8 +105,14 @@ static bool has_screen(void)
 	return isatty(STDOUT_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
 }
 
-static int run(struct top *top)
+static int show(struct top *top)
 {
+	return top->once || top->json || !has_screen() ? print_once(top) : run_on_screen(top);
+}
+
+static int run_here(struct top *top)
+{
+	top->state_dir = top->state_dir ?: state_dir_from_environment();
 	if (!top->state_dir)
 		return usage_error("RAILSCOPE_STATE_DIR is off; give --state-dir");
 	/* The default is made by the first job; any other name may well be a slip. */
@@ -112,18 +126,27 @@ static int run(struct top *top)
 		warnx("cannot read %s: %s", top->state_dir, strerror(top->model.error));
 		return EXIT_CANNOT_RUN;
 	}
-	return top->once || top->json || !has_screen() ? print_once(top) : run_on_screen(top);
+	return show(top);
+}
+
+static int run(struct top *top)
+{
+	enum job_search search = job_find_hosts(&top->job, !top->state_dir, &top->hosts);
+
+	if (search == JOB_SEARCH_FAILED)
+		return EXIT_CANNOT_RUN;
+	top->interval = top->interval ?: (search == JOB_FOUND ? 5 : 1) * NS_PER_S;
+	return search == JOB_FOUND ? show(top) : run_here(top);
 }
 
 int top_main(int argc, char **argv)
 {
-	struct top top = {.state_dir = state_dir_from_environment(),
-			  .interval = NS_PER_S,
-			  .grace = GRACE_PERIOD_DEFAULT};
+	struct top top = {.grace = GRACE_PERIOD_DEFAULT, .job = JOB_OPTIONS_DEFAULT};
 	const struct option_row rows[] = {
+		JOB_OPTION_ROWS(&top.job),
 		{"state-dir", "DIR", option_text, &top.state_dir, .help = STATE_DIR_HELP},
 		{"interval", "TIME", option_duration, &top.interval,
-		 .help = "between updates (1s)"},
+		 .help = "between updates (1s; 5s when it asks exporters)"},
 		{"grace-period", "TIME", option_duration, &top.grace,
 		 .help = "how long an ended process is shown (5m)"},
 		{"once", NULL, option_flag, &top.once,
@@ -137,5 +160,6 @@ int top_main(int argc, char **argv)
 	if (options_read(argc, argv, about, rows, &status))
 		status = run(&top);
 	model_release(&top.model);
+	g_clear_pointer(&top.hosts, g_array_unref);
 	return status;
 }

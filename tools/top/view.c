@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "plugin/util/numbers.h"
+#include "tools/trace/words.h"
 
 /* A table is an array of rows, and a row an array of strings. The first row holds the headings. */
 static void add_cell(json_t *table, struct text cell)
@@ -198,6 +199,19 @@ static void add_rail(json_t *table, const json_t *process, const json_t *rail)
 		bytes(rail, "sent_bytes"), word(rail, "failovers"));
 }
 
+static struct text collective_cell(const json_t *collective)
+{
+	struct text name = word(collective, "operation");
+
+	if (!json_is_object(collective))
+		return text_format("-");
+	if (has(collective, "sequence"))
+		name = text_format("%s %s", name.s, word(collective, "sequence").s);
+	if (json_is_true(json_object_get(collective, "stuck")))
+		return text_format("%s STUCK %s", name.s, duration(collective, "seconds").s);
+	return text_format("%s %s", name.s, word(collective, "progress").s);
+}
+
 static void add_comm(json_t *table, const json_t *process, const json_t *comm)
 {
 	bool ended = json_is_true(json_object_get(comm, "ended"));
@@ -207,7 +221,8 @@ static void add_comm(json_t *table, const json_t *process, const json_t *comm)
 			text_format("%s/%s", word(comm, "rank").s, word(comm, "size").s)),
 		rate(comm, "sent_bytes_per_second"), rate(comm, "received_bytes_per_second"),
 		word(comm, "requests_in_flight"),
-		ended ? text_format("ended") : counts(json_object_get(comm, "connections")));
+		ended ? text_format("ended") : counts(json_object_get(comm, "connections")),
+		collective_cell(json_object_get(comm, "collective")));
 }
 
 static struct text path_cell(const json_t *path)
@@ -217,6 +232,8 @@ static struct text path_cell(const json_t *path)
 	if (json_is_true(json_object_get(path, "in_reserve")))
 		return strcmp(state.s, "up") ? text_format("reserve, %s", state.s)
 					     : text_format("reserve");
+	if (!strcmp(state.s, "up") && strcmp(result.s, "ok") != 0 && strcmp(result.s, "none") != 0)
+		return text_format("SILENT %s", result.s);
 	if (!strcmp(state.s, "up") && has(path, "rtt_seconds"))
 		return text_format("up %s", duration(path, "rtt_seconds").s);
 	if (!strcmp(state.s, "up") || json_is_null(path))
@@ -250,7 +267,8 @@ static const struct section {
 	{"peers", "PROCESS PEER PATHS", add_peer},
 	{"devices", "PROCESS DEVICE PROTECTION RAILS STANDBYS", add_device},
 	{"rails", "PROCESS RAIL ROLE PATHS SENDING RECEIVING MEASURED SENT FAILOVERS", add_rail},
-	{"communicators", "PROCESS COMMUNICATOR NAME RANK SENDING RECEIVING REQUESTS CONNECTIONS",
+	{"communicators",
+	 "PROCESS COMMUNICATOR NAME RANK SENDING RECEIVING REQUESTS CONNECTIONS COLLECTIVE",
 	 add_comm},
 };
 
@@ -317,8 +335,9 @@ static void print_job(FILE *out, const json_t *job)
 	json_t *process;
 	size_t i;
 
-	fprintf(out, "\nJob %s, user %s\n", has(job, "job_id") ? word(job, "job_id").s : "(no id)",
-		word(job, "user").s);
+	fprintf(out, "\nJob %s, user %s%s\n",
+		has(job, "job_id") ? word(job, "job_id").s : "(no id)", word(job, "user").s,
+		json_is_true(json_object_get(job, "ended")) ? ", ended" : "");
 	print_advice(out, json_object_get(job, "advice"));
 	print_down_rails(out, json_object_get(job, "down_rails"));
 	json_array_foreach (processes, i, process) {
@@ -339,9 +358,23 @@ static void print_job(FILE *out, const json_t *job)
 		print_provider_errors(out, process);
 }
 
+static void print_hosts(FILE *out, const json_t *hosts)
+{
+	json_t *table = new_table("HOST PROCESSES SENDING PROBLEMS"), *host;
+	size_t i;
+
+	json_array_foreach (hosts, i, host)
+		ADD_ROW(table, word(host, "host"), counts(json_object_get(host, "processes")),
+			rate(host, "sent_bytes_per_second"),
+			has(host, "error") ? text_format("NO EVIDENCE: %s", word(host, "error").s)
+					   : counts(json_object_get(host, "problems")));
+	finish_table(out, table);
+}
+
 void top_view(FILE *out, const json_t *status)
 {
 	const json_t *jobs = json_object_get(status, "jobs");
+	const json_t *hosts = json_object_get(status, "hosts");
 	json_t *problems = json_object_get(status, "problems");
 	json_t *skipped = json_object_get(status, "skipped_files");
 	time_t now = (time_t)number(status, "time");
@@ -350,11 +383,14 @@ void top_view(FILE *out, const json_t *status)
 	size_t i;
 
 	strftime(clock, sizeof(clock), "%T", localtime(&now));
-	fprintf(out, "Railscope on %s at %s. Problems: %s\n", word(status, "host").s, clock,
-		json_object_size(problems) ? counts(problems).s : "none");
+	fprintf(out, "Railscope on %s at %s. Problems: %s\n",
+		hosts ? count_text(json_array_size(hosts), "host").s : word(status, "host").s,
+		clock, json_object_size(problems) ? counts(problems).s : "none");
 	if (json_object_size(skipped))
 		fprintf(out, "Files skipped: %s\n", counts(skipped).s);
-	if (has(status, "error"))
+	if (hosts)
+		print_hosts(out, hosts);
+	else if (has(status, "error"))
 		fprintf(out, "Cannot read %s: %s\n", word(status, "state_dir").s,
 			word(status, "error").s);
 	else if (!json_array_size(jobs))

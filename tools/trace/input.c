@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "state_file.h"
@@ -58,6 +59,25 @@ static void consider_file(struct search *search, const FTSENT *file)
 		add_once(search->traces, g_path_get_dirname(file->fts_path));
 }
 
+/* In a directory that anybody may write to, another user's link could lead anywhere. */
+static bool may_follow(const FTSENT *link)
+{
+	return !(link->fts_parent->fts_statp->st_mode & S_IWOTH) || link->fts_statp->st_uid == 0 ||
+	       link->fts_statp->st_uid == geteuid();
+}
+
+/* Returns whether it is of use. A file that is named is read whatever it is called. */
+static bool take_file(struct search *search, const struct input *input, const FTSENT *file)
+{
+	bool is_state = g_str_has_suffix(file->fts_name, STATE_FILE_SUFFIX);
+	bool named = file->fts_level == FTS_ROOTLEVEL;
+
+	if (input->other_file && (named || !is_state) && strcmp(file->fts_name, "metadata") != 0)
+		return input->other_file(input->context, file->fts_path, input->gaps);
+	consider_file(search, file);
+	return !strcmp(file->fts_name, "metadata") || (input->state_files && is_state);
+}
+
 /* Returns how many files of either kind are under the path, or -1 if it cannot be read. */
 static int search_path(struct search *search, struct input *input, char *path)
 {
@@ -69,7 +89,7 @@ static int search_path(struct search *search, struct input *input, char *path)
 		warn("cannot read '%s'", path_text(path).s);
 		return -1;
 	}
-	for (const FTSENT *entry; found >= 0 && (entry = fts_read(tree)) != NULL;) {
+	for (FTSENT *entry; found >= 0 && (entry = fts_read(tree)) != NULL;) {
 		bool failed = entry->fts_info == FTS_NS || entry->fts_info == FTS_DNR ||
 			      entry->fts_info == FTS_ERR;
 
@@ -81,10 +101,10 @@ static int search_path(struct search *search, struct input *input, char *path)
 								     path_text(entry->fts_path).s,
 								     strerror(entry->fts_errno)));
 		} else if (entry->fts_info == FTS_F) {
-			consider_file(search, entry);
-			found += !strcmp(entry->fts_name, "metadata") ||
-				 (input->state_files &&
-				  g_str_has_suffix(entry->fts_name, STATE_FILE_SUFFIX));
+			found += take_file(search, input, entry);
+		} else if (entry->fts_info == FTS_SL && may_follow(entry) &&
+			   g_file_test(entry->fts_path, G_FILE_TEST_IS_DIR)) {
+			fts_set(tree, entry, FTS_FOLLOW);
 		}
 	}
 	fts_close(tree);
@@ -104,11 +124,19 @@ static void explain_nothing_found(const struct search *search, const struct inpu
 	if (!input->state_files && search->state_paths->len)
 		warnx("%s holds state files, not a trace; 'railscope why' reads those",
 		      path_text(path).s);
+	else if (input->state_files && !g_file_test(path, G_FILE_TEST_IS_DIR))
+		warnx("%s holds neither a state file nor saved evidence. For a trace, give its "
+		      "directory",
+		      path_text(path).s);
+	else if (input->state_files)
+		warnx("there is no state file, saved evidence or trace in %s. State files are "
+		      "in " STATE_DIR_DEFAULT " on the job's hosts. If LTTng recorded into it: %s",
+		      path_text(path).s, WHY_EMPTY);
 	else if (!g_file_test(path, G_FILE_TEST_IS_DIR))
 		warnx("%s is not a trace; give the directory that LTTng wrote", path_text(path).s);
 	else
-		warnx("there is no trace%s in %s. If LTTng recorded into it: %s",
-		      input->state_files ? " and no state file" : "", path_text(path).s, WHY_EMPTY);
+		warnx("there is no trace in %s. If LTTng recorded into it: %s", path_text(path).s,
+		      WHY_EMPTY);
 }
 
 static void pass_record(void *context, const struct trace_record *record)

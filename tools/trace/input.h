@@ -19,6 +19,8 @@ struct input {
 	void (*trace_ended)(void *context, const struct trace_summary *summary);
 	/* For each directory with state files, or such a file. NULL if they are of no use. */
 	void (*state_files)(void *context, const char *path);
+	/* For any other file; returns whether it was of use. May be NULL. */
+	bool (*other_file)(void *context, const char *path, GPtrArray *gaps);
 	void *context;
 	bool always_show_progress; /* otherwise only on a terminal, and after a second */
 

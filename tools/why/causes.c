@@ -28,8 +28,8 @@ struct wording {
 	"NCCL connects when a communicator is made or first used; check that this rank has got " \
 	"that far."
 #define COLLECT \
-	"Get the evidence of {host}: run 'railscope why' there, or copy its state directory here " \
-	"and name both directories."
+	"Get the evidence of {host}: 'railscope why --job ID --hosts LIST' asks the exporters of " \
+	"all the job's hosts."
 
 /* NOLINTBEGIN(bugprone-suspicious-missing-comma): long sentences */
 static const struct wording wordings[CAUSE_COUNT] = {
@@ -69,6 +69,35 @@ static const struct wording wordings[CAUSE_COUNT] = {
 		"Compare the GIDs' types in 'ibv_devinfo -v' on both sides, on {host} first.",
 		"Set one NCCL_IB_ROCE_VERSION_NUM on every host. Unset or correct "
 		"NCCL_IB_GID_INDEX, since one index can mean another GID on each host."}},
+	[CAUSE_IP_FAMILY_MISMATCH] = {
+		"the rails of {who} and {other} differ in address family: IPv4 against IPv6", {
+		"Compare NCCL_SOCKET_FAMILY and the addresses in 'railscope info' on both sides, on "
+		"{host} first.",
+		"Set one family on every host, and restart the job."}},
+	[CAUSE_PROVIDER_MISMATCH] = {"{who} and {other} use different providers", {
+		"Compare 'railscope info' on both sides, on {host} first. A host that lacks a driver or "
+		"a device file, or has other settings, chooses another provider.",
+		"Set one RAILSCOPE_PROVIDER on every host, so that such a host fails at once."}},
+	[CAUSE_BAD_HANDLE] = {"{who} cannot connect: the peer runs another transport or release", {
+		"Find the rank whose NCCL log does not say 'Using network Railscope', or that has "
+		"another 'railscope --version'.",
+		"Set NCCL_NET_PLUGIN=railscope and NCCL_NET=Railscope on every rank, and restart "
+		"the job."}},
+	[CAUSE_COLLECTIVE_OPERATION] = {"{who} entered another collective than the others", {
+		"The ranks took different branches of the program, or one skipped a call. Compare "
+		"their stacks: 'py-spy dump --pid {pid}' on {host}."}},
+	[CAUSE_COLLECTIVE_SIZE] = {"{who} gave a collective another size than the others", {
+		"The ranks disagree on a count or a data type. Look for a shape that depends on "
+		"the data, such as that of a last batch."}},
+	[CAUSE_NOT_STARTED] = {"the GPU of {who} has not started a collective", {
+		"An earlier kernel on that GPU does not end. On {host}, read 'nvidia-smi' and look "
+		"for Xid lines in 'dmesg'."}},
+	[CAUSE_NOT_ENTERED] = {"{who} {has|have} not entered a collective", {
+		SEE_STACKS, USUAL_CAUSES}},
+	[CAUSE_UNFINISHED] = {"a collective does not finish", {
+		"If ranks are missing from the evidence, ask their hosts too.",
+		"Otherwise a GPU hangs, or the transport does. RAILSCOPE_COLLECTIVES=kernels names "
+		"a GPU that has not started it, and Railscope's network plugin names a rail."}},
 	[CAUSE_MTU_BLACK_HOLE] = {
 		"large packets are lost between {who} and {other}: an MTU black hole", {
 		"Compare the rails' MTU in 'ip link' on both sides, and on the switch ports "
@@ -133,14 +162,15 @@ static const struct wording wordings[CAUSE_COUNT] = {
 static const struct wording nameless = {"nobody can be named as the one who is waited for", {
 	"Find the rank that has not got as far as connecting: one without a state file has not "
 	"started, or has not loaded the plugin.",
-	"Give 'railscope why' the state directories or traces of all the job's hosts."}};
+	"Give 'railscope why' the evidence of all the job's hosts, with --job and --hosts."}};
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 /* clang-format on */
 
 static struct text fill_in(const char *key, const struct finding *finding)
 {
-	const struct process *first = finding->culprits->pdata[0];
+	const struct process *first =
+		finding->culprits->len ? finding->culprits->pdata[0] : finding->witness;
 	const char *bar = strchr(key, '|');
 
 	if (bar && finding->culprits->len == 1)
@@ -169,7 +199,7 @@ static struct text expand(const char *template, const struct finding *finding)
 
 static const struct wording *wording_of(const struct finding *finding)
 {
-	return finding->culprits->len ? &wordings[finding->cause] : &nameless;
+	return finding->culprits->len || finding->summary ? &wordings[finding->cause] : &nameless;
 }
 
 static bool lacks_culprits_evidence(const struct finding *finding)
@@ -180,6 +210,8 @@ static bool lacks_culprits_evidence(const struct finding *finding)
 
 struct text headline(const struct finding *finding)
 {
+	if (finding->summary)
+		return text_format("%s", finding->summary);
 	if (lacks_culprits_evidence(finding) && cause_is_idleness(finding->cause))
 		return expand("the waits lead to {who}, which may be waiting in turn", finding);
 	return expand(wording_of(finding)->headline, finding);

@@ -17,6 +17,19 @@ static int same_stall(const void *a, const void *b)
 	return first->conn == second->conn && first->direction == second->direction;
 }
 
+static void free_contact(void *contact)
+{
+	g_free(((struct contact *)contact)->paths);
+	g_free(contact);
+}
+
+void seen_activity_release(struct seen_activity *activity)
+{
+	g_free(activity->rails);
+	g_free(activity->comms);
+	g_free(activity->collectives);
+}
+
 static void free_process(void *data)
 {
 	struct process *process = data;
@@ -25,6 +38,8 @@ static void free_process(void *data)
 	g_hash_table_destroy(process->contacts);
 	g_hash_table_destroy(process->peers);
 	rail_evidence_release(&process->rails);
+	seen_activity_release(&process->activity);
+	g_clear_pointer(&process->comm_ids, g_array_unref);
 	g_free(process);
 }
 
@@ -33,6 +48,9 @@ void evidence_init(struct evidence *evidence)
 	*evidence = (struct evidence){
 		.by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_process),
 		.processes = g_ptr_array_new(),
+		.attempts = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+		.answering_hosts = new_lines(),
+		.silent_hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.rail_errors = rail_errors_new(),
 		.notes = new_lines(),
 	};
@@ -44,6 +62,9 @@ void evidence_release(struct evidence *evidence)
 	g_ptr_array_unref(evidence->processes);
 	g_hash_table_destroy(evidence->rail_errors);
 	g_ptr_array_unref(evidence->notes);
+	g_ptr_array_unref(evidence->attempts);
+	g_ptr_array_unref(evidence->answering_hosts);
+	g_hash_table_destroy(evidence->silent_hosts);
 }
 
 GPtrArray *new_lines(void)
@@ -68,8 +89,9 @@ static struct process *process_named(struct evidence *evidence, const struct ide
 		return process;
 	process = g_new0(struct process, 1);
 	process->id = *who;
+	process->exit_status = -1;
 	process->stalls = g_hash_table_new_full(hash_stall, same_stall, g_free, NULL);
-	process->contacts = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	process->contacts = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_contact);
 	process->peers = g_hash_table_new(NULL, NULL);
 	rail_evidence_init(&process->rails);
 	g_hash_table_insert(evidence->by_id, &process->id.process, process);
@@ -140,7 +162,7 @@ void evidence_add_wait(struct evidence *evidence, struct process *waiter, int64_
 {
 	struct stall *before = find_stall(waiter, wait->conn, wait->direction);
 
-	if (before && time < before->seen)
+	if (before && (time < before->seen || (before->kept && !before->promoted)))
 		return;
 	if (before && before->wait.stuck && wait->reason == before->wait.reason &&
 	    time - wait->age > before->seen) {
@@ -148,6 +170,16 @@ void evidence_add_wait(struct evidence *evidence, struct process *waiter, int64_
 		before->longest_earlier = MAX(before->longest_earlier, before->wait.age);
 	}
 	put_wait(evidence, waiter, time, wait);
+}
+
+void evidence_keep_wait(struct evidence *evidence, struct process *waiter, int64_t time,
+			const struct wait *wait, bool promote)
+{
+	struct stall *stall = put_wait(evidence, waiter, time, wait);
+
+	stall->kept = true;
+	stall->promoted = promote && !wait->stuck && wait->reason != WAIT_CALLER_NOT_POLLING;
+	stall->wait.stuck |= stall->promoted;
 }
 
 void evidence_add_progress(struct process *process, int64_t time, uint64_t conn, uint8_t direction)
@@ -166,9 +198,9 @@ static void note_path(struct contact *contact, const struct path_note *path)
 		i++;
 	if (i == DEVICE_RAILS_MAX)
 		return;
-	contact->paths[i] = *path;
 	if (i == contact->path_count)
-		contact->path_count++;
+		contact->paths = g_renew(struct path_note, contact->paths, ++contact->path_count);
+	contact->paths[i] = *path;
 }
 
 void evidence_add_path(struct evidence *evidence, struct process *process, int64_t time,
@@ -205,9 +237,9 @@ static struct wait wait_of_failure(const struct process *process, const struct e
 		.age = event->from == STAGE_CONNECTED ? 0 : event->duration,
 	};
 
-	if (contact) {
+	if (contact && contact->path_count) {
 		wait.path_count = contact->path_count;
-		memcpy(wait.paths, contact->paths, sizeof(wait.paths));
+		memcpy(wait.paths, contact->paths, contact->path_count * sizeof(*wait.paths));
 	}
 	return wait;
 }
@@ -268,6 +300,8 @@ bool stall_failed(const struct stall *stall)
 
 bool stall_stands(const struct stall *stall)
 {
+	if (stall->kept)
+		return true;
 	/* A process that has connected again since has got over it. */
 	if (stall->closed)
 		return stall->waiter->last_connected < stall->seen;
@@ -329,6 +363,11 @@ bool process_has_ended(const struct process *process)
 	return process->presence == PRESENCE_EXITED || process->presence == PRESENCE_KILLED;
 }
 
+bool process_is_frozen(const struct process *process)
+{
+	return process->presence == PRESENCE_STOPPED || process->was_stopped;
+}
+
 static int is_aborted(void *stall, void *same, void *unused)
 {
 	(void)same;
@@ -345,7 +384,7 @@ int compare_processes(const void *a, const void *b)
 {
 	const struct process *first = *(struct process *const *)a;
 	const struct process *second = *(struct process *const *)b;
-	int order = strcmp(first->job_id, second->job_id);
+	int order = strcmp(first->job_id, second->job_id) ?: ORDER(first->attempt, second->attempt);
 
 	return order ? order : compare_identities(&first->id, &second->id);
 }

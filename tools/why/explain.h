@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/why/diagnosis.h"
+#include "tools/why/names.h"
 
 /* Each list is of sentences, as new_lines() makes it. */
 
@@ -23,8 +24,7 @@ GPtrArray *list_rail_trouble(const struct diagnosis *diagnosis);
 json_t *down_rails_json(const struct diagnosis *diagnosis);
 json_t *devices_json(const struct evidence *evidence);
 
-/* names.c: for sorted processes, or sorted ranks. */
-struct text group_name(const GPtrArray *processes);	 /* ranks 0-2, 5 */
-struct text group_full_name(const GPtrArray *processes); /* ranks 0-2, 5 (node1, node2) */
-struct text hosts_text(const GPtrArray *processes);
-struct text ranks_text(const GArray *ranks);
+/* slow_report.c */
+struct text slowdown_text(const struct slowdown *slowdown);
+GPtrArray *list_slowdown_advice(const struct slowdown *slowdown);
+json_t *nic_name_json(struct nic_name nic);

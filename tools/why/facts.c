@@ -62,8 +62,9 @@ static void tell_wait(const struct stall *stall, GPtrArray *lines)
 			 failure_name(wait->failure), place_text(wait).s);
 	else
 		add_line(lines, "%s %s %s %s (%s).", who.s,
-			 stall->closed || stall_failed(stall) ? "gave up after waiting"
-							      : "has waited",
+			 stall->closed || stall->kept || stall_failed(stall)
+				 ? "gave up after waiting"
+				 : "has waited",
 			 text_duration(wait->age).s, awaited_text(stall).s, place_text(wait).s);
 }
 
@@ -103,7 +104,7 @@ static void tell_other_end(const struct diagnosis *diagnosis, const struct findi
 	const struct stall *stall = main_lead(finding)->stall;
 	struct lead *lead;
 
-	list_for_each (lead, leads_in(diagnosis->leads.by_waiter, stall->peer)) {
+	list_for_each (lead, index_get(diagnosis->leads.by_waiter, stall->peer)) {
 		const struct stall *other = lead->stall;
 
 		if (other->wait.conn != stall->wait.conn || other == stall)
@@ -135,7 +136,7 @@ static void tell_leads(const struct diagnosis *diagnosis, const struct finding *
 		tell_probes(first, lines);
 }
 
-static struct text presence_text(const struct process *process)
+static struct text presence_text(const struct finding *finding, const struct process *process)
 {
 	struct text quiet = text_duration(process->quiet_for);
 	struct text last = utc_text(process->last_seen);
@@ -151,8 +152,14 @@ static struct text presence_text(const struct process *process)
 		return text_format("still holds its state file, but its heartbeat stopped %s ago",
 				   quiet.s);
 	case PRESENCE_EXITED:
+		if (process->exit_status >= 0)
+			return text_format("called exit(%d) at %s", process->exit_status, last.s);
 		return text_format("called exit() at %s", last.s);
 	case PRESENCE_KILLED:
+		if (process->was_stopped)
+			return text_format("was frozen from %s until it was killed", last.s);
+		if (finding->cause == CAUSE_STOPPED)
+			return text_format("last ran at %s, and has been killed since", last.s);
 		return text_format("ended without calling exit(), at about %s", last.s);
 	case PRESENCE_QUIET:
 		return text_format("last showed life at %s, %s before %s", last.s, quiet.s,
@@ -186,11 +193,11 @@ static void tell_young_wait(const struct diagnosis *diagnosis, const struct proc
 static void tell_culprit(const struct diagnosis *diagnosis, const struct finding *finding,
 			 const struct process *culprit, GPtrArray *lines)
 {
-	const GPtrArray *own = leads_in(diagnosis->leads.by_waiter, culprit);
+	const GPtrArray *own = index_get(diagnosis->leads.by_waiter, culprit);
 	bool is_idle =
 		cause_is_idleness(finding->cause) && (culprit->source || culprit->host_traced);
 
-	add_line(lines, "%s %s%s.", short_name(&culprit->id).s, presence_text(culprit).s,
+	add_line(lines, "%s %s%s.", short_name(&culprit->id).s, presence_text(finding, culprit).s,
 		 is_idle ? ", and is not stuck waiting for anybody" : "");
 	if (is_idle && culprit->waits_missed)
 		add_line(lines, "Its evidence has gaps, though, which could hide such a wait.");
@@ -241,6 +248,9 @@ static void tell_sides(const struct finding *finding, GPtrArray *lines)
 		add_line(lines, "The wire protocols of %s (version %s) and %s (version %s) differ.",
 			 short_name(&culprit->id).s, TEXT_FIELD(culprit->version).s,
 			 short_name(&other->id).s, TEXT_FIELD(other->version).s);
+	if (finding->cause == CAUSE_PROVIDER_MISMATCH && culprit->provider && other->provider)
+		add_line(lines, "%s uses %s, and %s uses %s.", short_name(&culprit->id).s,
+			 culprit->provider, short_name(&other->id).s, other->provider);
 	if (finding->cause == CAUSE_UNREACHABLE && stall->peer &&
 	    hearing(stall->peer, stall->waiter) == HEARING_ANSWERS)
 		add_line(lines, "%s's last probes of %s passed, so one direction may be open.",
@@ -261,7 +271,7 @@ static void tell_suspects(const struct diagnosis *diagnosis, const struct lead *
 			  GPtrArray *lines)
 {
 	GPtrArray *suspects = suspects_for(&diagnosis->leads, lead->stall->waiter);
-	GArray *missing = ranks_missing(diagnosis->evidence, lead->stall->waiter);
+	GArray *missing = ranks_missing(attempt_of(diagnosis->evidence, lead->stall->waiter));
 
 	if (lead->target)
 		add_line(lines, "A listener cannot know its peer; %s is the only one that fits.",
@@ -282,9 +292,13 @@ GPtrArray *list_facts(const struct diagnosis *diagnosis, const struct finding *f
 {
 	unsigned culprits = finding->cause == CAUSE_DEADLOCK ? 0 : finding->culprits->len;
 	GPtrArray *lines = new_lines();
+	const char *line;
 
-	tell_leads(diagnosis, finding, lines);
-	if (main_lead(finding)->guessed)
+	list_for_each (line, finding->facts)
+		add_line(lines, "%s", line);
+	if (main_lead(finding))
+		tell_leads(diagnosis, finding, lines);
+	if (main_lead(finding) && main_lead(finding)->guessed)
 		tell_suspects(diagnosis, main_lead(finding), lines);
 	for (unsigned i = 0; i < culprits && i < CULPRITS_TOLD; i++)
 		tell_culprit(diagnosis, finding, finding->culprits->pdata[i], lines);

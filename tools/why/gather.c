@@ -4,9 +4,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/reader.h"
+#include "common/stored.h"
 #include "tools/trace/input.h"
 #include "tools/trace/words.h"
+#include "tools/why/choose.h"
+#include "tools/why/containers.h"
+#include "tools/why/intake.h"
+#include "tools/why/silent_hosts.h"
 
 /* A running process traces a probe each second, unless all its peers are idle and crowded. */
 #define TRACE_QUIET_AFTER_NS (2500 * NS_PER_MS)
@@ -14,17 +18,16 @@
 /* A trace must be this long to be sure of holding a conn_waiting of every stuck process. */
 #define TRACE_LEAST_NS (1250 * NS_PER_MS)
 
-/* A process that ended this long before the live ones of its job started is of an earlier run. */
-#define RUNS_APART_NS (5 * NS_PER_S)
-
 struct gathering {
 	struct evidence *evidence;
 	const struct gather_options *options;
 	GHashTable *traced_hosts;
+	unsigned processes; /* whose state has been taken */
 
 	/* Of the source that is being read. */
 	bool saw_stages;
-	bool saw_lock;
+	bool is_live;
+	bool is_saved; /* as it came, so its processes need not be packed */
 	unsigned skipped[SKIP_REASON_COUNT];
 };
 
@@ -84,76 +87,79 @@ static void end_trace(void *context, const struct trace_summary *summary)
 	evidence->traces++;
 }
 
-static void take_header(struct process *process, const struct state_snapshot *snapshot)
+static void save(const struct gathering *gathering, const void *records, size_t size)
 {
-	static const enum presence presences[] = {
-		[LIVENESS_RUNNING] = PRESENCE_RUNNING,
-		[LIVENESS_STOPPED] = PRESENCE_STOPPED,
-		[LIVENESS_EXITED] = PRESENCE_EXITED,
-		[LIVENESS_KILLED] = PRESENCE_KILLED,
-	};
-	const struct state_header *header = &snapshot->header;
-
-	process->presence = presences[snapshot->liveness];
-	process->quiet_for = MAX(snapshot->read_at - header->heartbeat, 0);
-	process->waits_missed = false;
-	process->has_state_file = true;
-	process->started = header->started;
-	rail_evidence_take_snapshot(&process->rails, snapshot);
-	process->waits_omitted = snapshot->survey.waits_omitted;
-	g_strlcpy(process->version, header->plugin_version, sizeof(process->version));
-	for (uint32_t i = 0; i < header->comm_slot_count && i < STATE_NAMED_COMMS; i++)
-		process->comm_size = MAX(process->comm_size, snapshot->comm_slots[i].size);
-	if (!header->provider[0])
-		g_strlcpy(process->init_error, header->init_error, sizeof(process->init_error));
+	if (gathering->options->save)
+		fwrite(records, 1, size, gathering->options->save);
 }
 
-static void take_provider_errors(struct evidence *evidence, const struct state_header *header)
+static bool is_wanted(const struct gathering *gathering, const struct state_snapshot *snapshot)
 {
-	for (unsigned i = 0; i < STATE_PROVIDER_ERRORS; i++) {
-		const struct state_provider_error *entry = &header->provider_errors[i];
+	const char *job_id = gathering->options->job->job_id;
 
-		if (entry->number)
-			rail_errors_add(evidence->rail_errors,
-					&(struct rail_error){header->self, entry->first_time,
-							     entry->last_time, entry->report});
+	return !job_id || is_job(snapshot->header.job_id, job_id);
+}
+
+static void take_process(void *context, const struct state_snapshot *snapshot)
+{
+	struct gathering *gathering = context;
+
+	if (!is_wanted(gathering, snapshot))
+		return;
+	gathering->processes++;
+	take_snapshot(gathering->evidence, snapshot);
+	if (gathering->options->save && !gathering->is_saved) {
+		g_autoptr(GByteArray) record = g_byte_array_new();
+
+		pack_snapshot(record, snapshot);
+		save(gathering, record->data, record->len);
 	}
 }
 
-static void take_snapshot(void *context, const char *name, const struct state_snapshot *snapshot)
+static void take_host(void *context, const struct host_report *report)
 {
 	struct gathering *gathering = context;
 	struct evidence *evidence = gathering->evidence;
-	const struct state_header *header = &snapshot->header;
-	const struct state_survey *survey = &snapshot->survey;
-	const struct state_event *event = snapshot->events;
-	const struct state_event *end = event + snapshot->event_count;
-	int64_t last_seen = MAX(MAX(header->heartbeat, header->started), header->exited);
-	struct process *process =
-		evidence_speaker(evidence, &header->self, header->job_id, last_seen);
 
-	(void)name;
-	evidence->state_files++;
-	gathering->saw_lock |= !liveness_has_ended(snapshot->liveness);
-	if (in_this_source(evidence, process) || gathering->saw_lock)
-		take_header(process, snapshot);
-	take_provider_errors(evidence, header);
+	evidence->hosts_asked++;
+	if (report->error[0])
+		evidence_add_silent_host(evidence, report->name, report->error);
+	else
+		g_ptr_array_add(evidence->answering_hosts, g_strdup(TEXT_FIELD(report->name).s));
+	for (unsigned reason = SKIP_NONE + 1; reason < SKIP_REASON_COUNT; reason++)
+		gathering->skipped[reason] += report->skipped[reason];
+	if (gathering->options->save && !gathering->is_saved) {
+		g_autoptr(GByteArray) record = g_byte_array_new();
 
-	for (; event < end && event->time <= survey->time; event++)
-		evidence_add_event(evidence, process, event->time, &event->event);
-	for (uint32_t i = 0; i < survey->path_count; i++)
-		evidence_add_path(evidence, process, survey->time, &survey->paths[i].peer,
-				  &survey->paths[i].note);
-	for (uint32_t i = 0; i < survey->wait_count; i++)
-		evidence_add_wait(evidence, process, survey->time, &survey->waits[i]);
-	for (; event < end; event++)
-		evidence_add_event(evidence, process, event->time, &event->event);
+		pack_host(record, report);
+		save(gathering, record->data, record->len);
+	}
 }
 
-static void count_skipped(void *context, const char *name, enum skip_reason reason)
+static void count_skipped(void *context, enum skip_reason reason)
 {
-	(void)name;
 	((struct gathering *)context)->skipped[reason]++;
+}
+
+static void end_source(struct gathering *gathering, const char *name)
+{
+	static const char *const remedies[SKIP_REASON_COUNT] = {
+		[SKIP_NOT_A_FILE] = "; links to files are followed only where they are named",
+		[SKIP_UNREADABLE] = "; try as root",
+		[SKIP_OTHER_VERSION] = "; use a railscope command as recent as the job's plugin",
+	};
+	struct evidence *evidence = gathering->evidence;
+	unsigned *skipped = gathering->skipped;
+
+	for (unsigned reason = 0; reason < SKIP_REASON_COUNT; reason++)
+		if (skipped[reason])
+			add_line(evidence->notes, "Skipped %s in %s: %s%s.",
+				 count_text(skipped[reason], "state file").s, path_text(name).s,
+				 skip_reason_name(reason), remedies[reason] ?: "");
+	evidence->files_missed += skipped[SKIP_UNREADABLE] + skipped[SKIP_OTHER_VERSION] +
+				  skipped[SKIP_CHANGING] + skipped[SKIP_OVER_LIMIT];
+	memset(gathering->skipped, 0, sizeof(gathering->skipped));
+	evidence->sources++;
 }
 
 static bool is_same_directory(const char *a, const char *b)
@@ -165,21 +171,106 @@ static bool is_same_directory(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
+/* Files of 0.2.0 do not know whether they are copies. The snapshot is the scan's own. */
+static void take_scanned(void *context, const char *name, const struct state_snapshot *snapshot)
+{
+	(void)name;
+	((struct state_snapshot *)snapshot)->in_place |= ((struct gathering *)context)->is_live;
+	take_process(context, snapshot);
+}
+
+static void count_unscanned(void *context, const char *name, enum skip_reason reason)
+{
+	(void)name;
+	count_skipped(context, reason);
+}
+
+static void take_state_files(void *context, const char *path)
+{
+	struct gathering *gathering = context;
+
+	gathering->is_live = is_same_directory(path, gathering->options->live_directory);
+
+	int error = state_scan(path, &(struct state_visitor){take_scanned, count_unscanned,
+							     gathering, .wants_events = true,
+							     .takes_any_name = true});
+
+	if (error) {
+		add_line(gathering->evidence->notes, "%s cannot be read: %s.", path_text(path).s,
+			 strerror(error));
+		gathering->evidence->files_missed++;
+	}
+	end_source(gathering, path);
+}
+
+static bool take_other_file(void *context, const char *path, GPtrArray *gaps)
+{
+	unsigned before = gaps->len;
+	bool found = container_read(
+		path, &(struct container_visitor){
+			      {take_host, take_process, context}, count_skipped, gaps});
+
+	((struct gathering *)context)->evidence->files_missed += gaps->len - before;
+	end_source(context, path);
+	return found;
+}
+
+static void take_answer(void *context, const struct job_host *host, const GByteArray *body,
+			const char *error)
+{
+	struct gathering *gathering = context;
+	struct host_report silence = {0};
+
+	if (body) {
+		gathering->is_saved = true;
+		if (evidence_read(body->data, body->len,
+				  &(struct evidence_visitor){take_host, take_process, gathering}))
+			save(gathering, body->data + EVIDENCE_MAGIC_BYTES,
+			     body->len - EVIDENCE_MAGIC_BYTES);
+		else
+			error = "an answer that is damaged";
+		gathering->is_saved = false;
+	}
+	if (*error) {
+		g_strlcpy(silence.name, host->name, sizeof(silence.name));
+		g_strlcpy(silence.error, error, sizeof(silence.error));
+		take_host(gathering, &silence);
+	}
+}
+
+/* The store's files are many, and each says at its start whose it is. */
+static void take_store(struct gathering *gathering, const char *directory)
+{
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	g_autoptr(GByteArray) evidence = evidence_new();
+	struct pack_label label;
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, name, NULL);
+
+		if (stored_label(path, &label) &&
+		    is_job(label.job_id, gathering->options->job->job_id))
+			stored_append(path, evidence);
+	}
+	evidence_read(evidence->data, evidence->len,
+		      &(struct evidence_visitor){take_host, take_process, gathering});
+	end_source(gathering, directory);
+}
+
 /* Without locks, all that tells the living from the dead is whose heartbeat went on for longer. */
 static void doubt_kills(struct evidence *evidence)
 {
-	GHashTable *latest = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) latest = g_hash_table_new(g_str_hash, g_str_equal);
 	struct process *process;
 
 	list_for_each (process, evidence->processes) {
 		const struct process *rival = g_hash_table_lookup(latest, process->id.host);
 
-		if (in_this_source(evidence, process) &&
-		    (!rival || rival->last_seen < process->last_seen))
+		if (process->has_state_file && (!rival || rival->last_seen < process->last_seen))
 			g_hash_table_insert(latest, process->id.host, process);
 	}
 	list_for_each (process, evidence->processes) {
-		if (!in_this_source(evidence, process) || process->presence != PRESENCE_KILLED)
+		if (process->in_place || process->presence != PRESENCE_KILLED)
 			continue;
 
 		const struct process *last = g_hash_table_lookup(latest, process->id.host);
@@ -188,165 +279,76 @@ static void doubt_kills(struct evidence *evidence)
 		process->presence = process->quiet_for > STATE_STOPPED_AFTER_NS ? PRESENCE_QUIET
 										: PRESENCE_UNKNOWN;
 	}
-	g_hash_table_destroy(latest);
 }
 
-static void take_state_files(void *context, const char *path)
+static bool take_paths(struct gathering *gathering)
 {
-	static const char *const remedies[SKIP_REASON_COUNT] = {
-		[SKIP_NOT_A_FILE] = "; links are not followed",
-		[SKIP_UNREADABLE] = "; try as root",
-		[SKIP_OTHER_VERSION] = "; use a railscope command as recent as the job's plugin",
-		[SKIP_DUPLICATE] = "; a copy must keep the file's name",
-	};
-	struct gathering *gathering = context;
-	struct evidence *evidence = gathering->evidence;
-
-	gathering->saw_lock = false;
-	memset(gathering->skipped, 0, sizeof(gathering->skipped));
-
-	int error = state_scan(path, &(struct state_visitor){.found = take_snapshot,
-							     .skipped = count_skipped,
-							     .context = gathering,
-							     .wants_events = true});
-
-	if (error)
-		add_line(evidence->notes, "%s cannot be read: %s.", path_text(path).s,
-			 strerror(error));
-	for (unsigned reason = 0; reason < SKIP_REASON_COUNT; reason++)
-		if (gathering->skipped[reason])
-			add_line(evidence->notes, "Skipped %s in %s: %s%s.",
-				 count_text(gathering->skipped[reason], "state file").s,
-				 path_text(path).s, skip_reason_name(reason),
-				 remedies[reason] ?: "");
-	if (!gathering->saw_lock && !is_same_directory(path, gathering->options->live_directory))
-		doubt_kills(evidence);
-	evidence->sources++;
-}
-
-/* For each job that still has a live process, when the oldest of those started. */
-static GHashTable *live_jobs(const struct evidence *evidence)
-{
-	GHashTable *jobs = g_hash_table_new(g_str_hash, g_str_equal);
-	struct process *process;
-
-	list_for_each (process, evidence->processes) {
-		const int64_t *started = g_hash_table_lookup(jobs, process->job_id);
-		bool lives = process->presence == PRESENCE_RUNNING ||
-			     process->presence == PRESENCE_STOPPED;
-
-		if (process->has_state_file && lives && (!started || process->started < *started))
-			g_hash_table_insert(jobs, process->job_id, &process->started);
-	}
-	return jobs;
-}
-
-/* Adds those that have left no evidence of their own, if a chosen process has named them. */
-static void choose_unseen_peers(GPtrArray *chosen)
-{
-	GHashTable *added = g_hash_table_new(NULL, NULL);
-	struct process *process;
-	struct process *peer;
-	GHashTableIter peers;
-
-	list_for_each (process, chosen) {
-		g_hash_table_iter_init(&peers, process->peers);
-		while (g_hash_table_iter_next(&peers, (void **)&peer, NULL))
-			if (!peer->source && g_hash_table_add(added, peer))
-				g_ptr_array_add(chosen, peer);
-	}
-	g_hash_table_destroy(added);
-}
-
-/* The plugin keeps only the start of a long id, and the user gives all of it. */
-static bool is_of_job(const struct process *process, const char *job_id)
-{
-	return !strncmp(process->job_id, job_id, sizeof(process->job_id) - 1);
-}
-
-static int is_of_another_process(void *error, void *same, void *chosen)
-{
-	(void)same;
-	return !g_hash_table_contains(chosen, &((struct rail_error *)error)->who.process);
-}
-
-static void choose_rail_errors(struct evidence *evidence)
-{
-	GHashTable *chosen = g_hash_table_new(g_int64_hash, g_int64_equal);
-	struct process *process;
-
-	list_for_each (process, evidence->processes)
-		g_hash_table_add(chosen, &process->id.process);
-	g_hash_table_foreach_remove(evidence->rail_errors, is_of_another_process, chosen);
-	g_hash_table_destroy(chosen);
-}
-
-/* State files outlive their jobs, and last week's hang must not be blamed for today's. */
-static bool choose_processes(struct evidence *evidence, const struct gather_options *options)
-{
-	GHashTable *jobs = live_jobs(evidence);
-	GPtrArray *chosen = g_ptr_array_new();
-	unsigned ended = 0;
-	struct process *process;
-
-	list_for_each (process, evidence->processes) {
-		const int64_t *started = g_hash_table_lookup(jobs, process->job_id);
-		bool is_history = started ? process->last_seen < *started - RUNS_APART_NS
-					  : g_hash_table_size(jobs) && !options->job_id;
-
-		if (!process->source || (options->job_id && !is_of_job(process, options->job_id)))
-			continue;
-		if (process_has_ended(process) && is_history && !options->ended_jobs_too)
-			ended++;
-		else
-			g_ptr_array_add(chosen, process);
-	}
-	choose_unseen_peers(chosen);
-	if (ended)
-		add_line(evidence->notes,
-			 "Left out: %s of earlier jobs or runs; --all includes them.",
-			 count_text(ended, "ended process").s);
-	g_ptr_array_sort(chosen, compare_processes);
-	g_ptr_array_unref(evidence->processes);
-	evidence->processes = chosen;
-	choose_rail_errors(evidence);
-	g_hash_table_destroy(jobs);
-	return chosen->len != 0;
-}
-
-bool gather(struct evidence *evidence, char *const *paths, int count,
-	    const struct gather_options *options)
-{
-	struct gathering gathering = {
-		.evidence = evidence,
-		.options = options,
-		.traced_hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-	};
+	const struct gather_options *options = gathering->options;
 	struct input input = {
 		.record = take_record,
 		.trace_ended = end_trace,
 		.state_files = take_state_files,
-		.context = &gathering,
+		.other_file = take_other_file,
+		.context = gathering,
 		.always_show_progress = options->always_show_progress,
 	};
-	bool ok = input_read(&input, paths, count);
-	struct process *process;
+	bool ok = input_read(&input, options->paths, options->path_count);
 	const char *line;
 
 	list_for_each (line, input.gaps)
-		add_line(evidence->notes, "%s", line);
-	list_for_each (process, evidence->processes)
-		process->host_traced =
-			g_hash_table_contains(gathering.traced_hosts, process->id.host);
-
-	if (ok && !choose_processes(evidence, options)) {
-		list_for_each (line, evidence->notes)
-			warnx("%s", line);
-		if (options->job_id)
-			warnx("no process there belongs to job '%s'", path_text(options->job_id).s);
-		ok = false;
-	}
+		add_line(gathering->evidence->notes, "%s", line);
 	input_release(&input);
-	g_hash_table_destroy(gathering.traced_hosts);
 	return ok;
+}
+
+/* This host needs no exporter, if its own files have been read. */
+static void take_hosts(struct gathering *gathering)
+{
+	const struct gather_options *options = gathering->options;
+	bool has_own_files = gathering->processes && !options->path_count;
+
+	job_ask(options->job, options->hosts, take_answer, gathering);
+	end_source(gathering, "the exporters' state directories");
+	if (has_own_files)
+		evidence_excuse_host(gathering->evidence, g_get_host_name());
+}
+
+static void explain_nothing(const struct evidence *evidence, const char *job_id)
+{
+	g_autoptr(GPtrArray) silent = list_silent_hosts(evidence);
+	const char *line;
+
+	list_for_each (line, silent)
+		warnx("%s", line);
+	list_for_each (line, evidence->notes)
+		warnx("%s", line);
+	if (job_id)
+		warnx("no process there belongs to job '%s'", path_text(job_id).s);
+	else if (evidence->answering_hosts->len)
+		warnx("the exporters know of no process");
+}
+
+bool gather(struct evidence *evidence, const struct gather_options *options)
+{
+	g_autoptr(GHashTable) traced_hosts =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct gathering gathering = {evidence, options, .traced_hosts = traced_hosts};
+	const char *job_id = options->job->job_id;
+	struct process *process;
+
+	save(&gathering, EVIDENCE_MAGIC, EVIDENCE_MAGIC_BYTES);
+	if (!take_paths(&gathering))
+		return false;
+	if (options->store_directory && job_id)
+		take_store(&gathering, options->store_directory);
+	if (options->reads_live_directory)
+		take_state_files(&gathering, options->live_directory);
+	take_hosts(&gathering);
+	doubt_kills(evidence);
+	list_for_each (process, evidence->processes)
+		process->host_traced = g_hash_table_contains(traced_hosts, process->id.host);
+	if (choose_processes(evidence, job_id, options->ended_jobs_too))
+		return true;
+	explain_nothing(evidence, job_id);
+	return false;
 }

@@ -7,8 +7,8 @@ static bool has_failed(const struct leads *leads, const struct process *process)
 {
 	struct lead *lead;
 
-	list_for_each (lead, leads_in(leads->by_waiter, process))
-		if (stall_failed(lead->stall))
+	list_for_each (lead, index_get(leads->by_waiter, process))
+		if (stall_failed(lead->stall) || lead->stall->kept)
 			return true;
 	return false;
 }
@@ -38,6 +38,8 @@ static enum cause cause_in_probes(const struct wait *wait)
 		[PROBE_PARTITION_MISMATCH] = CAUSE_PARTITION_MISMATCH,
 		[PROBE_GID_FAMILY_MISMATCH] = CAUSE_GID_FAMILY_MISMATCH,
 		[PROBE_ROCE_VERSION_MISMATCH] = CAUSE_ROCE_VERSION_MISMATCH,
+		[PROBE_IP_FAMILY_MISMATCH] = CAUSE_IP_FAMILY_MISMATCH,
+		[PROBE_PROVIDER_MISMATCH] = CAUSE_PROVIDER_MISMATCH,
 		[PROBE_SIZE_LIMITED] = CAUSE_MTU_BLACK_HOLE,
 		[PROBE_WRONG_INTERFACE] = CAUSE_WRONG_INTERFACE,
 		[PROBE_WRONG_SERVICE] = CAUSE_WRONG_SERVICE,
@@ -73,7 +75,7 @@ static bool calls_in_vain(const struct leads *leads, const struct process *proce
 {
 	struct lead *lead;
 
-	list_for_each (lead, leads_in(leads->by_waiter, process))
+	list_for_each (lead, index_get(leads->by_waiter, process))
 		if (lead->stall->peer == peer && stall_is_cut_off(lead->stall))
 			return true;
 	return hearing(process, peer) == HEARING_NOTHING;
@@ -99,6 +101,22 @@ static bool seems_to_outlive_silence(const struct process *peer, const struct st
 	return peer->source && peer->last_seen > stall->seen - silence / 2;
 }
 
+/* Whether the wait is as of now, and so after the end of any peer that has ended. */
+static bool is_present(const struct stall *stall)
+{
+	return stall->waiter->presence == PRESENCE_RUNNING && !stall->kept;
+}
+
+/* Over TCP, a dead process's host refuses its peers, and they fail within two seconds. */
+static bool would_have_been_refused(const struct stall *stall)
+{
+	const char *provider = stall->waiter->provider ?: "";
+
+	return (!strcmp(provider, "tcp") || !strcmp(provider, "net")) && !is_present(stall) &&
+	       stall->wait.peer_silence > 3 * NS_PER_S && stall->peer &&
+	       stall->peer->presence == PRESENCE_KILLED;
+}
+
 /* No probe passes. Is it the peer, or the way there? */
 static void judge_silence(const struct leads *leads, struct lead *lead)
 {
@@ -106,8 +124,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 	const struct process *peer = lead->target;
 	enum cause in_probes = cause_in_probes(&lead->stall->wait);
 	bool ended_first =
-		process_has_ended(peer) && (waiter->presence == PRESENCE_RUNNING ||
-					    !seems_to_outlive_silence(peer, lead->stall));
+		process_has_ended(peer) &&
+		(is_present(lead->stall) || !seems_to_outlive_silence(peer, lead->stall));
 	/* Had it been running, it would have noticed the silence from its side too. */
 	bool view_is_frozen = hearing(peer, waiter) == HEARING_ANSWERS;
 	bool is_mute = peer->source
@@ -121,6 +139,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 		conclude(lead, CAUSE_DATA_STALLED, CONFIDENCE_MEDIUM);
 	else if (is_running || calls_in_vain(leads, peer, waiter))
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_HIGH);
+	else if (ended_first && would_have_been_refused(lead->stall))
+		conclude(lead, CAUSE_STOPPED, CONFIDENCE_MEDIUM);
 	else if (ended_first)
 		conclude(lead, CAUSE_GONE, CONFIDENCE_HIGH);
 	else if (answers_somebody(leads, peer) ||
@@ -207,8 +227,7 @@ static bool peer_has_left(const struct lead *lead)
 
 	return failure == FAILURE_PEER_LOST || failure == FAILURE_PEER_CLOSED ||
 	       failure == FAILURE_REFUSED ||
-	       (process_has_ended(lead->target) &&
-		lead->stall->waiter->presence == PRESENCE_RUNNING);
+	       (process_has_ended(lead->target) && is_present(lead->stall));
 }
 
 static void judge(const struct leads *leads, struct lead *lead)
@@ -221,7 +240,7 @@ static void judge(const struct leads *leads, struct lead *lead)
 	if (!lead->target)
 		conclude(lead, lead->guessed ? CAUSE_NOT_CONNECTING : CAUSE_UNKNOWN,
 			 CONFIDENCE_LOW);
-	else if (lead->target->presence == PRESENCE_STOPPED)
+	else if (process_is_frozen(lead->target))
 		conclude(lead, CAUSE_STOPPED, CONFIDENCE_HIGH);
 	else if (stall_is_cut_off(lead->stall))
 		judge_silence(leads, lead);

@@ -1,25 +1,5 @@
 #include "tools/why/leads.h"
 
-GHashTable *new_lead_index(void)
-{
-	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-}
-
-const GPtrArray *leads_in(GHashTable *index, const struct process *process)
-{
-	static const GPtrArray none;
-	const GPtrArray *leads = g_hash_table_lookup(index, process);
-
-	return leads ? leads : &none;
-}
-
-void index_lead(GHashTable *index, struct process *process, struct lead *lead)
-{
-	if (!g_hash_table_contains(index, process))
-		g_hash_table_insert(index, process, g_ptr_array_new());
-	g_ptr_array_add(g_hash_table_lookup(index, process), lead);
-}
-
 /* It has waited about this long before, and got on. */
 static bool is_habitual(const struct stall *stall)
 {
@@ -37,7 +17,7 @@ bool is_stuck(const struct leads *leads, const struct process *process)
 {
 	struct lead *lead;
 
-	list_for_each (lead, leads_in(leads->by_waiter, process))
+	list_for_each (lead, index_get(leads->by_waiter, process))
 		if (!stall_is_unpolled_accept(lead->stall))
 			return true;
 	return false;
@@ -68,7 +48,7 @@ static void add_lead(struct leads *leads, struct stall *stall)
 	lead->stall = stall;
 	lead->target = stall->peer;
 	g_ptr_array_add(leads->all, lead);
-	index_lead(leads->by_waiter, stall->waiter, lead);
+	index_add(leads->by_waiter, stall->waiter, lead);
 }
 
 static void sort_out(struct leads *leads, struct process *process)
@@ -98,7 +78,7 @@ void leads_find(struct leads *leads, const struct evidence *evidence)
 	*leads = (struct leads){
 		.evidence = evidence,
 		.all = g_ptr_array_new_with_free_func(g_free),
-		.by_waiter = new_lead_index(),
+		.by_waiter = index_new(),
 		.slow = g_ptr_array_new(),
 		.young = g_ptr_array_new(),
 	};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/why/evidence.h"
+#include "tools/why/index.h"
 
 /* clang-format off */
 
@@ -15,12 +16,19 @@
 	X(CAUSE_PARTITION_MISMATCH,    "partition_mismatch") \
 	X(CAUSE_GID_FAMILY_MISMATCH,   "gid_family_mismatch") \
 	X(CAUSE_ROCE_VERSION_MISMATCH, "roce_version_mismatch") \
+	X(CAUSE_IP_FAMILY_MISMATCH,    "ip_family_mismatch") \
+	X(CAUSE_PROVIDER_MISMATCH,     "provider_mismatch") \
 	X(CAUSE_MTU_BLACK_HOLE,        "mtu_black_hole") \
 	X(CAUSE_WRONG_INTERFACE,       "wrong_interface") \
 	X(CAUSE_WRONG_SERVICE,         "wrong_service") \
 	X(CAUSE_DATA_STALLED,          "data_stalled") \
 	X(CAUSE_UNREACHABLE,           "unreachable") \
 	X(CAUSE_SILENT,                "silent") \
+	X(CAUSE_BAD_HANDLE,            "bad_handle") \
+	X(CAUSE_COLLECTIVE_OPERATION,  "operation_mismatch") \
+	X(CAUSE_COLLECTIVE_SIZE,       "count_mismatch") \
+	X(CAUSE_NOT_STARTED,           "not_started") \
+	X(CAUSE_NOT_ENTERED,           "not_entered") \
 	X(CAUSE_SIZE_MISMATCH,         "size_mismatch") \
 	X(CAUSE_RESOURCES,             "out_of_resources") \
 	X(CAUSE_CLOSED,                "closed") \
@@ -30,6 +38,7 @@
 	X(CAUSE_NOT_RECEIVING,         "not_receiving") \
 	X(CAUSE_NOT_SENDING,           "not_sending") \
 	X(CAUSE_DEADLOCK,              "deadlock") \
+	X(CAUSE_UNFINISHED,            "unfinished") \
 	X(CAUSE_UNKNOWN,               "unknown")
 
 #define CONFIDENCES(X) \
@@ -64,11 +73,6 @@ void leads_release(struct leads *leads);
 
 /* Whether it has a lead, other than an accept that NCCL has yet to call. */
 bool is_stuck(const struct leads *leads, const struct process *process);
-
-/* An index has an array of leads for every process. */
-GHashTable *new_lead_index(void);
-void index_lead(GHashTable *index, struct process *process, struct lead *lead);
-const GPtrArray *leads_in(GHashTable *index, const struct process *process);
 
 static inline bool cause_lies_between(enum cause cause)
 {

@@ -1,6 +1,6 @@
-/* Names for many processes at once, which stay short however many there are. */
+#include "tools/why/names.h"
+
 #include "tools/trace/words.h"
-#include "tools/why/explain.h"
 
 enum { RANGES_SHOWN = 8, HOSTS_SHOWN = 3 };
 

@@ -1,6 +1,8 @@
 /* The verdict, and what is worth knowing although it blames nobody. */
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
+#include "tools/why/lives.h"
+#include "tools/why/silent_hosts.h"
 
 enum { NOTES_OF_A_KIND = 3 };
 
@@ -10,11 +12,11 @@ struct text verdict_text(const struct diagnosis *diagnosis)
 	case VERDICT_STUCK:
 		return headline(diagnosis->findings->pdata[0]);
 	case VERDICT_SLOW:
+		if (diagnosis->slowdowns->len)
+			return slowdown_text(diagnosis->slowdowns->pdata[0]);
 		return text_format("Nothing is stuck, but some waits are long.");
 	case VERDICT_INCONCLUSIVE:
-		return text_format(
-			"Not enough evidence: no stuck wait was seen, but one could have "
-			"been missed.");
+		return text_format("Not enough evidence. %s", (char *)diagnosis->doubts->pdata[0]);
 	default:
 		return text_format("Nothing is stuck in Railscope.");
 	}
@@ -57,28 +59,48 @@ static void note_long_waits(const struct leads *leads, GPtrArray *lines)
 	g_ptr_array_unref(stalls);
 }
 
-static bool is_blamed(const struct diagnosis *diagnosis, const struct process *process)
+static bool is_killed(const struct process *process)
 {
-	struct finding *finding;
-
-	list_for_each (finding, diagnosis->findings)
-		if (g_ptr_array_find(finding->culprits, process, NULL))
-			return true;
-	return false;
+	return process->presence == PRESENCE_KILLED;
 }
 
-static void note_presence(const struct diagnosis *diagnosis, enum presence presence,
-			  const char *label, GPtrArray *lines)
+static bool is_unseen(const struct process *process)
 {
-	GPtrArray *group = g_ptr_array_new();
+	return process->presence == PRESENCE_UNSEEN;
+}
+
+static bool has_recovered(const struct process *process)
+{
+	return process->recovered_from;
+}
+
+/* Of those that no finding blames. */
+static void note_group(const struct diagnosis *diagnosis, bool (*belongs)(const struct process *),
+		       const char *label, GPtrArray *lines)
+{
+	g_autoptr(GHashTable) blamed = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) group = g_ptr_array_new();
+	struct finding *finding;
 	struct process *process;
 
+	list_for_each (finding, diagnosis->findings)
+		list_for_each (process, finding->culprits)
+			g_hash_table_add(blamed, process);
 	list_for_each (process, diagnosis->evidence->processes)
-		if (process->presence == presence && !is_blamed(diagnosis, process))
+		if (belongs(process) && !g_hash_table_contains(blamed, process))
 			g_ptr_array_add(group, process);
 	if (group->len)
 		add_line(lines, "%s: %s.", label, group_full_name(group).s);
-	g_ptr_array_unref(group);
+}
+
+static void note_missing(const struct diagnosis *diagnosis, GPtrArray *lines)
+{
+	g_ptr_array_extend_and_steal(lines, list_silent_hosts(diagnosis->evidence));
+	if (diagnosis->verdict == VERDICT_STUCK)
+		return;
+	for (unsigned i = diagnosis->verdict == VERDICT_INCONCLUSIVE; i < diagnosis->doubts->len;
+	     i++)
+		add_line(lines, "%s", (char *)diagnosis->doubts->pdata[i]);
 }
 
 static void note_full_tables(const struct evidence *evidence, GPtrArray *lines)
@@ -114,9 +136,12 @@ GPtrArray *list_notes(const struct diagnosis *diagnosis)
 
 	if (diagnosis->verdict != VERDICT_STUCK)
 		note_long_waits(&diagnosis->leads, lines);
-	note_presence(diagnosis, PRESENCE_STOPPED, "Stopped, though no stuck wait names it", lines);
-	note_presence(diagnosis, PRESENCE_KILLED, "Killed", lines);
-	note_presence(diagnosis, PRESENCE_UNSEEN, "Named by peers, but not in the evidence", lines);
+	note_missing(diagnosis, lines);
+	for (unsigned i = 0; i < diagnosis->evidence->attempts->len && i < NOTES_OF_A_KIND; i++)
+		lives_tell_ending(diagnosis->evidence->attempts->pdata[i], lines);
+	note_group(diagnosis, is_killed, "Killed", lines);
+	note_group(diagnosis, is_unseen, "Named by peers, but not in the evidence", lines);
+	note_group(diagnosis, has_recovered, "Went on after a wait was aborted or failed", lines);
 	list_for_each (process, diagnosis->evidence->processes)
 		if (process->init_error[0] && init_errors++ < NOTES_OF_A_KIND)
 			add_line(lines, "The plugin failed to start in %s: %s",

@@ -6,6 +6,7 @@
 #include "tools/report.h"
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
+#include "tools/why/silent_hosts.h"
 
 enum { LINE_WIDTH = 96, FINDINGS_TOLD = 3 };
 
@@ -54,13 +55,20 @@ static int64_t start_of(const struct stall *stall)
 	return MAX(stall->seen - stall->wait.age, 0);
 }
 
-static void print_particulars(const struct finding *finding)
+static void print_job(const struct process *member)
 {
-	const struct stall *stall = main_lead(finding)->stall;
+	if (member->job_id[0] || member->is_history)
+		printf("  Job:      %s%s\n", TEXT_FIELD(member->job_id).s,
+		       member->is_history ? text_format(" (an earlier one, started %s)",
+							utc_text(member->started).s)
+						    .s
+					  : "");
+}
+
+static void print_wait(const struct stall *stall)
+{
 	struct text waiter = short_name(&stall->waiter->id);
 
-	if (stall->waiter->job_id[0])
-		printf("  Job:      %s\n", TEXT_FIELD(stall->waiter->job_id).s);
 	printf("  Stage:    %s, at %s\n", stage_name(stall->wait.stage), waiter.s);
 	if (stall->wait.reason != WAIT_NONE)
 		printf("  Reason:   %s\n", wait_reason_name(stall->wait.reason));
@@ -70,6 +78,13 @@ static void print_particulars(const struct finding *finding)
 	if (stall->wait.age)
 		printf(", for %s", text_duration(stall->wait.age).s);
 	putchar('\n');
+}
+
+static void print_particulars(const struct finding *finding)
+{
+	print_job(finding->witness);
+	if (main_lead(finding))
+		print_wait(main_lead(finding)->stall);
 	if (finding->behind->len)
 		print_wrapped("  Holds up: ", group_name(finding->behind).s);
 	if (finding->chain->len > 1)
@@ -88,6 +103,14 @@ static void print_finding(const struct diagnosis *diagnosis, const struct findin
 	print_particulars(finding);
 	print_list("Evidence", list_facts(diagnosis, finding));
 	print_list("What to try", list_advice(finding));
+}
+
+static void print_slowdown(const struct slowdown *slowdown)
+{
+	printf("%s: %s.\n", slowdown->confidence == CONFIDENCE_HIGH ? "Slow" : "Slow, likely cause",
+	       slowdown_text(slowdown).s);
+	print_list("Evidence", g_ptr_array_ref(slowdown->facts));
+	print_list("What to try", list_slowdown_advice(slowdown));
 }
 
 static void print_sources(const struct evidence *evidence)
@@ -123,8 +146,13 @@ void print_diagnosis(const struct diagnosis *diagnosis, bool everything)
 	unsigned told = everything ? findings->len : count_worth_telling(findings);
 	GPtrArray *notes = list_notes(diagnosis);
 
-	if (!findings->len)
-		puts(verdict_text(diagnosis).s);
+	if (!findings->len && !diagnosis->slowdowns->len)
+		print_wrapped("", verdict_text(diagnosis).s);
+	for (unsigned i = 0; i < diagnosis->slowdowns->len && (everything || i < FINDINGS_TOLD);
+	     i++) {
+		fputs(i ? "\n" : "", stdout);
+		print_slowdown(diagnosis->slowdowns->pdata[i]);
+	}
 	for (unsigned i = 0; i < told; i++) {
 		if (i)
 			printf("\n--- Finding %u of %u ---\n\n", i + 1, findings->len);
@@ -161,6 +189,10 @@ static json_t *processes_json(const GPtrArray *processes)
 		json_object_set_new(object, "job_id", json_string(TEXT_FIELD(process->job_id).s));
 		json_object_set_new(object, "presence",
 				    json_string(presence_name(process->presence)));
+		json_object_set_new(object, "attempt", json_integer(process->attempt));
+		json_object_set_new(object, "exit_status",
+				    process->exit_status >= 0 ? json_integer(process->exit_status)
+							      : json_null());
 		json_array_append_new(array, object);
 	}
 	return array;
@@ -193,17 +225,47 @@ static json_t *leads_json(const GPtrArray *leads)
 	return array;
 }
 
+static json_t *collective_json(const struct awaited *awaited)
+{
+	if (!awaited)
+		return json_null();
+	return json_pack(
+		"{s:s, s:s, s:s, s:o, s:I, s:o}", "comm", text_id(awaited->comm).s, "comm_name",
+		text_safe(awaited->comm_name, COMM_NAME_BYTES).s, "operation",
+		operation_name(awaited->operation), "sequence",
+		awaited->numbered ? json_integer((json_int_t)awaited->sequence) : json_null(),
+		"bytes", (json_int_t)awaited->bytes, "age_seconds", seconds_json(awaited->age));
+}
+
+static json_t *slowdowns_json(const GPtrArray *slowdowns)
+{
+	json_t *array = json_array();
+	const struct slowdown *it;
+
+	list_for_each (it, slowdowns)
+		json_array_append_new(
+			array,
+			json_pack("{s:s, s:s, s:s, s:f, s:o, s:o, s:o, s:o, s:o}", "summary",
+				  slowdown_text(it).s, "cause", slowed_by_name(it->cause),
+				  "confidence", confidence_name(it->confidence), "share", it->share,
+				  "culprits", processes_json(it->culprits), "rail",
+				  nic_name_json(it->nic), "other_end", nic_name_json(it->other_end),
+				  "evidence", lines_json(g_ptr_array_ref(it->facts)), "advice",
+				  lines_json(list_slowdown_advice(it))));
+	return array;
+}
+
 static json_t *finding_json(const struct diagnosis *diagnosis, const struct finding *finding)
 {
-	return json_pack("{s:s, s:s, s:s, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o}", "summary",
-			 headline(finding).s, "cause", cause_name(finding->cause), "confidence",
-			 confidence_name(finding->confidence), "culprits",
-			 processes_json(finding->culprits), "other_side",
-			 processes_json(finding->others), "either_side", finding->either_side,
-			 "waits", leads_json(finding->leads), "holds_up",
-			 processes_json(finding->behind), "chain", leads_json(finding->chain),
-			 "evidence", lines_json(list_facts(diagnosis, finding)), "advice",
-			 lines_json(list_advice(finding)));
+	return json_pack(
+		"{s:s, s:s, s:s, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o}", "summary",
+		headline(finding).s, "cause", cause_name(finding->cause), "confidence",
+		confidence_name(finding->confidence), "culprits", processes_json(finding->culprits),
+		"other_side", processes_json(finding->others), "either_side", finding->either_side,
+		"collective", collective_json(finding->collective), "waits",
+		leads_json(finding->leads), "holds_up", processes_json(finding->behind), "chain",
+		leads_json(finding->chain), "evidence", lines_json(list_facts(diagnosis, finding)),
+		"advice", lines_json(list_advice(finding)));
 }
 
 static json_t *rail_errors_json(const struct evidence *evidence)
@@ -225,11 +287,14 @@ void print_diagnosis_json(const struct diagnosis *diagnosis)
 
 	list_for_each (finding, diagnosis->findings)
 		json_array_append_new(findings, finding_json(diagnosis, finding));
-	report_json(json_pack(
-		"{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
-		verdict_name(diagnosis->verdict), "summary", verdict_text(diagnosis).s, "findings",
-		findings, "down_rails", down_rails_json(diagnosis), "devices",
-		devices_json(diagnosis->evidence), "notes", lines_json(list_notes(diagnosis)),
-		"provider_errors", rail_errors_json(diagnosis->evidence), "processes",
-		processes_json(diagnosis->evidence->processes)));
+	report_json(
+		json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
+			  verdict_name(diagnosis->verdict), "summary", verdict_text(diagnosis).s,
+			  "findings", findings, "slowdowns", slowdowns_json(diagnosis->slowdowns),
+			  "missing", lines_json(g_ptr_array_ref(diagnosis->doubts)), "silent_hosts",
+			  silent_hosts_json(diagnosis->evidence), "down_rails",
+			  down_rails_json(diagnosis), "devices", devices_json(diagnosis->evidence),
+			  "notes", lines_json(list_notes(diagnosis)), "provider_errors",
+			  rail_errors_json(diagnosis->evidence), "processes",
+			  processes_json(diagnosis->evidence->processes)));
 }

@@ -1,12 +1,10 @@
 #include "tools/why/suspects.h"
 
-#include <string.h>
-
 enum { RANKS_MISSING_MAX = 1 << 20 };
 
 static bool is_out_of_action(const struct process *process)
 {
-	return process->presence == PRESENCE_STOPPED || process->presence == PRESENCE_KILLED ||
+	return process_is_frozen(process) || process->presence == PRESENCE_KILLED ||
 	       process->init_error[0];
 }
 
@@ -16,10 +14,10 @@ GPtrArray *suspects_for(const struct leads *leads, const struct process *listene
 	bool found_one_out = false;
 	struct process *process;
 
-	list_for_each (process, leads->evidence->processes) {
+	list_for_each (process, attempt_of(leads->evidence, listener)) {
 		bool is_out = is_out_of_action(process) && !is_out_of_action(listener);
 
-		if (process == listener || strcmp(process->job_id, listener->job_id) != 0)
+		if (process == listener)
 			continue;
 		if (is_out && !found_one_out)
 			g_ptr_array_set_size(suspects, 0);
@@ -30,21 +28,21 @@ GPtrArray *suspects_for(const struct leads *leads, const struct process *listene
 	return suspects;
 }
 
-GArray *ranks_missing(const struct evidence *evidence, const struct process *member)
+GArray *ranks_missing(const GPtrArray *attempt)
 {
 	GArray *ranks = g_array_new(false, false, sizeof(int));
 	struct process *process;
-	int next = 0;
+	int next = 0, size = 0;
 
-	list_for_each (process, evidence->processes) {
-		if (strcmp(process->job_id, member->job_id) != 0 || process->id.rank < next ||
-		    process->id.rank >= RANKS_MISSING_MAX)
+	list_for_each (process, attempt) {
+		if (process->id.rank < next || process->id.rank >= RANKS_MISSING_MAX)
 			continue;
 		for (; next < process->id.rank; next++)
 			g_array_append_val(ranks, next);
 		next++;
+		size = MAX(size, process->comm_size);
 	}
-	for (; next < MIN(member->comm_size, RANKS_MISSING_MAX); next++)
+	for (; next < MIN(size, RANKS_MISSING_MAX); next++)
 		g_array_append_val(ranks, next);
 	return ranks;
 }
@@ -63,7 +61,7 @@ void guess_connector(const struct leads *leads, struct lead *lead)
 	}
 
 	GPtrArray *suspects = suspects_for(leads, listener);
-	GArray *missing = ranks_missing(leads->evidence, listener);
+	GArray *missing = ranks_missing(attempt_of(leads->evidence, listener));
 
 	if (suspects->len == 1 && (!missing->len || is_out_of_action(suspects->pdata[0])))
 		lead->target = suspects->pdata[0];

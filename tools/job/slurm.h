@@ -1,0 +1,12 @@
+/* What Slurm's own commands say of a job. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Whether there is a Slurm here, and the id could be one of its own. */
+bool slurm_may_know(const char *job_id);
+/* Its nodes as a host list, while it runs and after; or NULL. The caller frees it. */
+char *slurm_nodes_of(const char *job_id);
+/* The address of each of these nodes, by its name. */
+GHashTable *slurm_addresses(const char *nodes);
