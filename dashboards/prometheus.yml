@@ -8,6 +8,11 @@ global:
 rule_files:
   - alerts.yml
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["localhost:9093"] # see alertmanager.yml
+
 scrape_configs:
   - job_name: railscope
     static_configs:

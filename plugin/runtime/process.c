@@ -140,6 +140,8 @@ __attribute__((destructor)) static void at_exit(void)
 	stop_background();
 	background_freeze();
 	reach_stop(); /* the last polls may have begun another attempt */
+	if (state && collectives_open_count())
+		background_survey();
 	if (state)
 		state_mark_exited();
 	life_leave();

@@ -99,6 +99,7 @@ static void reset(struct tracker *tracker, const struct profiled_comm *comm)
 	for (unsigned i = 0; i < NUMBERED_OPERATIONS; i++)
 		SET(tracker->entered[i], 0);
 	tracker->open = true;
+	tracker->progress_mark = 0;
 	tracker->progress_at = clock_coarse();
 	tracker->inside = (struct series){0};
 	tracker->record = (struct comm_collectives){.size = comm->size,
@@ -406,9 +407,23 @@ static void publish(struct tracker *tracker, const struct draft *draft)
 	activity->collectives_count++;
 }
 
+/* A communicator that was aborted tells of a hang only until the process goes on with another. */
+static void forget_outlived(void)
+{
+	int64_t progress_at = 0;
+
+	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
+		if (it->open && it->progress_mark)
+			progress_at = MAX(progress_at, it->progress_at);
+	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
+		if (it->closed_at < progress_at - NS_PER_S)
+			it->closed_at = 0;
+}
+
 void collectives_survey(const struct draft *draft)
 {
 	pthread_mutex_lock(&lock);
+	forget_outlived();
 	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
 		if (it->open || it->closed_at)
 			publish(it, draft);

@@ -60,3 +60,20 @@ bench-sharing bench-health bench-standby: bench-%: $(HARNESS_NEEDS)
 
 soak-incast: $(HARNESS_NEEDS)
 	@$(HARNESS_PYTHON) tests/bench/incast.py $(addprefix --duration=,$(DURATION))
+
+# make bench-job, make bench-collectives and make bench-slow-jobs [RUNS=n]; see docs/performance.md.
+.PHONY: bench-job bench-collectives bench-slow-jobs
+TEST_HELPERS += $(BUILD)/tests/bench-collectives
+
+$(BUILD)/tests/bench-collectives: $(call objects,tests/bench/collectives.c tools/report.c common/text.c)
+	$(call say,LINK)
+	$(Q)$(LINK) -o $@ $^ $(call libraries,jansson) -ldl -lm
+
+bench-collectives: $(BUILD)/tests/bench-collectives $(PROFILER)
+	@RAILSCOPE_STATE_DIR=off $^
+
+bench-job: $(TOOL) $(BUILD)/tests/fleet-write
+	@$(HARNESS_PYTHON) tests/bench/whole_job.py
+
+bench-slow-jobs: $(HARNESS_NEEDS)
+	@$(HARNESS_PYTHON) tests/bench/slow_jobs.py $(RUNS)

@@ -16,6 +16,15 @@ def test_it_exports_nccls_symbols_and_no_other():
     assert names == PROFILERS | {f"ncclNetPlugin_v{abi}" for abi in range(6, 13)}
 
 
+def test_the_profiler_alone_has_no_network_and_needs_only_the_c_library():
+    need("nm", "readelf")
+    library = PLUGIN.with_name("libnccl-profiler-railscope.so")
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
+    assert {line.split()[-1] for line in listing.splitlines()} == PROFILERS
+    needed = re.findall(r"NEEDED.*\[(\w+)", subprocess.getoutput(f"readelf -d '{library}'"))
+    assert set(needed) - {"ld", "libasan", "libubsan", "libtsan"} == {"libc"}
+
+
 def test_it_loads_without_cuda_and_without_lttng():
     need("ldd")
     listing = subprocess.check_output(["ldd", PLUGIN], text=True)

@@ -2,88 +2,21 @@
 
 import itertools
 import json
-import math
 import re
-import subprocess
-import urllib.parse
 
 import pytest
 from harness import ROOT, KiB, MiB, PluginError, link, need, ring, until
-from harness.basics import PATIENCE
-from scraping import get, promtool
+from monitoring import DASHBOARDS, RULES, Prometheus, target
+from scraping import promtool
 
 pytest_plugins = ["forged", "scraping"]
 pytestmark = pytest.mark.no_sanitizer
 
-DASHBOARDS = ROOT / "dashboards"
-RULES = (DASHBOARDS / "alerts.yml").read_text()
 NAMES = ["fleet", "rails", "job"]
 
 
 def dashboard(name):
     return json.loads((DASHBOARDS / f"{name}.json").read_text())
-
-
-class Prometheus:
-    """Runs the shipped configuration and rules, with their times cut from minutes to seconds."""
-
-    def __init__(self, directory, targets):
-        need("prometheus")
-        config = (DASHBOARDS / "prometheus.yml").read_text().replace("15s", "500ms")
-        config = config.replace('["localhost:10168"]', json.dumps(targets))
-        (directory / "prometheus.yml").write_text(config)
-        rules = re.sub(r"for: \w+", "for: 1s", RULES).replace("[2m]", "[3s]")
-        (directory / "alerts.yml").write_text(rules)
-        self._log = directory / "prometheus.log"
-        command = [
-            "prometheus",
-            f"--config.file={directory / 'prometheus.yml'}",
-            f"--storage.tsdb.path={directory / 'tsdb'}",
-            "--web.listen-address=127.0.0.1:0",
-            "--scrape.discovery-reload-interval=100ms",
-        ]
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(command, stderr=log)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait(PATIENCE)
-
-    def _address(self):
-        log = self._log.read_text()
-        assert self._process.poll() is None, log
-        return "Server is ready" in log and re.search(r'"Listening on" address=(\S+)', log)
-
-    def query(self, expression):
-        address = until(self._address, "Prometheus to start")[1]
-        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        results = json.loads(get(url))["data"]["result"]
-        found = [(result["metric"], float(result["value"][1])) for result in results]
-        return [(labels, value) for labels, value in found if math.isfinite(value)]
-
-    def wait_query(self, expression):
-        """On a loaded machine a scrape may time out, which leaves a gap in every series."""
-        return until(lambda: self.query(expression), f"data for {expression}")
-
-    def firing(self, *labels, severity=".*"):
-        """Each firing alert's name without its prefix, and these labels of it."""
-        return {
-            (alert["alertname"].removeprefix("Railscope"), *map(alert.get, labels))
-            for alert, _ in self.query(f'ALERTS{{alertstate="firing", severity=~"{severity}"}}')
-        }
-
-    def wait_firing(self, expected, *labels, **options):
-        try:
-            until(lambda: self.firing(*labels, **options) == expected, "the right alerts")
-        except pytest.fail.Exception:
-            assert self.firing(*labels, **options) == expected
-
-
-def target(exporter):
-    return exporter.url.removeprefix("http://")
 
 
 def check_dashboard(prometheus, board, chosen):

@@ -123,9 +123,14 @@ class Communicator:
         self._each(post_side, ranks)
         return self
 
-    def collective(self, name, size, ranks=None):
-        number = next(_messages)
-        self._each(lambda rank: self._ask(rank, name, size=size, message=number), ranks)
+    def collective(self, name, size, ranks=None, gpu_ms=None):
+        """`gpu_ms` has, by rank, for how long its GPU is busy before."""
+        number, busy = next(_messages), (gpu_ms or {}).get
+
+        def call(rank):
+            self._ask(rank, name, size=size, message=number, gpu_ms=busy(rank, 0))
+
+        self._each(call, ranks)
         return self
 
     def finish(self):

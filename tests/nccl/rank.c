@@ -170,6 +170,20 @@ static void expect_sum(const struct comm *comm, uint32_t *sum, size_t first, siz
 	free(term);
 }
 
+static void sleep_for_ms(void *ms)
+{
+	usleep((useconds_t)(uintptr_t)ms * 1000);
+}
+
+/* With `gpu_ms`, the stream is busy for so long first, as it is with a kernel of the program's. */
+static void keep_gpu_busy(const struct comm *comm, const json_t *command)
+{
+	uintptr_t ms = (uintptr_t)json_integer_value(json_object_get(command, "gpu_ms"));
+
+	if (ms) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		cuda(cudaLaunchHostFunc(comm->stream, sleep_for_ms, (void *)ms));
+}
+
 static json_t *do_all_reduce(struct comm *comm, const json_t *command)
 {
 	size_t size = number(command, "size"), count = size / sizeof(uint32_t);
@@ -178,6 +192,7 @@ static json_t *do_all_reduce(struct comm *comm, const json_t *command)
 	struct buffer *output = add_buffer(comm, size);
 
 	expect_sum(comm, output->expected, 0, count, message);
+	keep_gpu_busy(comm, command);
 	nccl(ncclAllReduce(input, output->device, count, ncclUint32, ncclSum, comm->nccl,
 			   comm->stream));
 	return json_object();
@@ -206,6 +221,7 @@ static json_t *do_all_gather(struct comm *comm, const json_t *command)
 
 	for (unsigned rank = 0; rank < comm->size; rank++)
 		pattern_fill((char *)output->expected + rank * size, size, message + rank);
+	keep_gpu_busy(comm, command);
 	nccl(ncclAllGather(input, output->device, size, ncclUint8, comm->nccl, comm->stream));
 	return json_object();
 }

@@ -281,6 +281,20 @@ static json_t *do_stream(const json_t *command)
 	return describe(end);
 }
 
+static json_t *do_think(const json_t *command)
+{
+	struct end *end = end_of(command);
+
+	end->stream.think_ns = number(command, "ns");
+	end->stream.step_messages = (uint64_t)below(INT32_MAX, command, "every") ?: 1;
+	return describe(end);
+}
+
+static json_t *do_exit(const json_t *command)
+{
+	exit((int)number(command, "status"));
+}
+
 /* Ends the stream at message `limit`, or where it has posted up to, if that is further. */
 static json_t *do_limit(const json_t *command)
 {
@@ -413,7 +427,7 @@ static json_t *dispatch(const json_t *command)
 		{"pause", do_pause},	   {"polling", do_polling},
 		{"close", do_close},	   {"deregister", do_deregister},
 		{"forget", do_forget},	   {"heap", do_heap},
-		{"child", do_child},	   {"gap", do_gap},
+		{"child", do_child},	   {"gap", do_gap}, {"think", do_think}, {"exit", do_exit},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

@@ -100,11 +100,22 @@ void stream_start(struct stream *stream, const struct stream_shape *shape)
 		shape->on_gpu ? NCCL_MEMORY_CUDA : NCCL_MEMORY_HOST, &stream->memory);
 }
 
-static bool may_post(const struct stream *stream)
+static bool is_thinking(struct stream *stream)
+{
+	if (!stream->think_ns || stream->posted % stream->step_messages) {
+		stream->thought_until = 0;
+		return false;
+	}
+	if (!stream->thought_until)
+		stream->thought_until = clock_ns(CLOCK_MONOTONIC) + stream->think_ns;
+	return clock_ns(CLOCK_MONOTONIC) < stream->thought_until;
+}
+
+static bool may_post(struct stream *stream)
 {
 	return stream->posted < stream->limit &&
 	       stream->posted < stream->done + stream->shape.window &&
-	       (!stream->after || stream->posted <= stream->after->done);
+	       (!stream->after || stream->posted <= stream->after->done) && !is_thinking(stream);
 }
 
 static bool post_next(struct stream *stream)

@@ -39,6 +39,9 @@ struct stream {
 	int64_t done_at_ns;
 	int64_t longest_gap_ns;	    /* between two completions, for benchmarks */
 	const struct stream *after; /* message n waits until that stream has finished n */
+	int64_t think_ns;	    /* and then this long, if n is a multiple of the next */
+	uint64_t step_messages;
+	int64_t thought_until; /* 0 until it begins to think */
 
 	enum nccl_result result;
 	char corruption[160]; /* the first that was seen */

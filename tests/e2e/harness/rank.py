@@ -114,6 +114,10 @@ class End:
         """Makes no more calls about this end, while the rank's other ends go on."""
         self._ask("pause", paused=int(paused))
 
+    def think(self, seconds, every):
+        """Waits this long before each of so many messages, as a rank computes between steps."""
+        self._ask("think", ns=round(seconds * 1e9), every=every)
+
     def audit(self):
         """Fails the test if a completed or deregistered buffer has been written since."""
         self._ask("audit")
@@ -239,6 +243,13 @@ class Rank:
         self.killed = True
         self.process.kill()
         self.process.wait()
+
+    def fail(self, status):
+        """Waits for the process to call exit() with this status."""
+        self.killed = True
+        self.process.stdin.write(json.dumps({"do": "exit", "status": status}).encode() + b"\n")
+        self.process.stdin.flush()
+        assert self.process.wait(PATIENCE) == status
 
     def dismiss(self):
         # Only once: at exit LeakSanitizer stops the process, and a SIGCONT then would hang it.

@@ -63,6 +63,22 @@ static unsigned read_batch(const struct block *block, const struct batch *batch,
 	return count;
 }
 
+static void mark_work(const struct block *block, const struct batch *batch, const union work *items,
+		      unsigned count, bool ended)
+{
+	if (!block->release->is_profiled)
+		return;
+
+	uint64_t *done = (uint64_t *)((char *)block->channel + block->release->channel_bytes) - 1;
+	struct work_marks *marks = gpu_reach(block->comm->work_marks[ended] + block->channel_id, sizeof(*marks));
+
+	for (unsigned i = 0; i < count; i++)
+		if (batch->work_type == WORK_TRANSFERS ? items[i].transfer.profiled
+						       : items[i].collective.flags & COLLECTIVE_PROFILED)
+			marks->marks[(*done + i + 1) % WORK_MARKS].number = *done + i + 1;
+	*done += ended ? count : 0;
+}
+
 static void *run_block(void *argument)
 {
 	const struct block *block = argument;
@@ -73,11 +89,13 @@ static void *run_block(void *argument)
 		count = read_batch(block, batch, items, count);
 		if (batch->next_extends)
 			continue;
+		mark_work(block, batch, items, count, false);
 		if (batch->work_type == WORK_TRANSFERS)
 			run_transfers(block, items, count);
 		else
 			for (unsigned i = 0; i < count; i++)
 				run_collective(block, batch->function, &items[i]);
+		mark_work(block, batch, items, count, true);
 		if (!batch->next || is_aborted(block))
 			return NULL;
 		count = 0;

@@ -57,6 +57,16 @@ struct gpu_channel {
 	int next_rank;
 };
 
+enum { WORK_MARKS = 64, COLLECTIVE_PROFILED = 1 << 7 };
+
+/* A channel counts its work items from 1, and the progress thread watches for each number here. */
+struct work_marks {
+	struct {
+		_Atomic uint64_t number;
+		uint64_t time;
+	} marks[WORK_MARKS];
+};
+
 struct gpu_comm {
 	int rank;
 	int size;
@@ -68,6 +78,8 @@ struct gpu_comm {
 	void *unused;
 	_Atomic uint32_t *aborted;
 	char *channels;
+	void *local_ranks;		 /* these only where the release says that it is profiled */
+	struct work_marks *work_marks[2]; /* by channel: of the items that have started, and that have ended */
 };
 
 enum work_type { WORK_TRANSFERS, WORK_COLLECTIVE };
@@ -103,6 +115,8 @@ struct transfer_work {
 	uint8_t chunk_code[DIRECTION_COUNT]; /* bytes, in floating point */
 	uint8_t uses_ll : 2;		     /* a bit for each direction */
 	uint8_t registered : 2;
+	uint8_t registered_on_host : 2;
+	uint8_t profiled : 1;
 };
 
 /* The start of a collective's work item. */

@@ -18,6 +18,7 @@ static const struct release releases[] = {
 		.shares_offset = 80,
 		.registered_flag = 1 << 2,
 		.first_all_reduce_row = 19,
+		.is_profiled = true,
 	},
 	{
 		.version = 22907,
@@ -29,6 +30,7 @@ static const struct release releases[] = {
 		.shares_offset = 56,
 		.registered_flag = 1 << 2,
 		.first_all_reduce_row = 19,
+		.is_profiled = true,
 	},
 	{
 		.version = 22203,

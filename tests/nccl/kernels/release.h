@@ -22,6 +22,7 @@ struct release {
 	int first_all_reduce_row; /* in NCCL's table of device functions */
 	bool parts_bit_reversed;  /* the order in which a transfer's parts take the channels */
 	bool reports_work_consumed;
+	bool is_profiled; /* a channel then ends with its count of work items */
 };
 
 /* The newest known release that is not newer than the linked NCCL. */
