@@ -23,7 +23,9 @@ class Server:
         need(command[0])
         self._log = log_path
         with log_path.open("w") as log:
-            self._process = subprocess.Popen([*command, "--web.listen-address=127.0.0.1:0"], stderr=log)
+            self._process = subprocess.Popen(
+                [*command, "--web.listen-address=127.0.0.1:0"], stderr=log
+            )
 
     def __enter__(self):
         return self
@@ -48,7 +50,9 @@ class Prometheus(Server):
     def __init__(self, directory, targets, *, minute=None, alertmanager=None):
         config = (DASHBOARDS / "prometheus.yml").read_text().replace("15s", "500ms")
         config = config.replace('["localhost:10168"]', json.dumps(targets))
-        config = config.replace('["localhost:9093"]', json.dumps([alertmanager] * bool(alertmanager)))
+        config = config.replace(
+            '["localhost:9093"]', json.dumps([alertmanager] * bool(alertmanager))
+        )
         (directory / "prometheus.yml").write_text(config)
         for path in DASHBOARDS.glob("*alerts.yml"):
             (directory / path.name).write_text(_hurried(path.read_text(), minute))

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.no_sanitizer("thread")
 
 
 def verdict(report):
-    return [(each.cause, ranks_of(each.culprits), ranks_of(each.holds_up)) for each in report.findings]
+    return [
+        (each.cause, ranks_of(each.culprits), ranks_of(each.holds_up)) for each in report.findings
+    ]
 
 
 def kill_together(ranks):
@@ -127,11 +129,15 @@ def test_the_rank_that_ended_first_is_named_with_how(job, status):
         ranks[2].kill()
     others = [rank for rank in ranks if rank is not ranks[2]]
     since = time.time_ns() + 10**8
-    until(lambda: all(rank.state().heartbeat > since for rank in others), "the others to outlive it")
+    until(
+        lambda: all(rank.state().heartbeat > since for rank in others), "the others to outlive it"
+    )
     kill_together(others)
 
     report = why(job.state_dir)
-    assert [(cause, culprits) for cause, culprits, _ in verdict(report)] == [("gone", [2])], report.text
+    assert [(cause, culprits) for cause, culprits, _ in verdict(report)] == [("gone", [2])], (
+        report.text
+    )
     assert "rank 2 (" in report.text and "ended first" in report.text
     assert ("by exit(3)" if status else "by a signal") in report.text
 
@@ -159,7 +165,10 @@ def test_copies_and_processes_without_a_communicator_show_no_health(job):
 @pytest.mark.parametrize("env", [{"TORCHELASTIC_RUN_ID": "none"}, {"SLURM_JOB_ID": "7"}], ids=str)
 def test_attempts_under_one_id_are_kept_apart_and_the_live_one_comes_first(job, env):
     def attempt(comm, hung):
-        a, b = (job.rank(rank=rank, comm=comm, job_id=None, env=env, rails="lo", stuck_after="300ms") for rank in range(2))
+        a, b = (
+            job.rank(rank=rank, comm=comm, job_id=None, env=env, rails="lo", stuck_after="300ms")
+            for rank in range(2)
+        )
         if hung is not None:
             waiter = (b, a)[hung]
             link((a, b)[hung], waiter).rx.stream(1)
@@ -172,7 +181,9 @@ def test_attempts_under_one_id_are_kept_apart_and_the_live_one_comes_first(job, 
     assert report.verdict == "healthy" and "Left out: 2 ended processes" in report.text
     top = railscope("top", "--state-dir", job.state_dir).stdout
     name = env.get("SLURM_JOB_ID", "(no id)")
-    assert [line.endswith("ended") for line in top.splitlines() if line.startswith(f"Job {name},")] == [False, True]
+    assert [
+        line.endswith("ended") for line in top.splitlines() if line.startswith(f"Job {name},")
+    ] == [False, True]
 
     kill_together(second)
     attempt(3, hung=1)
@@ -188,14 +199,20 @@ def test_attempts_under_one_id_are_kept_apart_and_the_live_one_comes_first(job, 
 def test_unrelated_jobs_with_no_id_are_shown_apart(job):
     for comm in (1, 2):
         for rank in range(2):
-            job.rank(rank=rank, comm=comm, job_id=None, env={"TORCHELASTIC_RUN_ID": "none"}, rails="lo")
+            job.rank(
+                rank=rank, comm=comm, job_id=None, env={"TORCHELASTIC_RUN_ID": "none"}, rails="lo"
+            )
     assert railscope("top", "--state-dir", job.state_dir).stdout.count("\nJob (no id)") == 2
 
 
 @pytest.mark.parametrize(
     ("other", "cause", "words"),
     [
-        ({"env": {"NCCL_SOCKET_FAMILY": "AF_INET6"}, "rails": "rail0"}, "ip_family_mismatch", "NCCL_SOCKET_FAMILY"),
+        (
+            {"env": {"NCCL_SOCKET_FAMILY": "AF_INET6"}, "rails": "rail0"},
+            "ip_family_mismatch",
+            "NCCL_SOCKET_FAMILY",
+        ),
         ({"provider": "shm"}, "provider_mismatch", "uses shm"),
     ],
     ids=["family", "provider"],
@@ -269,7 +286,10 @@ def test_state_files_are_read_however_they_are_handed_over(job):
         assert verdict(report) == [("not_sending", [0], [1])], way.__name__
 
     whole = (job.directory / "as_tarball/hang.tar.gz").read_bytes()
-    for name, content, cause in (("cut.tgz", whole[:600], "runcated"), ("notes", b"hello" * 9, "neither")):
+    for name, content, cause in (
+        ("cut.tgz", whole[:600], "runcated"),
+        ("notes", b"hello" * 9, "neither"),
+    ):
         (job.directory / name).write_bytes(content)
         done = railscope("why", job.directory / name)
         assert done.returncode == 2 and cause in done.stderr and "LTTng" not in done.stderr

@@ -16,9 +16,13 @@ MINUTE = 2  # seconds
 
 
 def check_links(text):
-    runbook, anchor = re.search(r"<file:///usr/share/doc/railscope/(\S+)#(\w+)\|Runbook>", text).groups()
+    runbook, anchor = re.search(
+        r"<file:///usr/share/doc/railscope/(\S+)#(\w+)\|Runbook>", text
+    ).groups()
     assert f"## {anchor}\n" in (DASHBOARDS.parent / runbook).read_text().lower()
-    name, query = re.search(r"<http://localhost:3000/d/railscope-(\w+)\?(\S+)\|Dashboard>", text).groups()
+    name, query = re.search(
+        r"<http://localhost:3000/d/railscope-(\w+)\?(\S+)\|Dashboard>", text
+    ).groups()
     variables = json.loads((DASHBOARDS / f"{name}.json").read_text())["templating"]["list"]
     assert set(re.findall(r"var-(\w+)=", query)) <= {variable["name"] for variable in variables}
     return f"{name}?{query}"
@@ -42,11 +46,15 @@ def test_each_incident_gives_one_notification_that_names_its_root(network, job, 
         shape(nic, MBIT)
     rails = {"stopped": "rail0", "killed": "rail1", "late": "rail2", "healthy": "rail3"}
     rails |= {"cable": "rail4;rail5", "45%": "rail6", "15%": "rail7"}
-    jobs = {name: Training(start(name, rails[name], 8 if name == "stopped" else 4)) for name in rails}
+    jobs = {
+        name: Training(start(name, rails[name], 8 if name == "stopped" else 4)) for name in rails
+    }
 
     with (
         Alertmanager(job.directory) as alertmanager,
-        Prometheus(job.directory, instances, minute=MINUTE, alertmanager=alertmanager.address) as prometheus,
+        Prometheus(
+            job.directory, instances, minute=MINUTE, alertmanager=alertmanager.address
+        ) as prometheus,
     ):
         prometheus.wait_query("count(railscope:rail_measured_bytes_per_second:avg2m) >= 28")
         jobs["stopped"].ranks[5].suspend()
@@ -60,7 +68,10 @@ def test_each_incident_gives_one_notification_that_names_its_root(network, job, 
             "RankDied": [("Rank 2 of job killed on", 2, "job?var-job_id=killed")],
             "RankLate": [("Rank 3 of job late on", 3, "job?var-job_id=late")],
             "RailDown": [("rail4 on", 1, "rails?var-job_id=cable")],
-            "RailSlow": [("rail6 on", 2, "rails?var-job_id=45%25"), ("rail7 on", 0, "rails?var-job_id=15%25")],
+            "RailSlow": [
+                ("rail6 on", 2, "rails?var-job_id=45%25"),
+                ("rail7 on", 0, "rails?var-job_id=15%25"),
+            ],
         }
         until(lambda: len(alertmanager.notifications) >= 6, "six notifications", timeout=120)
         time.sleep(2 * MINUTE)
@@ -69,5 +80,7 @@ def test_each_incident_gives_one_notification_that_names_its_root(network, job, 
     wanted = [(f"Railscope{name}", *each) for name in sorted(expected) for each in expected[name]]
     assert [title for title, _ in sent] == [each[0] for each in wanted], sent
     for (_, text), (_, start_of_text, host, dashboard) in zip(sent, wanted, strict=True):
-        assert text.startswith(f"{start_of_text} {instances[host]} ") and text.count("|Runbook>") == 1, text
+        assert (
+            text.startswith(f"{start_of_text} {instances[host]} ") and text.count("|Runbook>") == 1
+        ), text
         assert check_links(text).startswith(dashboard)

@@ -96,7 +96,7 @@ def test_why_notes_the_earliest_errors_of_the_job_in_question(job, report):
     assert [each.rail for each in told.provider_errors] == ["rdmap0", "r0", "r1", "r2", "r3"]
     assert FIELDS.items() <= vars(told.provider_errors[0]).items()
     assert "Rail rdmap0 of rank 3 (" in told.text and TOLD in told.text
-    assert "And 2 later provider errors" in told.text and told.status == 0
+    assert "And 2 later provider errors" in told.text and not told.findings
 
 
 def test_the_status_document_and_top_list_it(job, report):

@@ -44,7 +44,7 @@ def test_a_mismatch_is_explained_once_for_each_job_that_has_it(job, forge, resul
 
     printed = top(job.state_dir).stdout
     told = re.findall(rf"Job (\w+).*\n  Probes read {result}: (.*)", printed)
-    assert [name for name, _ in told] == ["down", "stuck"] and printed.count("Probes read") == 2
+    assert [name for name, _ in told] == ["stuck", "down"] and printed.count("Probes read") == 2
     assert all(word in advice for _, advice in told for word in MISMATCHES[result])
     assert f"eth0: DOWN {result}" in printed
 
@@ -59,8 +59,13 @@ def test_json_is_what_the_exporter_serves(job, forge, serve):
     forge().make_troubled()
     forge(job_id="another")
     printed = json.loads(top(job.state_dir, "--json").stdout)
-    assert [each["job_id"] for each in printed["jobs"]] == ["another", "forged"]
+    assert [each["job_id"] for each in printed["jobs"]] == ["forged", "another"]
     assert timeless(printed) == timeless(serve().status())
+
+
+def test_a_path_whose_peer_is_frozen_is_not_shown_as_up(job, forge):
+    forge().survey(paths=[path(7, 0, "PATH_UP", "PROBE_TIMEOUT")])
+    assert "eth0: SILENT timeout" in top(job.state_dir).stdout
 
 
 def test_no_control_code_reaches_the_terminal(job, forge):

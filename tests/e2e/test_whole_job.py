@@ -34,12 +34,16 @@ class Site:
 
     def __init__(self, job, network, serve, count):
         self.job = job
-        self.login, *self.hosts = [network.host(name, rails=1) for name in ["login", *(f"gpu{n}" for n in range(count))]]
+        self.login, *self.hosts = [
+            network.host(name, rails=1) for name in ["login", *(f"gpu{n}" for n in range(count))]
+        ]
         names = job.directory / "hosts"
         names.write_text("".join(f"{host['rail0'].address} {host.name}\n" for host in self.hosts))
         self.login.run("mount", "--bind", names, "/etc/hosts")
         self.exporters = [
-            serve(f"--state-dir={job.directory / host.name}", "--web.listen-address=:10168", on=host)
+            serve(
+                f"--state-dir={job.directory / host.name}", "--web.listen-address=:10168", on=host
+            )
             for host in self.hosts
         ]
         self.options = ["--job", "test", "--hosts", f"gpu[0-{count - 1}]"]
@@ -77,7 +81,9 @@ def test_a_hang_is_found_from_a_login_node_and_can_be_saved(job, network, serve)
     assert culprits(site.why("--save", saved)) == [("stopped", [3])]
     top = site.ask("top")
     assert top.returncode == 1 and top.stdout.startswith("Railscope on 3 hosts")
-    assert re.search(r"PROBLEMS\n +gpu1 +1 (running|stopped), 1 .*1 stopped_processes", top.stdout), top.stdout
+    assert re.search(
+        r"PROBLEMS\n +gpu1 +1 (running|stopped), 1 .*1 stopped_processes", top.stdout
+    ), top.stdout
     assert "gpu2/rank4" in top.stdout and "other" not in top.stdout
 
     ranks[3].resume()
@@ -158,7 +164,9 @@ server.serve_forever()
 
 @pytest.mark.no_sanitizer
 def test_a_redirect_is_not_followed():
-    with subprocess.Popen([sys.executable, "-c", REDIRECTOR], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [sys.executable, "-c", REDIRECTOR], stdout=subprocess.PIPE, text=True
+    ) as server:
         port = server.stdout.readline().strip()
         done = railscope("why", "--job", "a b&c", "--hosts", "127.0.0.1", "--port", port)
         server.kill()
@@ -200,7 +208,9 @@ def test_evidence_outlives_the_state_directory_and_the_exporter(job, serve):
     assert culprits(report) == [("stopped", [0])] and "was frozen from" in report.text
     assert culprits(why("--job", "test", job.directory / "store")) == [("stopped", [0])]
     # It was running when its host went down.
-    assert [process.presence for process in why("--job", "next", *at(second)).processes] == ["unknown"]
+    assert [process.presence for process in why("--job", "next", *at(second)).processes] == [
+        "unknown"
+    ]
 
 
 def ended(directory, process, days_ago, **header):
@@ -246,7 +256,17 @@ def test_a_rank_never_takes_more_than_16_kib_and_keeps_its_oldest_wait(job, serv
         return bytes(byte % 94 + 33 for byte in os.urandom(size))
 
     paths = [{"rail": noise(23), "peer_rail": noise(23), "result": "PROBE_OK"}]
-    waits = [stuck_wait(2 + i, 20 + i, noise(63), conn=i, path_count=8, paths=[paths[0] | {"rail": noise(23)} for _ in range(8)]) for i in range(128)]
+    waits = [
+        stuck_wait(
+            2 + i,
+            20 + i,
+            noise(63),
+            conn=i,
+            path_count=8,
+            paths=[paths[0] | {"rail": noise(23)} for _ in range(8)],
+        )
+        for i in range(128)
+    ]
     forge().survey(waits)
     exporter = serve()
     assert 8 * KiB < len(get(f"{exporter.url}/evidence")) < 17 * KiB
@@ -257,8 +277,12 @@ def test_a_rank_never_takes_more_than_16_kib_and_keeps_its_oldest_wait(job, serv
 def test_the_culprit_is_found_among_many_hosts(job, network):
     host = network.host()
     with serving(host, BUILD / "tests/fleet-write", job.directory / "hosts", 24, 77) as hosts:
-        report = as_objects(railscope("why", "--json", "--hosts", hosts, "--timeout=50s", host=host).stdout)
-        top = json.loads(railscope("top", "--json", "--hosts", hosts, "--timeout=50s", host=host).stdout)
+        report = as_objects(
+            railscope("why", "--json", "--hosts", hosts, "--timeout=50s", host=host).stdout
+        )
+        top = json.loads(
+            railscope("top", "--json", "--hosts", hosts, "--timeout=50s", host=host).stdout
+        )
     assert culprits(report) == [("not_entered", [77])] and len(report.findings[0].holds_up) == 191
     assert re.fullmatch(
         r"rank 77 \(gpu9, pid \d+\) has not entered all-reduce 1041 on communicator 0x\w+; "

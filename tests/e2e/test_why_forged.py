@@ -72,7 +72,7 @@ def test_a_job_is_found_by_an_id_that_its_files_cut_short(process, tmp_path):
 def test_the_peers_of_an_earlier_run_are_no_suspects(process, tmp_path):
     long_ago = time.time_ns() - 3600 * SECOND
     ended = {"started": long_ago, "heartbeat": long_ago, "exited": long_ago}
-    process(2, "a", stuck_wait(3, 30, "elsewhere"), **ended).release()
+    process(2, "a", stuck_wait(3, 30, "elsewhere"), **ended).set(comm_slots=[{"id": 1}]).release()
     listening = {"stage": "STAGE_LISTENING", "reason": "WAIT_PEER_NOT_CONNECTING", "peer": {}}
     process(0, "a", stuck_wait(1, 30, **listening))
     process(1, "a")
@@ -92,8 +92,9 @@ def test_a_skipped_file_comes_with_its_remedy(process, tmp_path):
     process(0, "a")
     process(1, "a").path.rename(tmp_path / "rank1.state")
     process(2, "a", version=constant("STATE_VERSION") + 1)
-    told = why(tmp_path).text
-    assert "duplicate; a copy must keep" in told and "other_version; use a railscope" in told
+    report = why(tmp_path)
+    assert ranks_of(report.processes) == [0, 1] and report.status == 2
+    assert "other_version; use a railscope" in report.text
 
 
 def random_wait(chance, ranks, hosts):
@@ -130,6 +131,7 @@ def test_any_web_of_waits_gets_a_report_that_keeps_jobs_apart(process, tmp_path)
     report = why("--all", tmp_path)
     assert len({finding.cause for finding in report.findings}) > 8
     for finding in report.findings:
-        assert finding.waits and finding.evidence and finding.advice
+        assert finding.evidence and finding.advice
+        assert finding.waits or finding.cause in ("stopped", "gone")
         assert len({wait.conn for wait in finding.chain}) == len(finding.chain)
         assert len({each.job_id for each in finding.culprits + finding.holds_up}) == 1

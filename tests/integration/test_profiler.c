@@ -8,12 +8,15 @@
 
 #include "tests/integration/children.h"
 #include "tests/support/profiling.h"
+#include "tools/install.h"
 
-/* The profiler's own library lies beside the plugin. */
 static void *load_alone(void)
 {
-	const char *build = getenv("BUILD") ?: "build/debug";
-	void *library = dlopen(text_format("%s/lib/libnccl-profiler-railscope.so", build).s, RTLD_NOW);
+	char path[PATH_MAX];
+
+	ck_assert(install_find("lib/libnccl-profiler-railscope.so", path));
+
+	void *library = dlopen(path, RTLD_NOW);
 
 	ck_assert_msg(library, "%s", dlerror());
 	return library;
@@ -36,11 +39,16 @@ static const struct comm_collectives *fresh_record(void)
 	return file->activities[file->header.survey_count % 2].collectives;
 }
 
-static void expect(const struct collective *found, enum operation operation, uint64_t sequence, enum progress progress)
+static void expect(const struct collective *found, enum operation operation, uint64_t sequence,
+		   enum progress progress)
 {
-	ck_assert_str_eq(text_format("%s %llu %s", operation_name(found->operation), (unsigned long long)found->sequence,
-				     progress_name(found->progress)).s,
-			 text_format("%s %llu %s", operation_name(operation), (unsigned long long)sequence, progress_name(progress)).s);
+	ck_assert_str_eq(text_format("%s %llu %s", operation_name(found->operation),
+				     (unsigned long long)found->sequence,
+				     progress_name(found->progress))
+				 .s,
+			 text_format("%s %llu %s", operation_name(operation),
+				     (unsigned long long)sequence, progress_name(progress))
+				 .s);
 }
 
 TEST(the_oldest_unfinished_collective_stays_in_view_while_the_host_runs_ahead)
@@ -48,7 +56,8 @@ TEST(the_oldest_unfinished_collective_stays_in_view_while_the_host_runs_ahead)
 	struct profiled comm = open_alone();
 
 	for (uint64_t sequence = 0; sequence < 1000; sequence++) {
-		void *part = profiled_start_part(&comm, profiled_enter(&comm, "ReduceScatter", sequence, 3, NULL));
+		void *part = profiled_start_part(
+			&comm, profiled_enter(&comm, "ReduceScatter", sequence, 3, NULL));
 
 		if (sequence < 900)
 			comm.table->stop_event(part);
@@ -57,33 +66,39 @@ TEST(the_oldest_unfinished_collective_stays_in_view_while_the_host_runs_ahead)
 
 	const struct comm_collectives *record = fresh_record();
 
-	ck_assert(record->id == COMM_ID && record->rank == 5 && record->size == 8 && record->inside_ns);
+	ck_assert(record->id == COMM_ID && record->rank == 5 && record->size == 8 &&
+		  record->inside_ns);
 	ck_assert_uint_eq(record->entered[OPERATION_REDUCE_SCATTER], 1000);
 	ck_assert_uint_eq(record->finished[OPERATION_REDUCE_SCATTER], 900);
 	ck_assert_uint_eq(record->latest[0].bytes, 12);
 	expect(&record->latest[0], OPERATION_REDUCE_SCATTER, 900, PROGRESS_RUNNING);
-	expect(&record->latest[COLLECTIVES_KEPT - 2], OPERATION_REDUCE_SCATTER, 999, PROGRESS_RUNNING);
+	expect(&record->latest[COLLECTIVES_KEPT - 2], OPERATION_REDUCE_SCATTER, 999,
+	       PROGRESS_RUNNING);
 	expect(&record->latest[COLLECTIVES_KEPT - 1], OPERATION_REDUCE, 0, PROGRESS_CALLED);
 }
 
 TEST(a_replay_of_a_graph_has_no_number_and_another_process_s_event_is_ignored)
 {
 	struct profiled comm = open_alone(), stranger = {comm.table, .context = (void *)8};
-	char *own = profiled_enter(&comm, "AllGather", 0, 1, profiled_call(&comm, "AllGather", 1, true));
+	char *own = profiled_enter(&comm, "AllGather", 0, 1,
+				   profiled_call(&comm, "AllGather", 1, true));
 
 	ck_assert_ptr_null(profiled_start_part(&stranger, own + ((size_t)1 << 40)));
 
 	const struct comm_collectives *record = fresh_record();
 
-	ck_assert(record->latest_count == 1 && !record->latest[0].numbered && !record->entered[OPERATION_ALL_GATHER]);
+	ck_assert(record->latest_count == 1 && !record->latest[0].numbered &&
+		  !record->entered[OPERATION_ALL_GATHER]);
 	expect(&record->latest[0], OPERATION_ALL_GATHER, 0, PROGRESS_ENTERED);
 }
 
 /* Each is laid out from NCCL's own header of that version, apart from include/nccl_abi.h. */
 TEST_RANGE(the_tables_before_v5_follow_collectives_too, 2, 5)
 {
-	const struct nccl_profiler_v4 *table = dlsym(load_alone(), text_format("ncclProfiler_v%d", _i).s);
-	uintptr_t event[16] = {NCCL_EVENT_COLLECTIVE | 0xabcd00, 0, 3}, *details = event + (_i == 4 ? 3 : 5);
+	const struct nccl_profiler_v4 *table =
+		dlsym(load_alone(), text_format("ncclProfiler_v%d", _i).s);
+	uintptr_t event[16] = {NCCL_EVENT_COLLECTIVE | 0xabcd00, 0, 3},
+		  *details = event + (_i == 4 ? 3 : 5);
 	void *context, *handle;
 	int events;
 
@@ -111,7 +126,8 @@ static void *finish_parts(void *comm)
 	struct profiled own = profiled_open(((struct profiled *)comm)->table, COMM_ID + 1, 0, 2);
 
 	for (uint64_t sequence = 0; sequence < 20000; sequence++)
-		own.table->stop_event(profiled_start_part(&own, profiled_enter(&own, "AllReduce", sequence, 1, NULL)));
+		own.table->stop_event(profiled_start_part(
+			&own, profiled_enter(&own, "AllReduce", sequence, 1, NULL)));
 	own.table->finalize(own.context);
 	return NULL;
 }
@@ -123,11 +139,17 @@ TEST(an_ended_communicator_is_dropped_once_another_has_gone_on)
 	uint64_t sequence = 0;
 	pthread_t thread;
 
-	ck_assert(!pthread_create(&thread, NULL, finish_parts, &comm) && !pthread_join(thread, NULL));
-	UNTIL ((file = state_read())->activities[file->header.survey_count % 2].collectives[1].ended)
+	ck_assert(!pthread_create(&thread, NULL, finish_parts, &comm) &&
+		  !pthread_join(thread, NULL));
+	UNTIL ((file = state_read())
+		       ->activities[file->header.survey_count % 2]
+		       .collectives[1]
+		       .ended)
 		sleep_ms(20);
-	UNTIL ((file = state_read())->activities[file->header.survey_count % 2].collectives_count == 1) {
-		comm.table->stop_event(profiled_start_part(&comm, profiled_enter(&comm, "AllReduce", sequence++, 1, NULL)));
+	UNTIL ((file = state_read())->activities[file->header.survey_count % 2].collectives_count ==
+	       1) {
+		comm.table->stop_event(profiled_start_part(
+			&comm, profiled_enter(&comm, "AllReduce", sequence++, 1, NULL)));
 		sleep_ms(20);
 	}
 }
@@ -158,7 +180,8 @@ TEST(a_fault_of_the_program_s_own_reaches_its_own_handler)
 		signal(SIGBUS, on_bus_error);
 		open_alone();
 
-		volatile char *beyond = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0);
+		volatile char *beyond =
+			mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0);
 
 		*beyond = 1;
 		_exit(0);

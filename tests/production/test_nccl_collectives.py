@@ -19,7 +19,9 @@ WAYS = {"alone": ALONE, "with the network": {}, "both by name": PROFILER}
 
 
 def start(job, nccl, env=ALONE, count=3, warm=True, **settings):
-    ranks = nccl.spawn(job, count, env=env | {"NCCL_ALGO": "Ring"}, rails="lo", **{"stuck_after": "1s"} | settings)
+    ranks = nccl.spawn(
+        job, count, env=env | {"NCCL_ALGO": "Ring"}, rails="lo", **{"stuck_after": "1s"} | settings
+    )
     comm = Communicator(ranks).wait_ready()
     return (comm.all_reduce(SIZE, SIZE) if warm else comm), ranks
 
@@ -51,12 +53,20 @@ def test_a_rank_that_has_not_entered_is_named_before_and_after_the_abort(job, se
 
     sentence = r"rank 1 \(.*\) has not entered all-reduce 2 on communicator 0x\w+; the other 2 have waited for .* s"
     wait_verdict(job, "not_entered")
-    report = until(lambda: re.fullmatch(sentence, (report := why(job.state_dir)).summary) and report)
+    report = until(
+        lambda: re.fullmatch(sentence, (report := why(job.state_dir)).summary) and report
+    )
     (finding,) = report.findings
     assert (finding.collective.bytes, ranks_of(finding.holds_up)) == (SIZE, [0, 2])
-    assert ranks[0].lines(f"commId {finding.collective.comm}|commHash {finding.collective.comm}|Profiler event mask")
+    assert ranks[0].lines(
+        f"commId {finding.collective.comm}|commHash {finding.collective.comm}|Profiler event mask"
+    )
     scrape = serve().scrape()
-    assert scrape.by("rank", "comm_collectives_total", progress="entered") == {"0": 3, "1": 2, "2": 3}
+    assert scrape.by("rank", "comm_collectives_total", progress="entered") == {
+        "0": 3,
+        "1": 2,
+        "2": 3,
+    }
     assert set(scrape.by("rank", "collective_stuck_seconds")) == {"0", "2"}
 
     comm.abort(others)
@@ -91,10 +101,14 @@ def test_another_operation_is_named(job, nccl):
 def test_another_size_is_named(job, nccl, way):
     comm, ranks = start(job, nccl, WAYS[way])
     busy = dict.fromkeys(ranks, FOREVER_MS)
-    comm.collective("all_reduce", SIZE, ranks[1:], gpu_ms=busy).collective("all_reduce", 2 * SIZE, ranks[:1], gpu_ms=busy)
+    comm.collective("all_reduce", SIZE, ranks[1:], gpu_ms=busy).collective(
+        "all_reduce", 2 * SIZE, ranks[:1], gpu_ms=busy
+    )
 
     summary = wait_verdict(job, "count_mismatch").summary
-    assert re.match(rf"rank 0 .* gave {2 * SIZE} bytes to all-reduce 2 .* ranks 1, 2 gave {SIZE}$", summary)
+    assert re.match(
+        rf"rank 0 .* gave {2 * SIZE} bytes to all-reduce 2 .* ranks 1, 2 gave {SIZE}$", summary
+    )
     kill(ranks)
 
 
@@ -134,5 +148,7 @@ def test_a_slow_gpu_is_named(job, nccl, way, setting):
         comm.collective("all_reduce", 16 * KiB, gpu_ms=busy).finish()
 
     report = why(job.state_dir)
-    assert [(each.cause, ranks_of(each.culprits)) for each in report.slowdowns] == [("late_rank", [1])], report.text
+    assert [(each.cause, ranks_of(each.culprits)) for each in report.slowdowns] == [
+        ("late_rank", [1])
+    ], report.text
     comm.destroy()

@@ -353,7 +353,7 @@ static const struct meeting {
 	{ROCE, 0xffff, ROCE, 2, 0xffff, "::ffff:10.7.0.2", "10.7.0.2", PROBE_NONE},
 	{ROCE, 0xffff, ROCE, 1, 0xffff, "::ffff:10.7.0.2", "10.7.0.2", PROBE_ROCE_VERSION_MISMATCH},
 	{ROCE, 0xffff, ROCE, 2, 0xffff, "fd00::2", "fd00::2", PROBE_GID_FAMILY_MISMATCH},
-	{ROCE, 0xffff, 0xfe, 0x80, 0xffff, "fd00::2", "fe80", PROBE_UNREACHABLE},
+	{ROCE, 0xffff, 0xfe, 0x80, 0xffff, "fd00::2", "fe80", PROBE_PROVIDER_MISMATCH},
 };
 
 TEST_EACH(a_route_tells_why_two_ports_cannot_talk, meetings)

@@ -129,7 +129,7 @@ static void explain_nothing_found(const struct search *search, const struct inpu
 		      "directory",
 		      path_text(path).s);
 	else if (input->state_files)
-		warnx("there is no state file, saved evidence or trace in %s. State files are "
+		warnx("there is no trace, state file or saved evidence in %s. State files are "
 		      "in " STATE_DIR_DEFAULT " on the job's hosts. If LTTng recorded into it: %s",
 		      path_text(path).s, WHY_EMPTY);
 	else if (!g_file_test(path, G_FILE_TEST_IS_DIR))

@@ -17,6 +17,9 @@
 /* conn_waiting repeats each second, so a process that lets this pass without it waits no longer. */
 #define WAIT_REPEATS_WITHIN_NS (1750 * NS_PER_MS)
 
+/* Over TCP, a dead process's host refuses its peers, and they fail within this. */
+#define REFUSED_WITHIN_NS (3 * NS_PER_S)
+
 /* clang-format off */
 #define PRESENCES(X) \
 	X(PRESENCE_UNSEEN,  "unseen")  /* only named by its peers */ \

@@ -171,11 +171,10 @@ static bool is_same_directory(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
-/* Files of 0.2.0 do not know whether they are copies. The snapshot is the scan's own. */
 static void take_scanned(void *context, const char *name, const struct state_snapshot *snapshot)
 {
 	(void)name;
-	((struct state_snapshot *)snapshot)->in_place |= ((struct gathering *)context)->is_live;
+	((struct gathering *)context)->is_live |= !liveness_has_ended(snapshot->liveness);
 	take_process(context, snapshot);
 }
 
@@ -194,7 +193,12 @@ static void take_state_files(void *context, const char *path)
 	int error = state_scan(path, &(struct state_visitor){take_scanned, count_unscanned,
 							     gathering, .wants_events = true,
 							     .takes_any_name = true});
+	struct process *process;
 
+	/* Files of 0.2.0 do not know whether they are copies, but one lock shows it for all. */
+	list_for_each (process, gathering->evidence->processes)
+		process->in_place |=
+			gathering->is_live && in_this_source(gathering->evidence, process);
 	if (error) {
 		add_line(gathering->evidence->notes, "%s cannot be read: %s.", path_text(path).s,
 			 strerror(error));

@@ -137,8 +137,21 @@ static bool replay_abort(struct replay *replay, const struct state_abort *abort)
 	return stuck;
 }
 
-/* After a hang, its failures are those of the job's end. It may have found something new to wait
- * for. */
+/* A short silence that ended in the loss of the peer was its death. A longer one was a freeze. */
+static void replay_deaths(struct replay *replay, const struct state_abort *abort)
+{
+	for (uint32_t i = 0; i < abort->wait_count; i++)
+		if (abort->waits[i].peer_silence > REFUSED_WITHIN_NS)
+			return;
+	for (const struct state_event *it = replay->next; it < replay->end; it++)
+		if (it->event.kind == EVENT_CONN_STAGE && it->event.to == STAGE_FAILED &&
+		    it->event.failure == FAILURE_PEER_LOST &&
+		    it->time - abort->time < WAIT_REPEATS_WITHIN_NS)
+			evidence_add_event(replay->evidence, replay->process, it->time, &it->event);
+}
+
+/* After a hang, its other failures are those of the job's end. It may have found something new to
+ * wait for. */
 static void replay_aftermath(struct replay *replay, const struct state_survey *survey)
 {
 	for (const struct wait *wait = survey->waits; wait < survey->waits + survey->wait_count;
@@ -164,9 +177,11 @@ struct process *take_snapshot(struct evidence *evidence, const struct state_snap
 	take_provider_errors(evidence, header);
 	if (abort->time && abort->resumed)
 		process->recovered_from = abort->time;
-	if (abort->time && !abort->resumed && replay_abort(&replay, abort))
+	if (abort->time && !abort->resumed && replay_abort(&replay, abort)) {
+		replay_deaths(&replay, abort);
 		replay_aftermath(&replay, &snapshot->survey);
-	else
+	} else {
 		replay_survey(&replay, &snapshot->survey);
+	}
 	return process;
 }

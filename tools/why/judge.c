@@ -13,6 +13,12 @@ static bool has_failed(const struct leads *leads, const struct process *process)
 	return false;
 }
 
+/* As by a watchdog. What it was waiting for then comes before its death. */
+static bool ended_stuck(const struct leads *leads, const struct process *process)
+{
+	return process_has_ended(process) && is_stuck(leads, process);
+}
+
 static void conclude(struct lead *lead, enum cause cause, enum confidence confidence)
 {
 	lead->cause = cause;
@@ -107,13 +113,12 @@ static bool is_present(const struct stall *stall)
 	return stall->waiter->presence == PRESENCE_RUNNING && !stall->kept;
 }
 
-/* Over TCP, a dead process's host refuses its peers, and they fail within two seconds. */
 static bool would_have_been_refused(const struct stall *stall)
 {
 	const char *provider = stall->waiter->provider ?: "";
 
 	return (!strcmp(provider, "tcp") || !strcmp(provider, "net")) && !is_present(stall) &&
-	       stall->wait.peer_silence > 3 * NS_PER_S && stall->peer &&
+	       stall->wait.peer_silence > REFUSED_WITHIN_NS && stall->peer &&
 	       stall->peer->presence == PRESENCE_KILLED;
 }
 
@@ -139,6 +144,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 		conclude(lead, CAUSE_DATA_STALLED, CONFIDENCE_MEDIUM);
 	else if (is_running || calls_in_vain(leads, peer, waiter))
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_HIGH);
+	else if (ended_stuck(leads, peer))
+		return;
 	else if (ended_first && would_have_been_refused(lead->stall))
 		conclude(lead, CAUSE_STOPPED, CONFIDENCE_MEDIUM);
 	else if (ended_first)
@@ -158,7 +165,7 @@ static void judge_departure(const struct leads *leads, struct lead *lead)
 	const struct process *peer = lead->target;
 	bool is_gone = lead->stall->wait.failure == FAILURE_PEER_LOST || !stall_failed(lead->stall);
 
-	if (!has_failed(leads, peer))
+	if (!has_failed(leads, peer) && !ended_stuck(leads, peer))
 		conclude(lead, is_gone ? CAUSE_GONE : CAUSE_CLOSED,
 			 peer->source && !aborted_in(peer) ? CONFIDENCE_HIGH : CONFIDENCE_MEDIUM);
 }
