@@ -1,4 +1,5 @@
-# One exporter on each node, for all of its jobs. The namespace must allow hostPath volumes.
+# One exporter on each node, for all of its jobs. The namespace must allow hostPath volumes
+# and hostNetwork.
 #
 # A job's pod takes the volume `railscope` as it stands below, and mounts it at /dev/shm/railscope.
 apiVersion: apps/v1
@@ -14,6 +15,9 @@ spec:
       labels:
         app.kubernetes.io/name: railscope-exporter
     spec:
+      # Without this, the exporter sees the node's RDMA ports and not its network interfaces.
+      # It also puts the exporter's port on the node's addresses.
+      hostNetwork: true
       automountServiceAccountToken: false
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
