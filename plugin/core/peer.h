@@ -75,6 +75,12 @@ struct path {
 		struct list link;
 	} probe;
 
+	/* The report of its latest failover: health/nic_evidence.c and protocol/nic_query.c. */
+	struct {
+		enum { EVIDENCE_NONE, EVIDENCE_READING, EVIDENCE_ASKED } step;
+		int64_t since;
+	} evidence;
+
 	/* What operators see. health/pairing.c derives it. */
 	enum path_state state;
 	int64_t state_since;
@@ -138,6 +144,7 @@ struct peer {
 	} trial;
 	uint16_t intakes[DEVICE_RAILS_MAX]; /* of its rails, as their replies last told */
 	uint32_t links_down;		    /* a bit for each rail that it has said so of */
+	uint32_t nic_queries;		    /* a bit for each of ours whose counters it waits for */
 
 	/* Our writes to it: protocol/write.c. */
 	struct list writes;	   /* those that are not yet all cut into stripes */

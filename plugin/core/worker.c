@@ -5,6 +5,7 @@
 
 #include "plugin/core/conn.h"
 #include "plugin/core/request.h"
+#include "plugin/nics/watcher.h"
 #include "plugin/telemetry/slots.h"
 #include "plugin/telemetry/state.h"
 #include "plugin/transport/memlock.h"
@@ -91,6 +92,14 @@ static struct state_rail_slot *claim_slot(const struct device *device, unsigned 
 	return slots_claim_rail(&rail);
 }
 
+/* Loopback and shared memory have no counters, and are not worth a thread. */
+static int watch_nic(const struct nic *nic)
+{
+	if (nic->loopback || nic->provider->kind == PROVIDER_LOCAL)
+		return NIC_UNWATCHED;
+	return nic_watch(nic->name, nic->port);
+}
+
 static bool open_rails(struct worker *worker, const struct iface_handlers *handlers)
 {
 	const struct device *device = worker->device;
@@ -110,6 +119,7 @@ static bool open_rails(struct worker *worker, const struct iface_handlers *handl
 			.index = i,
 			.role = device_role(device, i),
 			.link_losses = spec->nic->link_losses,
+			.evidence.watch = watch_nic(spec->nic),
 			.spec = spec,
 			.slot = slot,
 		};
@@ -187,6 +197,7 @@ void worker_close(struct worker *worker)
 			worker->transport->close(rail->iface);
 		rail->counters->in_flight_bytes = rail->counters->rate = 0;
 		slots_release_rail(rail->slot);
+		nic_unwatch(rail->evidence.watch);
 	}
 	tdestroy(worker->peers_by_id, free);
 	for (size_t i = 0; i < COUNT_OF(pools); i++)

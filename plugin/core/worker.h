@@ -96,6 +96,15 @@ struct rail {
 		bool warned;
 	} recent_errors[RECENT_ERRORS];
 
+	/* Its NIC's counters. health/nic_evidence.c owns it. */
+	struct {
+		int watch;
+		uint64_t awaited; /* the reading that follows a failover; 0 once it has come */
+		int64_t give_up_at;
+		unsigned warnings;
+		int64_t warnings_renewed_at;
+	} evidence;
+
 	int64_t open_at; /* the next try, once its link is up; NEVER if it is open or never will be
 			  */
 	unsigned regions[ACCESS_COUNT];
@@ -137,6 +146,7 @@ struct worker {
 	bool epochs_untold;
 	bool draining;
 	bool pauses;
+	bool evidence_due;
 
 	/* health/keepalive.c */
 	int64_t keepalive_at;

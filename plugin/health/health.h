@@ -98,6 +98,18 @@ void report_transport_error(struct rail *rail, const struct iface_error *error);
 /* detour.c: warns, once for each rail, that its traffic leaves by another interface. */
 void report_detour(struct path *path);
 
+/* nic_evidence.c reports what the NICs counted. protocol/nic_query.h says how a report comes about.
+ */
+
+void evidence_want_report(struct path *path);
+/* Has the rail's NIC read afresh. */
+void evidence_read_nic(struct rail *rail);
+/* Whether that reading has come, or never will. It then goes into the state file. */
+bool evidence_is_fresh(struct rail *rail);
+struct nic_change evidence_of(const struct rail *rail);
+/* `told` is the far end's change, or NULL if the peer has not answered. */
+void evidence_report(struct path *path, const struct nic_change *told);
+
 /* interval.c says when each path is probed. */
 
 /* What the peer's paths as a whole call for. */

@@ -39,6 +39,8 @@ static void fail_over(struct path *path)
 	path->probe.due_at = path->peer->worker->now;
 	path->rail->counters->failovers += !path->in_reserve;
 	report_path_state(path, PATH_DOWN);
+	if (!path->in_reserve)
+		evidence_want_report(path);
 	/* The other candidates may share the dead NIC, so they must pass again to stand in. */
 	for_each_path (other, path->peer) {
 		if (other->state == PATH_UNUSED && health_retest(&other->health)) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "events.h"
+#include "nic_counters.h"
 #include "plugin/transport/address.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
@@ -109,7 +110,9 @@ struct control {
 	X(WRITER,      control)           /* sender: an address that I will write from follows */ \
 	X(LINK_DOWN,   control)           /* either: my kernel says that my rail has lost its link */ \
 	X(ADDRESS,     control)           /* either: my rail's new address follows */ \
-	X(FAREWELL,    control)           /* either: my worker is ending, and needs nothing more */
+	X(FAREWELL,    control)           /* either: my worker is ending, and needs nothing more */ \
+	X(NIC_QUERY,   control)           /* either: what has changed on your rail's NIC? */ \
+	X(NIC_CHANGE,  control_nic_change) /* the answer, from a fresh reading */
 /* clang-format on */
 
 #define CONTROL_ENUMERATOR(type, layout) CONTROL_##type,
@@ -168,6 +171,11 @@ struct control_epoch {
 	struct control control;
 	uint32_t requested; /* the addressee's REVOKE is what ended the last epoch */
 	uint32_t reserved;
+};
+
+struct control_nic_change {
+	struct control control;
+	struct nic_change change;
 };
 
 static inline struct header wire_header(enum message_kind kind, uint64_t from, uint64_t to)

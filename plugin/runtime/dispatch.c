@@ -1,6 +1,7 @@
 /* Takes what a transport reports to the part that deals with it. */
 #include "plugin/connect/connect.h"
 #include "plugin/health/health.h"
+#include "plugin/protocol/nic_query.h"
 #include "plugin/runtime/progress.h"
 
 /* Messages that cross a close are expected, and are dropped without being counted. */
@@ -65,6 +66,10 @@ static bool take_control(struct peer *peer, const struct control *control, struc
 		return true;
 	case CONTROL_ADDRESS:
 		return addresses_take_rail(peer, control);
+	case CONTROL_NIC_QUERY:
+		return nic_query_take(peer, control);
+	case CONTROL_NIC_CHANGE:
+		return nic_query_take_answer(peer, control);
 	case CONTROL_FAREWELL:
 		peer->fate = FAILURE_PEER_CLOSED;
 		peer->wanted_until = peer->worker->now;

@@ -84,7 +84,8 @@ def test_a_failover_is_counted_recorded_and_logged_once(pair):
     rail = pair.a.state().rails["rail1"]
     assert (rail.failovers, rail.paths.down, rail.paths.up) == (1, 1, 0)
     assert rail.resent_bytes > 0
-    (warning,) = pair.a.warnings("rail1")
+    until(lambda: pair.a.warnings("NIC counters.*rail1"), "the report of the NICs")
+    warning, _ = pair.a.warnings("rail1")
     assert "node1" in warning and "down" in warning
 
     logged = len(pair.a.lines("rail1"))

@@ -92,12 +92,24 @@ static void begin_recording(struct recording *recording, unsigned variant)
 	cursor_put_byte(&recording->cursor, variant);
 }
 
-/* No scene gives cause for these. */
+static struct nic_change *change_to_tell(struct peer *peer)
+{
+	struct control_nic_change *message =
+		channel_add(peer, CONTROL_NIC_CHANGE, 0, sizeof(*message));
+
+	message->control.detail = 1;
+	return &message->change;
+}
+
+/* No scene gives cause for these, or not in time. */
 static void tell_rare_messages(struct conn *receiver)
 {
 	lock_take(&receiver->worker->lock);
 	channel_tell(receiver->peer, CONTROL_LINK_DOWN, 0, 1);
 	channel_tell(receiver->peer, CONTROL_ADDRESS, 0, 1);
+	channel_tell(receiver->peer, CONTROL_NIC_QUERY, 0, 1);
+	*change_to_tell(receiver->peer) = (struct nic_change){
+		.span = NS_PER_S, .link.state = NIC_DOWN, .known = 1, .counts = {1}};
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, true);
 	channel_tell(receiver->peer, CONTROL_PAUSE, receiver->peer_reference, false);
 	lock_release(&receiver->worker->lock);

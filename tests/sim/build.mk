@@ -1,10 +1,11 @@
 # The plugin's own objects over a simulated provider; docs/simulation.md explains it. libfabric is
-# not linked, and stand_ins.c and timer.c replace the files that ask the kernel or a real NIC for something.
+# not linked, and stand_ins.c, timer.c and watcher.c replace the files that ask the kernel or a real
+# NIC for something.
 TEST_PROGRAMS += $(BUILD)/tests/sim
 
 SIM_REPLACES := plugin/util/clock.c plugin/util/random.c plugin/runtime/timer.c plugin/transport/ofi/efa.c \
 	plugin/transport/ofi/startup.c plugin/topology/route.c plugin/transport/ofi/dial.c plugin/health/link.c \
-	plugin/transport/ofi/interfaces.c
+	plugin/transport/ofi/interfaces.c plugin/nics/watcher.c
 SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch mmap \
 	fcntl dlopen dlsym merges_restore reach_of)
 SIM_LIBS = $(SIM_WRAPS) $(ORIGINS_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))

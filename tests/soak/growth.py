@@ -24,8 +24,7 @@ class Usage(NamedTuple):
     def _of_one(cls, rank):
         proc = Path(f"/proc/{rank.pid}")
         resident = int(re.search(r"RssAnon:\s*(\d+)", (proc / "status").read_text())[1]) * KiB
-        counts = (len(os.listdir(proc / name)) for name in ("fd", "task"))
-        return cls(rank.heap_bytes(), resident, *counts)
+        return cls(rank.heap_bytes(), resident, rank.descriptors(), len(os.listdir(proc / "task")))
 
     @classmethod
     def peak(cls, usages):
@@ -80,7 +79,8 @@ class Growth:
         lost = faults * self.LOST_PER_FAULT_BEFORE_2 if is_old else 0
         heap = self.IDLE_HEAP_MARGIN + lost
         # If it was the timer that ended the last communicator, it sleeps on until the next init.
-        found = self.idle[-1].excess_over(self.idle[0], heap=heap, descriptors=0, threads=1)
+        # The reader of the NICs' counters is not waited for, and may be just about to end.
+        found = self.idle[-1].excess_over(self.idle[0], heap=heap, descriptors=0, threads=2)
         if len(self.busy) >= self.BUSY_SAMPLES_LEAST:
             first, second = self.halves()
             allowed = {name: getattr(first, name) * by for name, by in self.BUSY_MARGINS.items()}

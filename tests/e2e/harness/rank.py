@@ -190,16 +190,19 @@ class Rank:
         """What malloc has handed out, to anybody. It knows nothing under a sanitizer."""
         return self.ask("heap").bytes
 
+    def _open_files(self):
+        for descriptor in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                yield os.readlink(descriptor)
+
     def descriptors(self):
-        return len(os.listdir(f"/proc/{self.pid}/fd"))
+        """Without the counter of a NIC that it may be reading at this instant."""
+        files = list(self._open_files())
+        return len(files) - any(file.startswith("/sys/") for file in files)
 
     def listening_ports(self):
         """Its listening TCP sockets: over TCP, one for each endpoint."""
-        proc = Path(f"/proc/{self.pid}")
-        held = set()
-        for descriptor in (proc / "fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                held.add(os.readlink(descriptor))
+        proc, held = Path(f"/proc/{self.pid}"), set(self._open_files())
         tables = "".join(table.read_text() for table in (proc / "net").glob("tcp*"))
         rows = map(str.split, tables.splitlines())
         return len({f"socket:[{row[9]}]" for row in rows if row[3] == _TCP_LISTEN} & held)
