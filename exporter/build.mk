@@ -1,6 +1,6 @@
 EXPORTER := $(BUILD)/bin/railscope-exporter
 EXPORTER_PACKAGES := libmicrohttpd jansson zlib
-EXPORTER_OBJECTS := $(call objects,$(wildcard exporter/*.c)) $(COMMON_OBJECTS)
+EXPORTER_OBJECTS := $(call objects,$(wildcard exporter/*.c)) $(COMMON_OBJECTS) $(NIC_OBJECTS)
 
 PACKAGES += $(EXPORTER_PACKAGES)
 PRODUCTS += $(EXPORTER)

@@ -27,6 +27,10 @@ CATALOG_OBJECTS := $(call objects,plugin/util/log.c plugin/util/parse.c plugin/u
 	$(addprefix plugin/topology/,catalog.c device.c grouping.c nccl_settings.c) \
 	$(addprefix plugin/topology/,down.c standby.c topology.c))
 
+# The reader of NICs' counters, which the exporter and the command have too.
+NIC_OBJECTS := $(call objects,$(wildcard plugin/nics/*.c) plugin/util/log.c plugin/util/signals.c)
+TOOL_OBJECTS += $(NIC_OBJECTS)
+
 # CUDA's headers are not needed, but where they are present the build checks itself against them.
 CUDA_HOME ?= /usr/local/cuda
 %/plugin/gpu/cuda.o: CPPFLAGS += $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include))

@@ -9,7 +9,7 @@ layers='tools/main.c tools/bench/ tools/check/ tools/demo/ tools/top/ tools/why/
 	tools/info.c tools/run/ tools/ exporter/ common/ tracepoints/
 	plugin/alias/ plugin/nccl/ plugin/runtime/ plugin/connect/ plugin/protocol/ plugin/health/
 	plugin/core/ plugin/protocol/wire. plugin/protocol/immediate. plugin/health/state. plugin/topology/ plugin/transport/
-	plugin/gpu/ plugin/telemetry/ plugin/util/ include/'
+	plugin/gpu/ plugin/telemetry/ plugin/nics/ plugin/util/ include/'
 
 grep -rn --include='*.[ch]' '^# *include' include plugin tracepoints common exporter tools |
 	LAYERS=$layers awk -F '[:"<>]' '

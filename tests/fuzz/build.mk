@@ -40,10 +40,10 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_SCENE)
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(FUZZ_SCENE_LIBS)
 
-$(BUILD)/tests/fuzz-state: $(COMMON_OBJECTS) \
+$(BUILD)/tests/fuzz-state: $(COMMON_OBJECTS) $(NIC_OBJECTS) \
 		$(call objects,tests/fuzz/fuzz_state.c exporter/exposition.c exporter/samples.c \
 			$(wildcard tools/why/*.c) $(addprefix tracepoints/,reader.c decode.c path_list.c) \
-			$(addprefix tools/,report.c top/view.c trace/input.c trace/provider_errors.c \
+			$(addprefix tools/,nic_json.c report.c top/view.c trace/input.c trace/provider_errors.c \
 				trace/words.c))
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(call libraries,jansson babeltrace2 glib-2.0) -lm
