@@ -163,6 +163,8 @@ static enum skip_reason read_header(struct file *file, struct state_header *head
 
 	size_t file_bytes = sizeof(struct state_file) - file->header_lacks;
 
+	if (header->version == 1)
+		file_bytes -= NIC_NOTES * sizeof(struct nic_note);
 	if ((size_t)got < sizeof(*header) || file->bytes < file_bytes)
 		return SKIP_TRUNCATED;
 	if (file->bytes > file_bytes)
@@ -311,7 +313,9 @@ static enum skip_reason read_open_file(int fd, const char *name, bool wants_even
 		return SKIP_DUPLICATE;
 	snapshot->owner = status.st_uid;
 	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
-	snapshot->event_count = 0;
+	snapshot->event_count = snapshot->nic_note_count = 0;
+	if (wants_events && READ_TABLE(&file, nic_notes, snapshot->nic_notes, NIC_NOTES))
+		snapshot->nic_note_count = nic_notes_tame(snapshot->nic_notes);
 	return !wants_events || read_events(&file, snapshot) ? SKIP_NONE : SKIP_TRUNCATED;
 }
 

@@ -57,6 +57,8 @@ struct state_snapshot {
 	struct state_survey survey; /* the latest; empty if none has been taken */
 	uint32_t event_count;	    /* 0 unless asked for; header.event_count tells of lost ones */
 	struct state_event events[STATE_EVENTS]; /* the whole ones, oldest first */
+	uint32_t nic_note_count;		 /* 0 unless events are asked for */
+	struct nic_note nic_notes[NIC_NOTES];
 };
 
 struct state_visitor {

@@ -16,6 +16,7 @@
 
 #include "events.h"
 #include "metrics.h"
+#include "nic_counters.h"
 
 #define STATE_DIR_DEFAULT      "/dev/shm/railscope"
 #define STATE_FILE_SUFFIX      ".state"
@@ -171,10 +172,11 @@ struct state_file {
 	struct state_comm_slot comm_slots[STATE_COMM_SLOTS];
 	struct state_survey surveys[2];
 	struct state_event events[STATE_EVENTS];
+	struct nic_note nic_notes[NIC_NOTES]; /* from version 2 */
 };
 
 _Static_assert(
-	sizeof(struct state_header) == 6000 && sizeof(struct state_file) == 1400768,
+	sizeof(struct state_header) == 6000 && sizeof(struct state_file) == 1447872,
 	"the layout has changed: raise STATE_VERSION, and keep common/reader.c reading the former");
 
 enum state_lock { STATE_LOCK_FREE, STATE_LOCK_HELD, STATE_LOCK_UNKNOWN };

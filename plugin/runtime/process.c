@@ -1,6 +1,7 @@
 #include "plugin/runtime/process.h"
 
 #include "plugin/health/link.h"
+#include "plugin/health/nic_notes.h"
 #include "plugin/runtime/background.h"
 #include "plugin/runtime/registry.h"
 #include "plugin/runtime/timer.h"
@@ -94,6 +95,7 @@ static void after_fork_in_child(void)
 	pthread_setspecific(thread_comm, NULL);
 	timer_disown();
 	links_unwatch();
+	nic_notes_disown();
 	registry_disown();
 	transports_after_fork(true);
 	reach_after_fork(true);
@@ -141,6 +143,7 @@ __attribute__((destructor)) static void at_exit(void)
 static int64_t tick(void)
 {
 	state_watch();
+	nic_notes_follow();
 	return background_tick(&catalog.found);
 }
 

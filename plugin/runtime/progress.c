@@ -2,6 +2,7 @@
 
 #include "plugin/connect/connect.h"
 #include "plugin/health/health.h"
+#include "plugin/protocol/nic_query.h"
 #include "plugin/util/inlining.h"
 
 #define KEEPALIVE_INTERVAL (2 * NS_PER_MS)
@@ -141,6 +142,8 @@ static void check_deadlines(struct worker *worker)
 	revoke_tidy_targets(worker);
 	for_each_rail (rail, worker)
 		follow_access(rail);
+	if (worker->evidence_due)
+		nic_queries_tend(worker);
 }
 
 OFF_DATA_PATH static void keep_alive(struct worker *worker)

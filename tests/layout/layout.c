@@ -27,6 +27,10 @@ static void print_fields(void)
 	STRUCTS(state_file, rail_slots, state_rail_slot)
 	STRUCTS(state_file, comm_slots, state_comm_slot)
 	STRUCTS(state_file, surveys, state_survey)
+	STRUCTS(state_file, nic_notes, nic_note)
+
+	FIELD(nic_note, number) FIELD(nic_note, number_again) FIELD(nic_note, time)
+	FIELD(nic_note, host) FIELD(nic_note, rail) FIELD(nic_note, change)
 
 	FIELD(state_header, magic) FIELD(state_header, version) FIELD(state_header, file_bytes)
 	STRUCT(state_header, self, identity) FIELD(state_header, job_id) FIELD(state_header, user)
@@ -78,9 +82,11 @@ static void print_fields(void)
 int main(void)
 {
 	const size_t FILE_BYTES = sizeof(struct state_file);
+	const size_t NIC_NOTES_AT = offsetof(struct state_file, nic_notes);
 
 	print_fields();
 	CONSTANT(FILE_BYTES) CONSTANT(STATE_MAGIC) CONSTANT(STATE_VERSION) CONSTANT(STATE_RAILS)
+	CONSTANT(NIC_NOTES_AT)
 	CONSTANT(STATE_NAMED_COMMS) CONSTANT(STATE_WAITS) CONSTANT(STATE_PATHS)
 	STAGES(CONSTANT) PROBE_RESULTS(CONSTANT) PATH_STATES(CONSTANT) WAIT_REASONS(CONSTANT)
 	INIT_FAILURES(CONSTANT) FAILURES(CONSTANT) DIRECTIONS(CONSTANT)
