@@ -29,6 +29,7 @@ int main(int argc, char **argv)
 		.grace = GRACE_PERIOD_DEFAULT,
 		.cpu_percent = 10,
 		.janitor.keep = 3600 * NS_PER_S,
+		.nics = {.sysfs = SYSFS_DEFAULT, .interval = NIC_INTERVAL_DEFAULT},
 	};
 	bool version = false;
 	const struct option_row rows[] = {
@@ -40,6 +41,10 @@ int main(int argc, char **argv)
 			 "the grace period (1h)"},
 		{"max-cpu", "PERCENT", option_integer, &site.cpu_percent, .least = 1, .most = 100,
 		 .help = "of one core for fresh answers; a flood gets repeats (10)"},
+		{"sysfs", "DIR", option_text, &site.nics.sysfs,
+		 .help = "where to read the NICs' counters, or off (/sys)"},
+		{"nic-interval", "TIME", option_duration, &site.nics.interval,
+		 .help = "between two readings of a NIC (15s)"},
 		{"web.listen-address", "ADDR", option_text, &server.address,
 		 .help = "\n:PORT, HOST:PORT or [IPV6]:PORT; 0 picks a port (:10168)"},
 		{"web.timeout", "TIME", option_duration, &server.timeout,

@@ -27,7 +27,8 @@ EMBED(page_js, "exporter/page/status.js");
 static bool render_metrics(struct site *site, FILE *out)
 {
 	site->stats.files_removed = site->janitor.removed;
-	return exposition_write(out, &site->model, &site->stats);
+	return exposition_write(out, &site->model, &site->stats) &&
+	       nic_metrics_write(out, &site->nics);
 }
 
 static bool render_status(struct site *site, FILE *out)
@@ -137,6 +138,7 @@ static bool refresh(struct site *site)
 	if (!model_refresh(&site->model, site->state_dir, site->grace))
 		return false;
 	site->stats.reading_took = clock_ns(CLOCK_MONOTONIC) - began;
+	nic_inventory_refresh(&site->nics, &site->model);
 	if (site->model.error && site->model.error != earlier_error)
 		warnx("cannot read the state directory %s: %s", site->state_dir,
 		      strerror(site->model.error));

@@ -5,6 +5,7 @@
 
 #include "exporter/exposition.h"
 #include "exporter/janitor.h"
+#include "exporter/nic_metrics.h"
 
 enum { SITE_ROUTES = 7 };
 
@@ -22,6 +23,7 @@ struct site {
 	struct janitor janitor;
 	struct exporter_stats stats;
 	struct model model;
+	struct nic_inventory nics;
 	int64_t cpu_debt; /* CPU time lately spent on reading and rendering */
 	int64_t debt_reckoned;
 	struct reply replies[SITE_ROUTES][2]; /* plain and gzip, each made on first use */

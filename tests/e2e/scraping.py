@@ -73,6 +73,7 @@ class Exporter:
     def __init__(self, state_dir, log_path, *options):
         self.log_path = log_path
         command = [EXPORTER, f"--state-dir={state_dir}", "--web.listen-address=127.0.0.1:0"]
+        command.append("--sysfs=off")  # a test of NICs describes its own, with a later option
         with log_path.open("w") as log:
             self.process = subprocess.Popen([*command, *options], env=environment(), stderr=log)
 

@@ -27,12 +27,12 @@ def dashboard(name):
 class Prometheus:
     """Runs the shipped configuration and rules, with their times cut from minutes to seconds."""
 
-    def __init__(self, directory, targets):
+    def __init__(self, directory, targets, rules=RULES):
         need("prometheus")
         config = (DASHBOARDS / "prometheus.yml").read_text().replace("15s", "500ms")
         config = config.replace('["localhost:10168"]', json.dumps(targets))
         (directory / "prometheus.yml").write_text(config)
-        rules = re.sub(r"for: \w+", "for: 1s", RULES).replace("[2m]", "[3s]")
+        rules = re.sub(r"for: \w+", "for: 1s", rules).replace("[2m]", "[3s]")
         (directory / "alerts.yml").write_text(rules)
         self._log = directory / "prometheus.log"
         command = [
