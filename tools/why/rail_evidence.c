@@ -22,6 +22,7 @@ void rail_evidence_init(struct rail_evidence *evidence)
 		.paths = g_hash_table_new_full(hash_path, same_path, g_free, NULL),
 		.devices = g_array_new(false, false, sizeof(struct seen_device)),
 		.rails = g_array_new(false, false, sizeof(struct rail_health)),
+		.nic_notes = g_array_new(false, false, sizeof(struct nic_note)),
 	};
 }
 
@@ -30,6 +31,7 @@ void rail_evidence_release(struct rail_evidence *evidence)
 	g_hash_table_destroy(evidence->paths);
 	g_array_unref(evidence->devices);
 	g_array_unref(evidence->rails);
+	g_array_unref(evidence->nic_notes);
 }
 
 /* At one time, several workers may have the same path. The worst state counts then. */
@@ -121,6 +123,7 @@ void rail_evidence_take_snapshot(struct rail_evidence *evidence,
 
 	rail_evidence_release(evidence);
 	rail_evidence_init(evidence);
+	g_array_append_vals(evidence->nic_notes, snapshot->nic_notes, snapshot->nic_note_count);
 	if (!snapshot->header.live_comms)
 		return;
 	rail_health_read(snapshot, rails);

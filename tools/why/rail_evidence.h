@@ -22,6 +22,7 @@ struct rail_evidence {
 	GHashTable *paths; /* the set of struct seen_path */
 	GArray *devices;   /* of struct seen_device */
 	GArray *rails;	   /* of struct rail_health */
+	GArray *nic_notes; /* of struct nic_note */
 };
 
 void rail_evidence_init(struct rail_evidence *evidence);

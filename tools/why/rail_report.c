@@ -1,6 +1,7 @@
 /* Dead NICs, and the devices that borrow or are unprotected, in sentences and as JSON. */
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
+#include "tools/why/nic_report.h"
 
 enum { FAULTS_TOLD = 4 };
 
@@ -37,6 +38,11 @@ static struct text fault_text(const struct rail_fault *fault)
 			   grounds(fault));
 }
 
+static struct nic_key key_of(const struct suspect_nic *nic)
+{
+	return nic ? (struct nic_key){nic->host, nic->rail} : (struct nic_key){0};
+}
+
 static bool has_device(const struct process *process, enum protection protection)
 {
 	array_for_each (struct seen_device, device, process->rails.devices)
@@ -64,8 +70,13 @@ GPtrArray *list_rail_trouble(const struct diagnosis *diagnosis)
 	const GPtrArray *faults = diagnosis->rail_faults.all;
 	GPtrArray *lines = new_lines();
 
-	for (unsigned i = 0; i < faults->len && i < FAULTS_TOLD; i++)
-		add_line(lines, "%s", fault_text(faults->pdata[i]).s);
+	for (unsigned i = 0; i < faults->len && i < FAULTS_TOLD; i++) {
+		const struct rail_fault *fault = faults->pdata[i];
+
+		add_line(lines, "%s", fault_text(fault).s);
+		nic_report_add(lines, diagnosis->evidence, key_of(fault->nic),
+			       key_of(fault->other_end));
+	}
 	if (faults->len > FAULTS_TOLD)
 		add_line(lines, "And %s, which --json lists.",
 			 count_text(faults->len - FAULTS_TOLD, "more fault").s);
@@ -97,6 +108,9 @@ json_t *down_rails_json(const struct diagnosis *diagnosis)
 							 nic_json(fault->other_end), "confidence",
 							 confidence_name(fault->confidence),
 							 "summary", fault_text(fault).s));
+		json_object_set_new(object, "nic_counters",
+				    nic_report_json(diagnosis->evidence, key_of(fault->nic),
+						    key_of(fault->other_end)));
 		json_array_append_new(array, object);
 	}
 	return array;
