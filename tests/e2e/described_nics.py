@@ -2,6 +2,9 @@
 
 import os
 
+from forged import constant
+from harness import until
+
 PORT_COUNTERS = [
     "link_downed",
     "link_error_recovery",
@@ -110,3 +113,10 @@ def describe_rail(nic, directory):
     described = Directory(directory / f"{nic.host.name}-{nic.name}").describe_interface()
     nic.host.run("mount", "--bind", described.path, f"/sys/devices/virtual/net/{nic.name}")
     return described
+
+
+def wait_noted(rank, rail):
+    """Until the state file has a reading of that NIC. In a note, its name follows the host's."""
+    key = rank.state().host.encode().ljust(64, b"\0") + rail.encode() + b"\0"
+    start = constant("NIC_NOTES_AT")
+    until(lambda: key in rank.state_path.read_bytes()[start:], f"a reading of {rail}")

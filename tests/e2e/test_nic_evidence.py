@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from described_nics import describe_rail
-from forged import HOSTILE, constant
+from described_nics import describe_rail, wait_noted
+from forged import HOSTILE
 from harness import KiB, link, until
 
 pytest_plugins = ["commanding", "forged"]
@@ -17,13 +17,6 @@ def start_traffic(job, hosts):
     made = link(a, b).stream(size=128 * KiB).wait_traffic(RAILS, 128 * KiB)
     b.wait_rails(RAILS)
     return a, b, made
-
-
-def wait_noted(rank, rail):
-    """Until the state file has a reading of that NIC. In a note, its name follows the host's."""
-    key = rank.state().host.encode().ljust(64, b"\0") + rail.encode() + b"\0"
-    start = constant("NIC_NOTES_AT")
-    until(lambda: key in rank.state_path.read_bytes()[start:], f"a reading of {rail}")
 
 
 def wait_report(rank, about):

@@ -6,6 +6,7 @@ LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
 # tests/nccl/build.mk and tests/nic/build.mk are read before this file.
 PRODUCTION_NEEDS += $(STANDIN_NIC) $(BUILD)/tests/rank $(BUILD)/tests/state-json \
+	$(BUILD)/tests/state-layout \
 	$(BUILD)/tests/cuda/libcudart.so.13 $(BUILD)/tests/misuse $(BUILD)/tests/counts \
 	$(foreach release,$(LIBFABRICS),build/libfabric/$(basename $(release))/lib/libfabric.so.1)
 

@@ -74,14 +74,14 @@ class Machine:
         self._host = host
         self._kind = kind
         self._root = cluster.directory / host.name
-        self._sysfs = Sysfs(self._root / "sys", kind.product)
+        self.sysfs = Sysfs(self._root / "sys", kind.product)
         self.env = env
         self.directory = cluster.mount_point / host.name  # as its processes see it
         (self._root / "dev/infiniband").mkdir(parents=True)
         for _ in range(gpus):
-            self._sysfs.add_gpu()
+            self.sysfs.add_gpu()
         if env["STANDIN_PEERMEM"]:
-            self._sysfs.add_module("nvidia_peermem")
+            self.sysfs.add_module("nvidia_peermem")
         self.efa = [self._add_efa(f"efa_{number}", kind) for number in range(nics)]
         self.mlx5 = []
         host.add_nic("eth0", 200)
@@ -96,7 +96,7 @@ class Machine:
     def _add_rdma_nic(self, name, **card):
         """Returns the path of its file, whose name is its link-local GID."""
         gid = self._cluster.next_gid()
-        device_file = self._sysfs.add_rdma_nic(name, gid=gid, **card)
+        device_file = self.sysfs.add_rdma_nic(name, gid=gid, **card)
         (self._root / "dev/infiniband" / device_file).touch()
         return self._cluster.directory / gid
 
@@ -110,7 +110,7 @@ class Machine:
         """`gids` makes the table from the link-local GID."""
         card = {"driver": "mlx5_core", "vendor": 0x15B3, "device": 0x1021, "kind": kind}
         path = self._add_rdma_nic(name, gbps=400, **card)
-        describe = functools.partial(self._sysfs.describe_port, name)
+        describe = functools.partial(self.sysfs.describe_port, name)
         self.mlx5.append(VerbsNic(name, path, describe, gids=gids(path.name), **port))
         self._cluster.nics.append(self.mlx5[-1])
         return self.mlx5[-1]
@@ -129,8 +129,8 @@ class Machine:
         """Behind a PCI switch of their own. `fabric` is "efa" or one of LINK_LAYERS."""
         number = len(self.rdma_nics)
         if number:
-            self._sysfs.add_switch()
-        self._sysfs.add_gpu()
+            self.sysfs.add_switch()
+        self.sysfs.add_gpu()
         if fabric == "efa":
             self.efa.append(self._add_efa(f"efa_{number}", self._kind))
         else:

@@ -109,6 +109,10 @@ class Sysfs:
         self._write(f"class/infiniband_verbs/{verbs}", ibdev=name)
         return verbs
 
+    def set_counters(self, name, group, **values):
+        """`group` is "counters" or "hw_counters"."""
+        self._write(f"class/infiniband/{name}/ports/1/{group}", **values)
+
     def describe_port(self, name, *, active, lid, pkeys, gids):
         """Of an InfiniBand NIC, or of a RoCE one, which has no LID."""
         port = f"class/infiniband/{name}/ports/1"

@@ -92,8 +92,12 @@ static void set_cut(bool link_down, bool cut)
 static void await_prompt_reaction(void)
 {
 	const struct rail_counters *sending = counters_of(SENDER, victim);
+	uint64_t revocations = counters_of(RECEIVER, victim)->fences;
 
 	poll_for(REVOKES_WITHIN);
+	/* The receiver has acted in time, and only its answer still queues behind stripes. */
+	if (sending->in_flight_bytes && counters_of(RECEIVER, victim)->fences > revocations)
+		poll_for(REVOKES_WITHIN / 2);
 	require(!sending->in_flight_bytes, INVARIANT_PROGRESS,
 		"%" PRIu64 " bytes still wait on a rail whose link is down",
 		sending->in_flight_bytes);
