@@ -28,6 +28,7 @@ struct excerpt {
 	struct state_rail rails[EXCERPT_SLOTS];
 	struct state_rail_slot rail_slots[EXCERPT_SLOTS];
 	struct state_comm_slot comm_slots[EXCERPT_SLOTS];
+	struct nic_note nic_notes[EXCERPT_SLOTS];
 };
 
 /* X(member of an excerpt, its place in a file whose latest survey is `latest`) */
@@ -39,6 +40,7 @@ struct excerpt {
 	X(events, events) \
 	X(rails, rails) \
 	X(rail_slots, rail_slots) \
-	X(comm_slots, comm_slots)
+	X(comm_slots, comm_slots) \
+	X(nic_notes, nic_notes)
 
 #endif
