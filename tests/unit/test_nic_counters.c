@@ -180,7 +180,7 @@ TEST(a_span_has_two_readings_of_each_nic)
 	nic_spans_end(spans, COUNT_OF(spans));
 	ck_assert_int_eq(spans[0].change.link.state, NIC_UP);
 	ck_assert_int_eq(nic_judge(&spans[0].change, NULL).cause, NIC_CAUSE_NONE);
-	ck_assert_int_eq(nic_judge(&spans[1].change, NULL).cause, NIC_CAUSE_ADAPTER);
+	ck_assert_int_eq(nic_judge(&spans[1].change, NULL).cause, NIC_CAUSE_UNKNOWN);
 }
 
 /* The driver of an interface that only this file has. */
