@@ -87,7 +87,8 @@ def test_a_nic_that_hangs_delays_no_init_traffic_fork_or_exit(job, network):
         b.init(comm).listen()
     threads = [(task / "comm").read_text() for task in Path(f"/proc/{b.pid}/task").iterdir()]
     assert 1 <= threads.count("railscope-nics\n") <= 4
-    b.run_child()
+    with b.child() as pid:
+        assert Path(f"/proc/{pid}").exists()
     b.exit()
 
 
