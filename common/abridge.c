@@ -53,6 +53,15 @@ static int most_active_first(const void *a, const void *b)
 	return ORDER(((const struct comm_pace *)b)->active, ((const struct comm_pace *)a)->active);
 }
 
+/* A peer's NICs are in its own evidence too. */
+static int own_newest_note_first(const void *a, const void *b)
+{
+	const struct nic_note *x = a, *y = b;
+
+	return ORDER(x->occasion == NIC_NOTE_TOLD, y->occasion == NIC_NOTE_TOLD)
+		       ?: ORDER(y->number, x->number);
+}
+
 static bool is_failure(const struct event *event)
 {
 	return event->kind == EVENT_CONN_STAGE &&
@@ -117,6 +126,7 @@ void abridge(struct state_snapshot *snapshot, unsigned most)
 	survey->waits_omitted +=
 		KEEP_FIRST(survey->waits, survey->wait_count, most, oldest_wait_first);
 	KEEP_FIRST(snapshot->abort.waits, snapshot->abort.wait_count, most, oldest_wait_first);
+	KEEP_FIRST(snapshot->nic_notes, snapshot->nic_note_count, most, own_newest_note_first);
 	KEEP_FIRST(activity->comms, activity->comm_count, most, most_active_first);
 	if (KEEP_FIRST(activity->collectives, activity->collectives_count, most,
 		       longest_waiting_first))

@@ -45,6 +45,7 @@ static const struct section {
 	TABLE(activity.collectives, activity.collectives_count),
 	TABLE(abort.waits, abort.wait_count),
 	TABLE(events, event_count),
+	TABLE(nic_notes, nic_note_count),
 };
 
 enum {
@@ -127,6 +128,7 @@ static struct state_snapshot *copy_of(const struct state_snapshot *snapshot)
 		g_error("out of memory");
 	memcpy(copy, snapshot, AT(header));
 	copy->event_count = snapshot->event_count;
+	copy->nic_note_count = snapshot->nic_note_count;
 	for (const struct section *it = sections; it < sections + SECTION_COUNT; it++)
 		memcpy((char *)copy + it->offset, (const char *)snapshot + it->offset,
 		       count_of(snapshot, it) * it->element_bytes);

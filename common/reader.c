@@ -219,6 +219,12 @@ static bool read_events(const struct file *file, struct state_snapshot *snapshot
 	return true;
 }
 
+static bool read_nic_notes(const struct file *file, struct state_snapshot *snapshot)
+{
+	snapshot->nic_note_count = snapshot->header.version == 1 ? 0 : NIC_NOTES;
+	return READ_TABLE(file, nic_notes, snapshot->nic_notes, snapshot->nic_note_count);
+}
+
 static enum liveness judge_liveness(const struct state_header *header, bool locked, int64_t now)
 {
 	if (header->exited)
@@ -259,8 +265,8 @@ enum skip_reason state_read_file(int fd, bool wants_events, struct state_snapsho
 		reason = read_once(&file, snapshot);
 	if (reason)
 		return reason;
-	snapshot->event_count = 0;
-	if (wants_events && !read_events(&file, snapshot))
+	snapshot->event_count = snapshot->nic_note_count = 0;
+	if (wants_events && !(read_events(&file, snapshot) && read_nic_notes(&file, snapshot)))
 		return SKIP_TRUNCATED;
 	if (!snapshot_tame(snapshot))
 		return SKIP_CORRUPT;

@@ -136,6 +136,7 @@ bool snapshot_tame(struct state_snapshot *snapshot)
 	tame_header(&snapshot->header);
 	for (uint32_t i = 0; i < snapshot->event_count; i++)
 		tame_event(&snapshot->events[i]);
+	snapshot->nic_note_count = nic_notes_tame(snapshot->nic_notes, snapshot->nic_note_count);
 	return tame_tables(snapshot) && tame_survey(&snapshot->survey, rail_count) &&
 	       tame_waits(snapshot->abort.waits, snapshot->abort.wait_count) &&
 	       tame_activity(&snapshot->activity, rail_count);

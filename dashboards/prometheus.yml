@@ -1,5 +1,5 @@
 # A whole configuration for a trial:  prometheus --config.file=dashboards/prometheus.yml
-# For a cluster, copy the rule file and the scrape job into yours. The job must be called
+# For a cluster, copy the rule files and the scrape job into yours. The job must be called
 # "railscope", or RailscopeExporterDown must be given its name.
 global:
   scrape_interval: 15s
@@ -7,6 +7,7 @@ global:
 
 rule_files:
   - alerts.yml
+  - nic_alerts.yml
 
 alerting:
   alertmanagers:

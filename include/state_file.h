@@ -17,6 +17,7 @@
 #include "activity.h"
 #include "events.h"
 #include "metrics.h"
+#include "nic_counters.h"
 
 #define STATE_DIR_DEFAULT      "/dev/shm/railscope"
 #define STATE_FILE_SUFFIX      ".state"
@@ -203,6 +204,7 @@ struct state_file {
 	/* From version 2. */
 	struct state_abort abort;
 	struct state_activity activities[2]; /* each goes with the survey of the same index */
+	struct nic_note nic_notes[NIC_NOTES];
 };
 
 _Static_assert((int)ACTIVITY_RAILS == STATE_RAILS, "each rail has a pace");

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from fleet import PORT, serving
+from many_hosts import PORT, serving
 from harness import BUILD, RAILSCOPE, Network
 
 HOSTS, RANKS, CULPRIT, RUNS = 512, 4096, 2741, 5

@@ -318,8 +318,8 @@ def test_processes_that_crash_leave_little_in_the_state_directory(job):
 def test_a_job_runs_on_when_its_state_file_is_truncated(job, size):
     a, b = job.spawn(2, rails="lo,lo")
     stream = link(a, b).stream(size=256 * KiB).wait_more(4)
-    for rank in (a, b):
-        os.truncate(rank.state_path, size)
+    for path in [a.state_path, b.state_path]:
+        os.truncate(path, size)
     for rank in (a, b):
         until(lambda rank=rank: stream.wait_more(4) and rank.warnings("cut short"), "the warning")
     stream.finish()

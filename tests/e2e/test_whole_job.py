@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from fleet import serving
+from many_hosts import serving
 from forged import SECOND, Forged, stuck_wait
 from hangs import running_ring, wait_stuck
 from harness import BUILD, KiB, link, until
@@ -247,7 +247,8 @@ def test_a_store_that_cannot_be_written_costs_one_warning(job, serve, forge):
     forge()
     exporter = serve("--evidence-dir=/dev/null/store")
     assert exporter.scrape().one("exporter_evidence_failures_total").value >= 1
-    assert why(*at(exporter)).verdict == "healthy"
+    report = why(*at(exporter))
+    assert report.verdict == "healthy", report.text
     assert exporter.log().count("--evidence-dir") == 1
 
 
@@ -286,7 +287,7 @@ def test_the_culprit_is_found_among_many_hosts(job, network):
     assert culprits(report) == [("not_entered", [77])] and len(report.findings[0].holds_up) == 191
     assert re.fullmatch(
         r"rank 77 \(gpu9, pid \d+\) has not entered all-reduce 1041 on communicator 0x\w+; "
-        r"the other 7 have waited for 1m34s",
+        r"the other 23 have waited for 1m34s",
         report.summary,
     )
     assert (len(top["hosts"]), top["problems"]["stuck_collectives"]) == (24, 191)

@@ -121,6 +121,13 @@ TEST_RANGE(the_tables_before_v5_follow_collectives_too, 2, 5)
 	OK(table->finalize(context));
 }
 
+static const struct state_activity *latest_activity(void)
+{
+	const struct state_file *file = state_read();
+
+	return &file->activities[file->header.survey_count % 2];
+}
+
 static void *finish_parts(void *comm)
 {
 	struct profiled own = profiled_open(((struct profiled *)comm)->table, COMM_ID + 1, 0, 2);
@@ -135,19 +142,14 @@ static void *finish_parts(void *comm)
 TEST(an_ended_communicator_is_dropped_once_another_has_gone_on)
 {
 	struct profiled comm = open_alone();
-	const struct state_file *file = NULL;
 	uint64_t sequence = 0;
 	pthread_t thread;
 
 	ck_assert(!pthread_create(&thread, NULL, finish_parts, &comm) &&
 		  !pthread_join(thread, NULL));
-	UNTIL ((file = state_read())
-		       ->activities[file->header.survey_count % 2]
-		       .collectives[1]
-		       .ended)
+	UNTIL (latest_activity()->collectives[1].ended)
 		sleep_ms(20);
-	UNTIL ((file = state_read())->activities[file->header.survey_count % 2].collectives_count ==
-	       1) {
+	UNTIL (latest_activity()->collectives_count == 1) {
 		comm.table->stop_event(profiled_start_part(
 			&comm, profiled_enter(&comm, "AllReduce", sequence++, 1, NULL)));
 		sleep_ms(20);

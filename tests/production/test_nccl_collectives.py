@@ -51,7 +51,10 @@ def test_a_rank_that_has_not_entered_is_named_before_and_after_the_abort(job, se
     others = [ranks[0], ranks[2]]
     comm.collective("all_reduce", SIZE, others)
 
-    sentence = r"rank 1 \(.*\) has not entered all-reduce 2 on communicator 0x\w+; the other 2 have waited for .* s"
+    sentence = (
+        r"rank 1 \(.*\) has not entered all-reduce 2 on communicator 0x\w+; "
+        r"the other 2 have waited for .* s"
+    )
     wait_verdict(job, "not_entered")
     report = until(
         lambda: re.fullmatch(sentence, (report := why(job.state_dir)).summary) and report
@@ -90,7 +93,10 @@ def test_another_operation_is_named(job, nccl):
     comm.collective("all_reduce", SIZE, ranks[:2])
     comm.collective("all_gather", SIZE, ranks[2:], gpu_ms={ranks[2]: FOREVER_MS})
 
-    summary = r"rank 2 \(.*\) entered all-gather 0 on communicator \w+, where ranks 0, 1 entered all-reduce 2"
+    summary = (
+        r"rank 2 \(.*\) entered all-gather 0 on communicator \w+, "
+        r"where ranks 0, 1 entered all-reduce 2"
+    )
     wait_verdict(job, "operation_mismatch")
     until(lambda: re.fullmatch(summary, why(job.state_dir).summary), summary)
     kill(ranks)

@@ -26,5 +26,6 @@ json_t *devices_json(const struct evidence *evidence);
 
 /* slow_report.c */
 struct text slowdown_text(const struct slowdown *slowdown);
+GPtrArray *list_slowdown_facts(const struct slowdown *slowdown);
 GPtrArray *list_slowdown_advice(const struct slowdown *slowdown);
 json_t *nic_name_json(struct nic_name nic);

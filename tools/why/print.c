@@ -6,6 +6,7 @@
 #include "tools/report.h"
 #include "tools/trace/words.h"
 #include "tools/why/explain.h"
+#include "tools/why/nic_report.h"
 #include "tools/why/silent_hosts.h"
 
 enum { LINE_WIDTH = 96, FINDINGS_TOLD = 3 };
@@ -101,15 +102,17 @@ static void print_finding(const struct diagnosis *diagnosis, const struct findin
 
 	printf("%s: %s.\n\n", titles[finding->confidence], headline(finding).s);
 	print_particulars(finding);
-	print_list("Evidence", list_facts(diagnosis, finding));
+	print_list("Evidence", nic_report_add(list_facts(diagnosis, finding), diagnosis->evidence,
+					      nics_of_finding(finding)));
 	print_list("What to try", list_advice(finding));
 }
 
-static void print_slowdown(const struct slowdown *slowdown)
+static void print_slowdown(const struct evidence *evidence, const struct slowdown *slowdown)
 {
 	printf("%s: %s.\n", slowdown->confidence == CONFIDENCE_HIGH ? "Slow" : "Slow, likely cause",
 	       slowdown_text(slowdown).s);
-	print_list("Evidence", g_ptr_array_ref(slowdown->facts));
+	print_list("Evidence", nic_report_add(list_slowdown_facts(slowdown), evidence,
+					      nics_of_slowdown(slowdown)));
 	print_list("What to try", list_slowdown_advice(slowdown));
 }
 
@@ -151,7 +154,7 @@ void print_diagnosis(const struct diagnosis *diagnosis, bool everything)
 	for (unsigned i = 0; i < diagnosis->slowdowns->len && (everything || i < FINDINGS_TOLD);
 	     i++) {
 		fputs(i ? "\n" : "", stdout);
-		print_slowdown(diagnosis->slowdowns->pdata[i]);
+		print_slowdown(diagnosis->evidence, diagnosis->slowdowns->pdata[i]);
 	}
 	for (unsigned i = 0; i < told; i++) {
 		if (i)
@@ -237,35 +240,37 @@ static json_t *collective_json(const struct awaited *awaited)
 		"bytes", (json_int_t)awaited->bytes, "age_seconds", seconds_json(awaited->age));
 }
 
-static json_t *slowdowns_json(const GPtrArray *slowdowns)
+static json_t *slowdowns_json(const struct diagnosis *diagnosis)
 {
 	json_t *array = json_array();
 	const struct slowdown *it;
 
-	list_for_each (it, slowdowns)
+	list_for_each (it, diagnosis->slowdowns)
 		json_array_append_new(
 			array,
-			json_pack("{s:s, s:s, s:s, s:f, s:o, s:o, s:o, s:o, s:o}", "summary",
+			json_pack("{s:s, s:s, s:s, s:f, s:o, s:o, s:o, s:o, s:o, s:o}", "summary",
 				  slowdown_text(it).s, "cause", slowed_by_name(it->cause),
 				  "confidence", confidence_name(it->confidence), "share", it->share,
 				  "culprits", processes_json(it->culprits), "rail",
 				  nic_name_json(it->nic), "other_end", nic_name_json(it->other_end),
-				  "evidence", lines_json(g_ptr_array_ref(it->facts)), "advice",
-				  lines_json(list_slowdown_advice(it))));
+				  "evidence", lines_json(list_slowdown_facts(it)), "advice",
+				  lines_json(list_slowdown_advice(it)), "nic_counters",
+				  nic_report_json(diagnosis->evidence, nics_of_slowdown(it))));
 	return array;
 }
 
 static json_t *finding_json(const struct diagnosis *diagnosis, const struct finding *finding)
 {
 	return json_pack(
-		"{s:s, s:s, s:s, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o}", "summary",
+		"{s:s, s:s, s:s, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "summary",
 		headline(finding).s, "cause", cause_name(finding->cause), "confidence",
 		confidence_name(finding->confidence), "culprits", processes_json(finding->culprits),
 		"other_side", processes_json(finding->others), "either_side", finding->either_side,
 		"collective", collective_json(finding->collective), "waits",
 		leads_json(finding->leads), "holds_up", processes_json(finding->behind), "chain",
 		leads_json(finding->chain), "evidence", lines_json(list_facts(diagnosis, finding)),
-		"advice", lines_json(list_advice(finding)));
+		"advice", lines_json(list_advice(finding)), "nic_counters",
+		nic_report_json(diagnosis->evidence, nics_of_finding(finding)));
 }
 
 static json_t *rail_errors_json(const struct evidence *evidence)
@@ -290,8 +295,8 @@ void print_diagnosis_json(const struct diagnosis *diagnosis)
 	report_json(
 		json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
 			  verdict_name(diagnosis->verdict), "summary", verdict_text(diagnosis).s,
-			  "findings", findings, "slowdowns", slowdowns_json(diagnosis->slowdowns),
-			  "missing", lines_json(g_ptr_array_ref(diagnosis->doubts)), "silent_hosts",
+			  "findings", findings, "slowdowns", slowdowns_json(diagnosis), "missing",
+			  lines_json(g_ptr_array_ref(diagnosis->doubts)), "silent_hosts",
 			  silent_hosts_json(diagnosis->evidence), "down_rails",
 			  down_rails_json(diagnosis), "devices", devices_json(diagnosis->evidence),
 			  "notes", lines_json(list_notes(diagnosis)), "provider_errors",

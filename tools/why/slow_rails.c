@@ -243,6 +243,12 @@ static void take_flows(struct slowdown *slowdown, const GPtrArray *slow, const s
 	list_for_each (flow, slow) {
 		if (nic && !touches(flow, *nic))
 			continue;
+		if (!slowdown->facts->len) {
+			bool inbound = nic && !is_nic(flow->from, *nic);
+
+			slowdown->slowest[inbound] = flow->from;
+			slowdown->slowest[!inbound] = flow->to;
+		}
 		if (slowdown->facts->len < FLOWS_TOLD)
 			tell_flow(flow, slowdown->facts);
 		if (!nic || is_nic(flow->from, *nic))

@@ -7,6 +7,16 @@ struct text slowdown_text(const struct slowdown *slowdown)
 			   100 * slowdown->share);
 }
 
+GPtrArray *list_slowdown_facts(const struct slowdown *slowdown)
+{
+	GPtrArray *lines = new_lines();
+	const char *fact;
+
+	list_for_each (fact, slowdown->facts)
+		add_line(lines, "%s", fact);
+	return lines;
+}
+
 static void advise_on_rank(const struct process *first, GPtrArray *lines)
 {
 	add_line(lines,
@@ -28,16 +38,13 @@ GPtrArray *list_slowdown_advice(const struct slowdown *slowdown)
 	else if (slowdown->cause == SLOWED_BY_RAIL)
 		add_line(lines,
 			 "On %s, compare the link's rate and width in 'ibstat' or 'ethtool' with "
-			 "its neighbours', "
-			 "and its PCIe link in 'lspci -vv'. Then check the cable and the switch "
-			 "port.",
+			 "its neighbours', and its PCIe link in 'lspci -vv'. Then check the cable "
+			 "and the switch port.",
 			 slowdown->nic.host);
 	else
-		add_line(
-			lines,
-			"Look for another job or storage traffic on the same switches, for a "
-			"failed link between "
-			"switches, and for pause frames and congestion marks on the switch ports.");
+		add_line(lines, "Look for another job or storage traffic on the same switches, for "
+				"a failed link between switches, and for pause frames and "
+				"congestion marks on the switch ports.");
 	return lines;
 }
 

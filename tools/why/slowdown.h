@@ -23,10 +23,11 @@ struct nic_name {
 struct slowdown {
 	enum slowed_by cause;
 	enum confidence confidence;
-	double share;		   /* of the job's time that it costs */
-	GPtrArray *culprits;	   /* the late ranks, or the processes on the slow rails */
-	struct nic_name nic;	   /* the slow rail */
-	struct nic_name other_end; /* if the fault may as well lie there */
+	double share;		    /* of the job's time that it costs */
+	GPtrArray *culprits;	    /* the late ranks, or the processes on the slow rails */
+	struct nic_name nic;	    /* the slow rail */
+	struct nic_name other_end;  /* if the fault may as well lie there */
+	struct nic_name slowest[2]; /* the ends of the slowest flow, that rail first */
 	struct text summary;
 	GPtrArray *facts;
 };
