@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from many_hosts import PORT, serving
 from harness import BUILD, RAILSCOPE, Network
+from many_hosts import PORT, serving
 
 HOSTS, RANKS, CULPRIT, RUNS = 512, 4096, 2741, 5
 

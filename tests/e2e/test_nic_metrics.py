@@ -8,8 +8,8 @@ import pytest
 import yaml
 from described_nics import DescribedHost
 from harness import ROOT, KiB, link, need, until
-from scraping import promtool
 from monitoring import Prometheus, target
+from scraping import promtool
 
 pytest_plugins = ["forged", "scraping"]
 

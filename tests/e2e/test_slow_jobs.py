@@ -26,7 +26,7 @@ def test_a_late_rank_a_slow_link_and_congestion_are_told_apart(job, network):
     assert (reports["healthy"].verdict, reports["healthy"].slowdowns) == ("healthy", [])
     for name in names[1:]:
         report = reports[name]
-        assert (report.verdict, report.status, len(report.slowdowns)) == ("slow", 0, 1), report.text
+        assert (report.verdict, report.status, len(report.slowdowns)) == ("slow", 0, 1), name
         assert 0.15 < report.slowdowns[0].share < 0.75 and "% of the job's time" in report.summary
     late, slow, fabric = (reports[name].slowdowns[0] for name in names[1:])
     assert (late.cause, ranks_of(late.culprits)) == ("late_rank", [2])

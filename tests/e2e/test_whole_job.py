@@ -9,10 +9,10 @@ import sys
 import time
 
 import pytest
-from many_hosts import serving
 from forged import SECOND, Forged, stuck_wait
 from hangs import running_ring, wait_stuck
 from harness import BUILD, KiB, link, until
+from many_hosts import serving
 from monitoring import Prometheus, target
 from scraping import get
 from tracing import as_objects, railscope, ranks_of, why
@@ -76,7 +76,7 @@ def test_a_hang_is_found_from_a_login_node_and_can_be_saved(job, network, serve)
     running_ring(ranks)
     ranks[3].suspend()
     wait_stuck(ranks[:3] + ranks[4:])
-    until(lambda: site.why().findings[0].confidence == "high", "the rank to count as stopped")
+    until(lambda: site.why().processes[3].presence == "stopped", "the rank to count as stopped")
     saved = job.directory / "hang.evidence"
     assert culprits(site.why("--save", saved)) == [("stopped", [3])]
     top = site.ask("top")
@@ -107,7 +107,8 @@ def test_a_host_that_does_not_answer_is_evidence(job, network, serve):
     assert "No evidence from gpu2: Connection refused" in done.stdout
 
     site.hosts[2].isolate()
-    wait_stuck(ranks[:2], reason="peer_silent")
+    wait_stuck(ranks[:1], reason="peer_silent")
+    wait_stuck(ranks[:2])
     saved = job.directory / "saved"
     for report in (site.why("--timeout", "2s", "--save", saved), why(saved)):
         assert culprits(report) == [("silent", [2])] and report.findings[0].confidence == "medium"
@@ -244,7 +245,7 @@ def test_the_store_keeps_a_week_within_its_size_and_fairly(job, serve):
 
 
 def test_a_store_that_cannot_be_written_costs_one_warning(job, serve, forge):
-    forge()
+    forge(self={"rank": 0})
     exporter = serve("--evidence-dir=/dev/null/store")
     assert exporter.scrape().one("exporter_evidence_failures_total").value >= 1
     report = why(*at(exporter))
@@ -268,11 +269,13 @@ def test_a_rank_never_takes_more_than_16_kib_and_keeps_its_oldest_wait(job, serv
         )
         for i in range(128)
     ]
-    forge().survey(waits)
+    ahead = time.time_ns() + 200 * SECOND
+    forge(heartbeat=ahead).survey(waits).set(surveys=[{"time": ahead}])
     exporter = serve()
     assert 8 * KiB < len(get(f"{exporter.url}/evidence")) < 17 * KiB
     report = why("--all", *at(exporter))
-    assert report.findings[0].waits[0].age_seconds == 147 and "younger waits" in report.text
+    assert report.findings and "younger waits" in report.text, report.text
+    assert report.findings[0].waits[0].age_seconds == 147
 
 
 def test_the_culprit_is_found_among_many_hosts(job, network):

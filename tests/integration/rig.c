@@ -94,14 +94,18 @@ enum fabric fabrics_end(void)
 	return FI_MAJOR(fi_version()) < 2 ? FABRIC_COUNT : SHARED_MEMORY;
 }
 
+void use_scratch_state_dir(void)
+{
+	setenv("RAILSCOPE_STATE_DIR", text_format("%s/state", scratch_dir()).s, false);
+}
+
 struct client plugin_load(int abi)
 {
 	static char path[PATH_MAX]; /* kept, since a test may give up the right to look for it */
 	struct client plugin;
 	char error[512];
 
-	if (!getenv("RAILSCOPE_STATE_DIR"))
-		setenv("RAILSCOPE_STATE_DIR", text_format("%s/state", scratch_dir()).s, 1);
+	use_scratch_state_dir();
 	REQUIRE(*path || install_find(INSTALLED_PLUGIN, path), "the plugin has not been built");
 	REQUIRE(client_load(&plugin, path, abi, error, sizeof(error)), "%s", error);
 	return plugin;

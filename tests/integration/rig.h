@@ -40,6 +40,8 @@ enum fabric fabrics_end(void);
 
 /* `abi` may be 0, for the newest. */
 struct client plugin_load(int abi);
+/* Unless the test has chosen one. */
+void use_scratch_state_dir(void);
 struct client comm_open(int abi);
 void comm_close(struct client *comm);
 

@@ -14,6 +14,7 @@ static void *load_alone(void)
 {
 	char path[PATH_MAX];
 
+	use_scratch_state_dir();
 	ck_assert(install_find("lib/libnccl-profiler-railscope.so", path));
 
 	void *library = dlopen(path, RTLD_NOW);

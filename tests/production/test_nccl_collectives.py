@@ -1,4 +1,4 @@
-"""Real NCCL tells the profiler of its collectives: beside the plugin, and alone on its own sockets."""
+"""Real NCCL tells the profiler of its collectives, with the plugin and on its own sockets."""
 
 import re
 import time

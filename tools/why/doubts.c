@@ -40,17 +40,17 @@ static void doubt_life(const struct census *census, GPtrArray *doubts)
 		return;
 	if (census->idle)
 		add_line(doubts, "No process in the evidence has a communicator open. One that "
-				 "hangs before it makes "
-				 "one, or that uses another transport, leaves no waits.");
+				 "hangs before it makes one, or that uses another transport, "
+				 "leaves no waits.");
 	else if (census->copied)
 		add_line(doubts, "Copies of state files show no stuck wait, but cannot show that "
-				 "the job still runs. "
-				 "Ask its exporters, or take the evidence with --save.");
+				 "the job still runs. Ask its exporters, or take the evidence with "
+				 "--save.");
 	else
 		add_line(doubts,
 			 "Nothing in the evidence runs: %s %s. A job that is stuck now has no "
-			 "state file here, "
-			 "so check that it loads Railscope, and where its RAILSCOPE_STATE_DIR is.",
+			 "state file here, so check that it loads Railscope, and where its "
+			 "RAILSCOPE_STATE_DIR is.",
 			 count_text(census->ended, "process").s,
 			 census->ended == census->ended_well ? "exited with status 0"
 							     : "ended, and none was stuck");

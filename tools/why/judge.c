@@ -122,6 +122,13 @@ static bool would_have_been_refused(const struct stall *stall)
 	       stall->peer->presence == PRESENCE_KILLED;
 }
 
+/* It counts as stopped only after seconds, which may be longer than its peers' patience. */
+static bool has_stood_still(const struct process *peer, const struct stall *stall)
+{
+	return peer->presence == PRESENCE_RUNNING && peer->has_state_file &&
+	       stall->wait.peer_silence && peer->quiet_for > stall->wait.peer_silence / 2;
+}
+
 /* No probe passes. Is it the peer, or the way there? */
 static void judge_silence(const struct leads *leads, struct lead *lead)
 {
@@ -132,7 +139,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 		process_has_ended(peer) &&
 		(is_present(lead->stall) || !seems_to_outlive_silence(peer, lead->stall));
 	/* Had it been running, it would have noticed the silence from its side too. */
-	bool view_is_frozen = hearing(peer, waiter) == HEARING_ANSWERS;
+	bool view_is_frozen =
+		hearing(peer, waiter) == HEARING_ANSWERS || has_stood_still(peer, lead->stall);
 	bool is_mute = peer->source
 			       ? peer->has_state_file && peer->presence == PRESENCE_QUIET
 			       : peer->host_traced && lead->stall->wait.reason == WAIT_PEER_SILENT;
