@@ -15,13 +15,15 @@ on_each_node() {
 	srun --overlap --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 "$@"
 }
 
+# It needs no exporter: each node saves its own evidence, in a directory that `why` can read again.
 diagnose() {
-	local evidence=railscope-$SLURM_JOB_ID
+	local job=${RAILSCOPE_JOB_ID:-$SLURM_JOB_ID} evidence
 
+	evidence=$(mktemp -d "railscope-$SLURM_JOB_ID.$(date +%H%M%S).XXX") || return
 	# shellcheck disable=SC2016 # each node expands them
-	on_each_node sh -c 'mkdir -p "$0/$SLURMD_NODENAME" &&
-		cp "${RAILSCOPE_STATE_DIR:-/dev/shm/railscope}"/*.state "$0/$SLURMD_NODENAME"' "$evidence"
-	railscope why --job "${RAILSCOPE_JOB_ID:-$SLURM_JOB_ID}" "$evidence"
+	on_each_node sh -c 'railscope why --job "$0" --save "$1/$SLURMD_NODENAME.evidence" \
+		"${RAILSCOPE_STATE_DIR:-/dev/shm/railscope}" >/dev/null; true' "$job" "$evidence"
+	railscope why --job "$job" "$evidence"
 }
 
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then

@@ -254,7 +254,7 @@ def test_what_is_no_trace(tmp_path):
     check_refused(tmp_path / "missing", "No such file or directory")
     check_refused(tmp_path, "there is no trace")
     (tmp_path / "notes.txt").write_text("hello")
-    check_refused(tmp_path / "notes.txt", "is not a trace")
+    check_refused(tmp_path / "notes.txt", "directory")
     (tmp_path / "metadata").write_text("hello")
     check_refused(tmp_path, "not a CTF trace")
 
