@@ -10,9 +10,12 @@
 #include "plugin/topology/grouping.h"
 #include "plugin/transport/ib_settings.h"
 #include "plugin/transport/ports.h"
+#include "plugin/util/numbers.h"
 #include "plugin/util/settings.h"
 #include "tools/commands.h"
 #include "tools/report.h"
+#include "tools/run/bypass.h"
+#include "tools/run/nccl_conf.h"
 #include "tools/run/rank.h"
 #include "version.h"
 
@@ -20,8 +23,8 @@ static const char about[] =
 	"Usage: railscope info [OPTION]...\n"
 	"Shows the providers, devices, rails and settings that a job started with this "
 	"environment\n"
-	"would get, and why each other interface is unused. Exits with 1 if the plugin would warn\n"
-	"or fail.\n";
+	"and NCCL's configuration files would get, and why each other interface is unused. Exits\n"
+	"with 1 if the plugin would warn or fail.\n";
 
 static json_t *warnings;
 
@@ -144,6 +147,21 @@ static json_t *unused_json(const struct catalog *catalog)
 	return list;
 }
 
+/* `source` is the variable that gave the value, or NULL. */
+static json_t *setting_json(const char *name, const char *value, const char *source)
+{
+	const char *file = source ? nccl_conf_origin(source) : NULL;
+
+	return json_pack("{ss so ss? so?}", "name", name, "value", report_text(value), "source",
+			 source, "file", file ? report_text(file) : NULL);
+}
+
+static json_t *with_help(json_t *setting, const char *fallback, const char *help)
+{
+	json_object_update_new(setting, json_pack("{ss ss}", "default", fallback, "help", help));
+	return setting;
+}
+
 static json_t *settings_json(void)
 {
 	json_t *list = json_array();
@@ -151,10 +169,37 @@ static json_t *settings_json(void)
 	for (const struct setting *setting = setting_table; setting->name; setting++) {
 		const struct setting_in_effect *effect = setting_in_effect(setting);
 
-		json_array_append_new(list, json_pack("{ss so ss? ss ss}", "name", setting->name,
-						      "value", report_text(effect->text), "source",
-						      effect->source, "default", setting->fallback,
-						      "help", setting->help));
+		json_array_append_new(
+			list, with_help(setting_json(setting->name, effect->text, effect->source),
+					setting->fallback, setting->help));
+	}
+	return list;
+}
+
+static bool bears_on_plugin(const char *name)
+{
+	static const char *const prefixes[] = {
+		"NCCL_NET",   "NCCL_SOCKET_",	      "NCCL_OOB_NET_",
+		"NCCL_PROTO", "NCCL_PROFILER_PLUGIN", "NCCL_CONF_FILE",
+		"FI_"};
+
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return false;
+}
+
+/* Before the catalog is loaded, which adds some of its own. */
+static json_t *other_settings_json(void)
+{
+	json_t *list = json_array();
+
+	for (char **entry = environ; *entry; entry++) {
+		struct text name = text_safe(*entry, strcspn(*entry, "="));
+		const char *value = strchr(*entry, '=');
+
+		if (value && bears_on_plugin(name.s))
+			json_array_append_new(list, setting_json(name.s, value + 1, name.s));
 	}
 	return list;
 }
@@ -195,11 +240,10 @@ static json_t *ib_settings_json(struct ib_use use)
 		if (ib_setting_why_idle(setting->name, use) ||
 		    !(given || use.infiniband || use.roce))
 			continue;
-		json_array_append_new(list,
-				      json_pack("{ss so ss? ss ss}", "name", setting->name, "value",
-						report_text(given ? given : setting->fallback),
-						"source", given ? setting->name : NULL, "default",
-						setting->fallback, "help", setting->help));
+		json_array_append_new(
+			list, with_help(setting_json(setting->name, given ?: setting->fallback,
+						     given ? setting->name : NULL),
+					setting->fallback, setting->help));
 	}
 	return list;
 }
@@ -332,7 +376,9 @@ static void print_setting_in(int name_width, const json_t *setting)
 	const char *source = string_of(setting, "source");
 
 	printf("  %-*s %-20s ", name_width, name, *value ? value : "(automatic)");
-	if (source && strcmp(source, name) != 0)
+	if (string_of(setting, "file"))
+		printf("from %s\n", string_of(setting, "file"));
+	else if (source && strcmp(source, name) != 0)
 		printf("from %s\n", source);
 	else
 		puts(source ? "set" : "default");
@@ -343,7 +389,7 @@ static void print_setting(const json_t *setting)
 	print_setting_in(26, setting);
 }
 
-static void print_ib_setting(const json_t *setting)
+static void print_nccl_setting(const json_t *setting)
 {
 	print_setting_in(31, setting);
 }
@@ -375,10 +421,14 @@ static void print_info(const json_t *info)
 	print_section(info, "unused", "Unused interfaces", print_unused);
 	print_section(info, "settings", "Settings", print_setting);
 	print_section(info, "ib_settings", "NCCL's settings for InfiniBand and RoCE",
-		      print_ib_setting);
+		      print_nccl_setting);
+	print_section(info, "other_settings", "Other settings of NCCL and libfabric",
+		      print_nccl_setting);
 	print_section(info, "without_effect", "Set, but without effect here", print_idle_setting);
 	if (string_of(info, "sets_for_nccl"))
 		printf("\nThe plugin sets for NCCL\n  %s\n", string_of(info, "sets_for_nccl"));
+	if (string_of(info, "bypass"))
+		printf("\nA job would bypass the plugin\n  %s\n", string_of(info, "bypass"));
 	print_section(info, "warnings", "Warnings", print_warning);
 	if (string_of(info, "error"))
 		printf("\nThe plugin would not start\n  %s\n", string_of(info, "error"));
@@ -399,16 +449,20 @@ int info_main(int argc, char **argv)
 	warnings = json_array();
 	rank_divert_warnings(keep_warning);
 	log_use(rank_log);
+	nccl_conf_load(keep_warning);
 	settings_load();
 
+	json_t *others = other_settings_json();
+	struct text bypass = bypass_reason();
 	bool starts = catalog_load(&catalog);
 	struct ib_use use = ib_use_of(&catalog);
 	json_t *info = json_pack(
-		"{ss ss so so so so so so ss? so so?}", "version", RAILSCOPE_VERSION, "libfabric",
-		text_libfabric(catalog.found.libfabric_version).s, "providers",
+		"{ss ss so so so so so so so ss? ss? so so?}", "version", RAILSCOPE_VERSION,
+		"libfabric", text_libfabric(catalog.found.libfabric_version).s, "providers",
 		providers_json(&catalog), "devices", devices_json(&catalog), "unused",
 		unused_json(&catalog), "settings", settings_json(), "ib_settings",
-		ib_settings_json(use), "without_effect", idle_settings_json(use), "sets_for_nccl",
+		ib_settings_json(use), "other_settings", others, "without_effect",
+		idle_settings_json(use), "bypass", *bypass.s ? bypass.s : NULL, "sets_for_nccl",
 		catalog.nccl_settings.length ? catalog.nccl_settings.s : NULL, "warnings", warnings,
 		"error", starts ? NULL : report_text(catalog.error.s));
 

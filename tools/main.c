@@ -7,21 +7,27 @@
 #include "common/text.h"
 #include "plugin/util/numbers.h"
 #include "tools/commands.h"
+#include "tools/run/nccl_conf.h"
 #include "version.h"
 
 static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
 	const char *summary;
+	bool needs_conf; /* NCCL's configuration files; `info` reads them itself, for its report */
 } commands[] = {
-	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw"},
-	{"bench", bench_main, "measure latency, message rate, bandwidth and failover"},
-	{"info", info_main, "show the providers, devices, rails and settings that a job would get"},
-	{"check", check_main, "probe and measure the rails between nodes, before a job starts"},
-	{"top", top_main, "watch this node's jobs, rails and stuck connections"},
-	{"why", why_main, "say why a job is stuck, from state files or traces"},
-	{"trace", trace_main, "record LTTng traces, show them, and export them for Perfetto"},
-	{NULL, NULL, NULL},
+	{"demo", demo_main, "run a verified all-reduce on this host, and show what the plugin saw",
+	 true},
+	{"bench", bench_main, "measure latency, message rate, bandwidth and failover", true},
+	{"info", info_main, "show the providers, devices, rails and settings that a job would get",
+	 false},
+	{"check", check_main, "probe and measure the rails between nodes, before a job starts",
+	 true},
+	{"top", top_main, "watch this node's jobs, rails and stuck connections", true},
+	{"why", why_main, "say why a job is stuck, from state files or traces", true},
+	{"trace", trace_main, "record LTTng traces, show them, and export them for Perfetto",
+	 false},
+	{0},
 };
 
 static void print_help(FILE *stream)
@@ -36,6 +42,11 @@ static void print_help(FILE *stream)
 	      stream);
 }
 
+static void print_warning(const char *warning)
+{
+	warnx("%s", warning);
+}
+
 static int run_command(const char *name, int argc, char **argv)
 {
 	static char title[32];
@@ -45,6 +56,8 @@ static int run_command(const char *name, int argc, char **argv)
 			continue;
 		snprintf(title, sizeof(title), "railscope %s", name);
 		argv[0] = program_invocation_short_name = title;
+		if (command->needs_conf)
+			nccl_conf_load(print_warning);
 		return command->run(argc, argv);
 	}
 	return usage_error("there is no command '%s'", text_safe(name, SIZE_MAX).s);

@@ -11,15 +11,25 @@
 #include "plugin/topology/subnet.h"
 #include "plugin/transport/fallback.h"
 #include "plugin/transport/ib_settings.h"
+#include "plugin/util/environment.h"
+#include "plugin/util/name_filter.h"
 #include "plugin/util/settings.h"
 
 static int wanted_family(void)
 {
-	const char *family = getenv("NCCL_SOCKET_FAMILY");
+	struct line family = environment_text("NCCL_SOCKET_FAMILY");
+	char shown[64];
 
-	if (family && strcmp(family, "AF_INET") == 0)
+	if (strcmp(family.s, "AF_INET") == 0)
 		return AF_INET;
-	return family && strcmp(family, "AF_INET6") == 0 ? AF_INET6 : AF_UNSPEC;
+	if (strcmp(family.s, "AF_INET6") == 0)
+		return AF_INET6;
+	COPY_TEXT(shown, family.s);
+	if (family.length)
+		log_warn("NCCL_SOCKET_FAMILY=%s is not understood: it takes AF_INET or AF_INET6. "
+			 "Using either.",
+			 shown);
+	return AF_UNSPEC;
 }
 
 /* Railscope's own settings are the more specific, and so come first. */
@@ -73,7 +83,7 @@ static void explain_failure(struct catalog *catalog)
 		line_add(error, "RAILSCOPE_PROVIDER=%.64s matches no provider", settings.provider);
 	else if (!error->length)
 		line_add(error, "no provider reaches other hosts");
-	if (filter && *filter)
+	if (filter)
 		line_add(error, " with FI_PROVIDER=%.64s", filter);
 	if (first_nic(catalog, "verbs") && is_disabled(first_nic(catalog, "verbs")->provider))
 		line_add(error, " with NCCL_IB_DISABLE set");
@@ -133,6 +143,8 @@ static bool adopt(struct catalog *catalog, const struct provider *provider)
 bool catalog_load(struct catalog *catalog)
 {
 	*catalog = (struct catalog){.failure = INIT_RESOURCES};
+	name_filter_warn("NCCL_SOCKET_IFNAME");
+	name_filter_warn("NCCL_IB_HCA");
 	if (!nic_list_load(&catalog->found, wanted_family()) || !down_ports_sift(catalog)) {
 		line_add(&catalog->error, "out of memory while listing the NICs");
 		return false;

@@ -19,16 +19,11 @@ static bool passes_filter(const struct nic *nic)
 /* A prefix such as `mlx5` covers uncabled ports too, and so does a two-port device's name. */
 static bool is_named_exactly(const struct nic *nic)
 {
-	const char *filter = getenv("NCCL_IB_HCA") ?: "";
-	struct line exact = {0};
+	const char *filter = getenv("NCCL_IB_HCA");
 
-	filter += strspn(filter, " ");
-	if (!*filter || *filter == '^')
+	if (strchr(nic->name, ':') && name_filter_names(filter, nic->name, UINT8_MAX))
 		return false;
-	line_add(&exact, "=%s", filter + (*filter == '='));
-	if (strchr(nic->name, ':') && name_filter_passes_port(exact.s, nic->name, UINT8_MAX))
-		return false;
-	return name_filter_passes_port(exact.s, nic->name, nic->port);
+	return name_filter_names(filter, nic->name, nic->port);
 }
 
 /* A device with nothing to borrow would fail the job, which without it runs on the other NICs. */

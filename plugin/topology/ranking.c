@@ -29,16 +29,9 @@ static const char *filter_of(const struct nic *nic)
 	return getenv(nic->provider->filter_variable);
 }
 
-/* In full, and not by a prefix. */
 static bool is_named_by_filter(const struct nic *nic)
 {
-	const char *filter = filter_of(nic);
-	struct line whole = {0};
-
-	if (!filter || strchr(filter, '^'))
-		return false;
-	line_add(&whole, "=%s", filter + strspn(filter, " ="));
-	return name_filter_passes(whole.s, nic->name);
+	return name_filter_names(filter_of(nic), nic->name, 0);
 }
 
 /* A spare port has no address, and a bridge without containers no carrier. Neither is a fault. */

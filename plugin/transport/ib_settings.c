@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugin/util/log.h"
+#include "plugin/util/environment.h"
 #include "plugin/util/numbers.h"
 #include "plugin/util/parse.h"
 
@@ -132,18 +132,21 @@ const struct ib_setting ib_setting_table[] = {
 };
 
 static bool malformed[COUNT_OF(ib_setting_table)];
+static struct line texts[COUNT_OF(ib_setting_table)];
 
 static const char *text_of(const struct ib_setting *setting)
 {
-	const char *text = getenv(setting->name);
+	const struct line *text = &texts[setting - ib_setting_table];
 
-	return text && *text ? text : NULL;
+	return text->length ? text->s : NULL;
 }
 
 void ib_settings_load(void)
 {
 	ib_settings = (struct ib_settings){0};
 	for (const struct ib_setting *setting = ib_setting_table; setting->name; setting++) {
+		texts[setting - ib_setting_table] = environment_text(setting->name);
+
 		const char *text = text_of(setting);
 
 		if (*setting->fallback)

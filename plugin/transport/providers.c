@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "plugin/transport/nic.h"
+#include "plugin/util/environment.h"
 
 /*
  * Debian's 1.17 calls `net` what later releases call `tcp`, and the two interoperate.
@@ -30,9 +31,9 @@ const struct provider *provider_named(enum back_end back_end, const char *name)
 
 bool provider_is_declined(const char *name)
 {
-	const char *filter = getenv("FI_PROVIDER");
+	struct line filter = environment_text("FI_PROVIDER");
 
-	return filter && *filter && (*filter == '^') == !!strcasestr(filter, name);
+	return filter.length && (*filter.s == '^') == !!strcasestr(filter.s, name);
 }
 
 static int compare_nics(const void *left, const void *right)

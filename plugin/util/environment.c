@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plugin/util/parse.h"
+
 /* Each copy points to the one before, so that a leak checker finds them all in use. */
 static struct copy {
 	struct copy *earlier;
@@ -47,11 +49,20 @@ void environment_remove(const char *entry)
 	replace(NULL, entry);
 }
 
+struct line environment_text(const char *name)
+{
+	struct line raw = {0}, text = {0};
+
+	line_add(&raw, "%s", getenv(name) ?: "");
+	line_add(&text, "%s", trim(raw.s));
+	return text;
+}
+
 bool environment_is_on(const char *name)
 {
-	const char *value = getenv(name);
+	struct line value = environment_text(name);
 
-	return value && *value && !strchr("0fFnN", *value) && strcasecmp(value, "off") != 0;
+	return value.length && !strchr("0fFnN", *value.s) && strcasecmp(value.s, "off") != 0;
 }
 
 static bool lists(const char *list, const char *word)
@@ -67,9 +78,10 @@ static bool lists(const char *list, const char *word)
 /* Anything but a plain list, or a plain exclusion, counts as turning on all. */
 bool environment_enables_protocol(const char *protocol)
 {
-	const char *list = getenv("NCCL_PROTO");
+	struct line text = environment_text("NCCL_PROTO");
+	const char *list = text.s;
 
-	if (!list || !*list)
+	if (!*list)
 		return false;
 	if (strpbrk(list, ";:"))
 		return true;

@@ -22,6 +22,18 @@ char *trim(char *text)
 	return text;
 }
 
+char *unquote(char *text)
+{
+	text = trim(text);
+
+	size_t length = strlen(text);
+
+	if (length < 2 || !strchr("'\"", *text) || text[length - 1] != *text)
+		return text;
+	text[length - 1] = '\0';
+	return trim(text + 1);
+}
+
 /* Returns what follows the number, or NULL if there is none. */
 static const char *read_decimal(const char *text, double *value)
 {
@@ -79,6 +91,31 @@ bool integer_parse(const char *text, int least, int most, int *value)
 		return false;
 	*value = (int)number;
 	return true;
+}
+
+bool switch_parse(const char *text, bool *on)
+{
+	static const char *const words[] = {"off", "on", "0", "1", "no", "yes", "false", "true"};
+
+	for (size_t i = 0; i < COUNT_OF(words); i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*on = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *directory_parse(char *text, const char *fallback)
+{
+	const char *path = unquote(text);
+	bool on = true;
+
+	if (strcasecmp(path, "none") == 0)
+		return NULL;
+	if (*path && !switch_parse(path, &on))
+		return path;
+	return on ? fallback : NULL;
 }
 
 size_t edit_distance(const char *a, const char *b)

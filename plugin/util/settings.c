@@ -1,5 +1,6 @@
 #include "plugin/util/settings.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,13 +21,6 @@ struct setting_type {
 	const char *forms;
 };
 
-static bool is_one_of(const char *text, const char *const *words)
-{
-	while (*words && strcasecmp(text, *words) != 0)
-		words++;
-	return *words;
-}
-
 static bool parse_text(const char *text, void *value)
 {
 	snprintf(value, SETTING_BYTES, "%s", text);
@@ -35,7 +29,10 @@ static bool parse_text(const char *text, void *value)
 
 static bool parse_directory(const char *text, void *value)
 {
-	return parse_text(strcasecmp(text, "off") == 0 ? "" : text, value);
+	char copy[SETTING_BYTES];
+
+	parse_text(text, copy);
+	return parse_text(directory_parse(copy, STATE_DIR_DEFAULT) ?: "", value);
 }
 
 static bool parse_label(const char *text, void *value)
@@ -62,15 +59,12 @@ static bool parse_rank(const char *text, void *value)
 
 static bool parse_switch(const char *text, void *value)
 {
-	bool on = is_one_of(text, (const char *const[]){"on", "1", "yes", "true", NULL});
-
-	*(bool *)value = on;
-	return on || is_one_of(text, (const char *const[]){"off", "0", "no", "false", NULL});
+	return switch_parse(text, value);
 }
 
 static bool parse_matching(const char *text, void *value)
 {
-	bool on;
+	bool on = false;
 	bool plain = parse_switch(text, &on);
 
 	*(enum match_interface *)value = !plain ? MATCH_STRICT : on ? MATCH_ON : MATCH_OFF;
@@ -79,7 +73,7 @@ static bool parse_matching(const char *text, void *value)
 
 static bool parse_collectives(const char *text, void *value)
 {
-	bool on;
+	bool on = false;
 	bool plain = parse_switch(text, &on);
 
 	*(enum collectives *)value = !plain ? COLLECTIVES_KERNELS
@@ -170,7 +164,7 @@ static enum reading take(const struct setting *setting, const char *source, cons
 	if (snprintf(copy, sizeof(copy), "%s", raw) >= (int)sizeof(copy))
 		return MALFORMED;
 
-	const char *text = trim(copy);
+	const char *text = unquote(copy);
 
 	if (source && !*text)
 		return UNSET;
@@ -231,6 +225,23 @@ static void warn_if_unknown(const char *entry)
 		 nearest->name);
 }
 
+/* NCCL takes all before the '=' of a line in nccl.conf for the name, an `export` included. */
+static void warn_if_misread(const char *entry)
+{
+	size_t length = strcspn(entry, "=");
+	const char *meant = memmem(entry, length, PREFIX, strlen(PREFIX))
+				    ?: memmem(entry, length, "NCCL_", strlen("NCCL_"));
+	char name[64];
+
+	if (!meant || meant == entry || isgraph((unsigned char)meant[-1]) ||
+	    memchr(entry, '#', length))
+		return;
+	copy_printable(name, sizeof(name), entry, length);
+	log_warn("'%s' is no variable's name, so that setting is lost. A line of nccl.conf must "
+		 "read NAME=value, with no `export` or space before it.",
+		 name);
+}
+
 void settings_load(void)
 {
 	for (const struct setting *setting = setting_table; setting->name; setting++)
@@ -238,5 +249,7 @@ void settings_load(void)
 	for (char **entry = environ; entry && *entry; entry++) {
 		if (strncasecmp(*entry, PREFIX, strlen(PREFIX)) == 0)
 			warn_if_unknown(*entry);
+		else
+			warn_if_misread(*entry);
 	}
 }

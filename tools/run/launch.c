@@ -1,5 +1,7 @@
 #include "tools/run/launch.h"
 
+#include <ifaddrs.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,10 +71,45 @@ static bool resolve_hosts(struct launch *launch, const struct launcher *launcher
 
 	if (!text || hostlist_parse(&launch->hosts, text))
 		return true;
-	usage_error("%s is '%s', and not a list of hosts such as node[01-08],extra",
-		    launch->hosts_option ? "--hosts" : launcher->hosts,
-		    text_safe(text, SIZE_MAX).s);
+	usage_error("%s is not a list of hosts such as node[01-08],extra, or a file of them: %s",
+		    launch->hosts_option ? "--hosts" : launcher->hosts, launch->hosts.error.s);
 	return false;
+}
+
+static int find_own_address(const struct hostlist *hosts)
+{
+	struct ifaddrs *all;
+	int index = -1;
+
+	if (getifaddrs(&all))
+		return -1;
+	for (const struct ifaddrs *one = all; one && index < 0; one = one->ifa_next) {
+		char address[NI_MAXHOST];
+
+		if (one->ifa_addr &&
+		    !getnameinfo(one->ifa_addr, sizeof(struct sockaddr_in6), address,
+				 sizeof(address), NULL, 0, NI_NUMERICHOST))
+			index = hostlist_find(hosts, address);
+	}
+	freeifaddrs(all);
+	return index;
+}
+
+/* Slurm may call a node otherwise than it calls itself, and that is the name to report. */
+static void take_node_name(struct launch *launch)
+{
+	const char *name = variable("SLURMD_NODENAME");
+
+	if (name && hostlist_find(&launch->hosts, launch->host) < 0 &&
+	    hostlist_find(&launch->hosts, name) >= 0)
+		snprintf(launch->host, sizeof(launch->host), "%s", name);
+}
+
+static int find_this_host(const struct launch *launch)
+{
+	int index = hostlist_find(&launch->hosts, launch->host);
+
+	return index < 0 ? find_own_address(&launch->hosts) : index;
 }
 
 static bool resolve_place(struct launch *launch, const struct launcher *launcher)
@@ -81,17 +118,20 @@ static bool resolve_place(struct launch *launch, const struct launcher *launcher
 	     !read_number(launcher->rank, 0, HOSTS_MAX - 1, &launch->rank)) ||
 	    (!launch->size && !read_number(launcher->size, 1, HOSTS_MAX, &launch->size)))
 		return false;
+	take_node_name(launch);
 	if (!launch->size)
 		launch->size = launch->hosts.count;
 	if (launch->rank == RANK_UNKNOWN)
-		launch->rank = hostlist_find(&launch->hosts, launch->host);
+		launch->rank = find_this_host(launch);
 
 	if (launch->size < 2)
 		usage_error(
 			"this takes two nodes or more: start it on each with srun, mpirun or "
 			"torchrun, or by hand with --hosts, or with --rank, --ranks and --root");
 	else if (launch->rank < 0 && launch->hosts.count)
-		usage_error("this host, %s, is not in --hosts; give its --rank", launch->host);
+		usage_error("this host, %s, is not in --hosts by that name or by an address; "
+			    "give its --rank",
+			    launch->host);
 	else if (launch->rank < 0)
 		usage_error("--rank is missing");
 	else if (launch->rank >= launch->size)

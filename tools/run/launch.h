@@ -29,8 +29,9 @@ struct launch {
 
 #define LAUNCH_OPTION_ROWS(launch) \
 	{"hosts", "LIST", option_text, &(launch).hosts_option, \
-	 .help = "all the hosts, as in node[01-08],extra. By hand, this\n" \
-		 "is enough; under a launcher, it names absent ones"}, \
+	 .help = "all the hosts, as in node[01-08],extra, or a host file.\n" \
+		 "By hand, this is enough; under a launcher, it names\n" \
+		 "absent ones"}, \
 	{"rank", "N", option_integer, &(launch).rank, "of this process, from 0", \
 	 0, HOSTS_MAX - 1, 0}, \
 	{"ranks", "N", option_integer, &(launch).size, "how many processes there are", \

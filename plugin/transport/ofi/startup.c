@@ -20,11 +20,20 @@ static void smallest_tcp_buffer(const char *given, struct line *value)
 		line_add(value, "128");
 }
 
-static void tcp_with_net(const char *given, struct line *value)
+/* libfabric takes an empty list to allow no provider, and white space for part of a name. */
+static void providers_as_meant(const char *given, struct line *value)
 {
-	if (given && *given != '^' && strcasestr(given, "tcp") &&
-	    FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
-		line_add(value, "%s,net", given);
+	struct line list = environment_text("FI_PROVIDER");
+
+	if (!given)
+		return;
+	if (!list.length)
+		line_add(value, "^none");
+	else if (*list.s != '^' && strcasestr(list.s, "tcp") &&
+		 FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
+		line_add(value, "%s,net", list.s);
+	else if (list.length != strlen(given))
+		line_add(value, "%s", list.s);
 }
 
 /*
@@ -66,7 +75,8 @@ static struct variable {
 	{"FI_TCP_PORT_HIGH_RANGE", .twin = "FI_NET_PORT_HIGH_RANGE", .reason = TWIN},
 	{"FI_NET_PORT_LOW_RANGE", .twin = "FI_TCP_PORT_LOW_RANGE", .reason = TWIN},
 	{"FI_NET_PORT_HIGH_RANGE", .twin = "FI_TCP_PORT_HIGH_RANGE", .reason = TWIN},
-	{"FI_PROVIDER", tcp_with_net, .reason = "`net` is what later releases call `tcp`"},
+	{"FI_PROVIDER", providers_as_meant,
+	 .reason = "an empty list means any, and `net` is what later releases call `tcp`"},
 	{"FI_EFA_FORK_SAFE", fork_protection,
 	 .reason = "before Linux 5.13, the EFA provider would abort a process that forks"},
 };
