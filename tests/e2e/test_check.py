@@ -72,20 +72,22 @@ def test_mpirun_on_eight_hosts_finds_the_odd_ones(shell, network):
     assert report["all_pairs"]
     measured = {(p["from"], p["to"]) for p in report["paths"] if p["bytes_per_second"]}
     assert len(measured) == 8 * 7
-    assert report["rails"] == "rail0,rail2"
+    assert report["rails"] == "rail0,rail1,rail2"
+    assert report["exclude"]["hosts"] == "node[3,5]"
 
 
 def test_a_healthy_cluster_by_hand(shell, network):
     hosts = network.hosts(3, rails=2, mbit=100)
     name_hosts(shell, hosts)
-    lists = ["node[0-2]", " node0, node[1-2] ", "node0\r\nnode1\r\n\r\nnode2\r\n"]
+    host_file = shell.directory / "hostfile"
+    host_file.write_text("# the rack\r\nnode0 slots=8\r\nnode1:8\r\n\r\nnode2\r\nnode2\r\n")
+    lists = ["node[0-2]", host_file, ",".join(f"{host.nics[0].address}:8" for host in hosts)]
     nodes = [shell.start("check", "--hosts", lists.pop(), *HEALTHY, on=h) for h in hosts[::-1]]
     text = finish(nodes[::-1], 0).out
     assert "3 of 3 nodes took part, in all pairs" in text
     assert re.search(r"node1 \(rank 1\) +2/2 0\.\d\d +- +2/2 0\.\d\d\n", text)
     assert re.search(r"node2 \(rank 2\)( +[\d.]+ .bit/s){2}\n", text)
-    assert "No problem was found" in text
-    assert text.endswith("\nexport RAILSCOPE_RAILS='rail0,rail1'\n")
+    assert text.endswith("\nNo problem was found.\n")
 
 
 def srun(rank):
@@ -111,7 +113,7 @@ def test_a_launchers_node_that_never_arrives_is_named(shell, network, variables,
     text = finish([root, early], 1).out
     assert "2 of 3 nodes took part" in text
     assert re.search(rf"missing +{re.escape(absent)}: never arrived", text)
-    assert "RAILSCOPE_RAILS='rail0'" in text
+    assert ("Nodes to exclude: gpu09\n" in text) == (variables is srun)
 
 
 def test_a_missing_rank_0_is_named(shell, network):
@@ -145,7 +147,7 @@ def test_each_fault_is_blamed_on_its_own_node(shell, network):
     }
     harmless = [(f["nodes"], f["rail"]) for f in report["findings"] if not f["problem"]]
     assert harmless == [([4], "docker0")]
-    assert report["rails"] == "rail0"
+    assert (report["rails"], report["exclude"]["hosts"]) == (None, "node[1-3]")
 
 
 @pytest.mark.no_sanitizer
@@ -166,7 +168,7 @@ def test_misrouting_and_a_cut_between_two_nodes(shell, network):
         ("no_path", (2,), "ib0"),
     }
     assert any("does not reach node2 (rank 2)" in f["message"] for f in report["findings"])
-    assert report["rails"] == "eth0"
+    assert report["exclude"]["hosts"] == "node3"
 
 
 def test_a_slow_rail_is_measured_and_named(shell, network):
@@ -225,3 +227,88 @@ def test_a_node_that_hangs_is_given_up(shell, network):
     os.kill(worker, signal.SIGCONT)
     assert "rank 0 has gone, or has given up on this node" in nodes[1].finish(2).err
     nodes[2].finish(1)
+
+
+@pytest.mark.no_sanitizer
+def test_a_named_rail_without_a_carrier_on_any_node(shell, network):
+    hosts = network.hosts(2, rails=2)
+    for host in hosts:
+        host["rail1"].unplug()
+        host.wait_link("rail1", up=False)
+        host.env = {"RAILSCOPE_RAILS": "rail0,rail1"}
+    report = finish(start(shell, hosts, "--probe-only", *HEALTHY, "--json"), 1).json
+    (finding,) = report["findings"]
+    assert (finding["nodes"], finding["rail"], finding["severity"]) == ([0, 1], "rail1", "degraded")
+    assert "its link is down" in finding["message"]
+    ends = [(end["host"], end["peer_host"], end["peer_rail"]) for end in finding["ends"]]
+    assert ends == [("node0", "node1", "rail1"), ("node1", "node0", "rail1")]
+    assert report["exclude"] == {"hosts": "", "nodes": []}
+    finish(start(shell, hosts, "--probe-only", *HEALTHY, "--fail-on", "fatal"), 0)
+
+
+def test_in_a_prolog_only_the_culprit_fails_and_tells_why(shell, network):
+    hosts = network.hosts(2, rails=2)
+    hosts[1]["rail1"].unplug()
+    hosts[1].wait_link("rail1", up=False)
+    options = [*FAULTY, "--per-node", "--fail-on", "fatal", "--expect-rails", "rail[0-1]"]
+    nodes = start(shell, hosts, *options)
+    assert nodes[1].finish(1).out == "railscope: rail1 has no link\n"
+    assert nodes[0].finish(3).out == ""
+    assert '"hosts": "node1"' in nodes[0].err
+
+
+@pytest.mark.no_sanitizer
+def test_a_rate_and_a_rail_that_all_nodes_lack(shell, network):
+    hosts = network.hosts(2, rails=1, mbit=100)
+    options = [*HEALTHY, "--json", "--min-rate", "10 Gbit/s", "--expect-rails", 2]
+    report = finish(start(shell, hosts, *options), 1).json
+    found = {(f["kind"], rank) for f in report["findings"] for rank in f["nodes"]}
+    assert found == {(kind, rank) for kind in ("min_rate", "rail_count") for rank in (0, 1)}
+
+
+@pytest.mark.no_sanitizer
+def test_a_cabled_triangle_beside_a_management_switch_is_healthy(shell, network):
+    hosts = [network.host() for _ in range(3)]
+    for number, host in enumerate(hosts):
+        host.add_nic("eno1", 9)
+        host.add_nic("left", (number - 1) % 3)
+        host.add_nic("right", number)
+        host.pose_as_hardware(eno1=1000, left=100_000, right=100_000)
+        host.ip("route add default via 10.77.9.254")
+    report = finish(start(shell, hosts, *FAULTY), 0).json
+    assert (report["findings"], report["rails"]) == ([], None)
+    standbys = [(s["name"], s["nodes_reached"]) for n in report["nodes"] for s in n["standbys"]]
+    assert standbys == [("eno1", 2)] * 3
+
+
+@pytest.mark.no_sanitizer
+def test_a_bmcs_interface_is_harmless(shell, network):
+    hosts = network.hosts(2, rails=1)
+    for number, host in enumerate(hosts):
+        host.add_nic("usb0", 0, segment=20 + number, address="169.254.7.1")
+    report = finish(start(shell, hosts, *FAULTY), 0).json
+    found = [(f["severity"], f["rail"], f["nodes"]) for f in report["findings"]]
+    assert (found, report["rails"]) == ([("harmless", "usb0", [0, 1])], "rail0")
+
+
+@pytest.mark.no_sanitizer
+def test_a_name_on_another_network_at_each_host_is_not_advised(shell, network):
+    hosts = [network.host(), network.host()]
+    for host, names in zip(hosts, (["eth0", "ens1"], ["ens7", "eth0"]), strict=True):
+        for subnet, name in enumerate(names):
+            host.add_nic(name, subnet)
+        host.set_ipv4(rp_filter=1)
+    report = finish(start(shell, hosts, "--probe-only", *HEALTHY, "--json"), 0).json
+    assert (report["findings"], report["rails"]) == ([], None)
+
+
+@pytest.mark.no_sanitizer
+def test_it_takes_the_rails_of_nccl_conf(shell, network):
+    hosts = network.hosts(2, rails=2)
+    conf = shell.directory / "nccl.conf"
+    conf.write_text("NCCL_SOCKET_IFNAME==rail1\nexport RAILSCOPE_RAILS='rail0'\n")
+    for host in hosts:
+        host.env = {"NCCL_CONF_FILE": conf}
+    root = finish(start(shell, hosts, "--probe-only", *HEALTHY, "--json"), 0)
+    assert {path["rail"] for path in root.json["paths"]} == {"rail1"}
+    assert "nccl.conf:2: 'export RAILSCOPE_RAILS' is lost" in root.err

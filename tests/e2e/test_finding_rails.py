@@ -346,7 +346,8 @@ def check(shell, hosts, *arguments):
 @pytest.mark.no_sanitizer
 def test_check_does_not_recommend_a_nic_that_sysfs_shows_to_be_slow(shell, network):
     report = check(shell, with_management(network), "--probe-only", "--probe-time", "30s")
-    assert (report["ok"], report["rails"]) == (True, "rail0,rail1")
+    # Naming the fast rails would take that NIC away as their standby.
+    assert (report["ok"], report["rails"]) == (True, None)
 
 
 @pytest.mark.no_sanitizer

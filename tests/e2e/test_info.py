@@ -4,7 +4,7 @@ import re
 
 import commanding
 import pytest
-from harness import until
+from harness import PLUGIN, until
 
 pytestmark = pytest.mark.no_sanitizer("thread")
 
@@ -83,3 +83,86 @@ def test_bad_settings_are_a_problem(shell):
 def test_says_when_the_plugin_would_not_start(shell):
     text = shell.run("info", rails="nonesuch", expect=1).out
     assert re.search("The plugin would not start\n.*there is no rail 'nonesuch'", text)
+
+
+@pytest.mark.parametrize("variable", ["HOME", "NCCL_CONF_FILE"])
+def test_sees_the_rails_that_nccl_conf_gives_a_job(shell, job, network, variable):
+    host = network.host(rails=2)
+    conf = shell.directory / ".nccl.conf"
+    conf.write_text("# ours\r\nNCCL_SOCKET_IFNAME==rail1\r\nRAILSCOPE_WORKERS=2\r\n")
+    env = {variable: shell.directory if variable == "HOME" else conf}
+    info = shell.run("info", "--json", on=host, env=env, expect=1).json
+    # As NCCL before 2.30.3 passes it on.
+    rank = job.rank(host, env={"NCCL_SOCKET_IFNAME": "=rail1\r"})
+    assert rails_of(info) == [["rail1"]]
+    assert rank.lines("device 0 is rail1,")
+    assert by_name(info["other_settings"])["NCCL_SOCKET_IFNAME"]["file"] == f"{conf}:2"
+    assert any("carriage return" in warning for warning in info["warnings"])
+    text = shell.run("info", on=host, env=env, expect=1).out
+    assert re.search(rf"RAILSCOPE_WORKERS +2 +from {re.escape(str(conf))}:3\n", text)
+
+
+@pytest.mark.no_sanitizer
+def test_the_systems_nccl_conf_comes_last(shell, network):
+    host = network.host(rails=1)
+    (shell.directory / ".nccl.conf").write_text("RAILSCOPE_WORKERS=2\n")
+    etc = shell.directory / "etc"
+    etc.mkdir()
+    (etc / "nccl.conf").write_text("RAILSCOPE_WORKERS=3\nRAILSCOPE_EAGER=off\n")
+    # Only this host's own mount namespace sees it. The loader needs the other two.
+    script = 'cp -RP /etc/ld.so.cache /etc/alternatives "$0"; mount --bind "$0" /etc'
+    host.run("sh", "-c", script, etc)
+    info = shell.run("info", "--json", on=host, env={"HOME": shell.directory}).json
+    settings = by_name(info["settings"])
+    assert settings["RAILSCOPE_WORKERS"]["value"] == "2"
+    assert settings["RAILSCOPE_EAGER"]["file"] == "/etc/nccl.conf:2"
+
+
+@pytest.mark.no_sanitizer
+def test_the_readers_take_the_state_directory_of_nccl_conf(shell):
+    conf = shell.directory / "nccl.conf"
+    conf.write_text("RAILSCOPE_STATE_DIR=/nonesuch/states\n")
+    top = shell.run("top", "--json", env={"NCCL_CONF_FILE": conf}, expect=2)
+    assert "/nonesuch/states" in top.err
+
+
+@pytest.mark.no_sanitizer
+def test_fi_provider_is_read_as_it_was_meant(shell, network):
+    host = network.host(rails=1)
+
+    def provider(**env):
+        info = shell.run("info", "--json", on=host, env=env).json
+        return [entry["name"] for entry in info["providers"] if entry["in_use"]]
+
+    expected = provider(RAILSCOPE_PROVIDER="tcp")
+    assert expected in (["tcp"], ["net"])
+    for value in ("tcp", "tcp;ofi_rxm", "tcp\r", "", " "):
+        assert provider(FI_PROVIDER=value) == expected, repr(value)
+
+
+@pytest.mark.no_sanitizer
+def test_names_between_spaces_are_all_used_and_warned_of(shell, network):
+    env = {"NCCL_SOCKET_IFNAME": "rail0 rail1"}
+    info = shell.run("info", "--json", on=network.host(rails=3), env=env, expect=1).json
+    assert rails_of(info) == [["rail0", "rail1"]]
+    assert "NCCL_SOCKET_IFNAME=rail0 rail1 has a space" in info["warnings"][0]
+
+
+BYPASSES = [
+    ({"NCCL_NET_PLUGIN": "railscope", "NCCL_NET": "railscope"}, None),
+    ({"NCCL_NET_PLUGIN": PLUGIN}, None),
+    ({"NCCL_NET_PLUGIN": "ofi,railscope", "NCCL_NET": "Railscope"}, None),
+    ({"NCCL_NET_PLUGIN": "railscope", "NCCL_NET": "Socket"}, "NCCL_NET is 'Socket'"),
+    ({"NCCL_NET_PLUGIN": "ofi"}, "NCCL_NET_PLUGIN is 'ofi'"),
+    ({"NCCL_NET_PLUGIN": "ofi,railscope"}, "another plugin first"),
+    ({"NCCL_NET_PLUGIN": "/nonesuch/libnccl-net-railscope.so"}, "cannot load"),
+    ({}, "NCCL_NET_PLUGIN is unset"),
+]
+
+
+@pytest.mark.no_sanitizer
+def test_says_when_a_job_would_bypass_the_plugin(shell):
+    for env, cause in BYPASSES:
+        text = shell.run("info", rails="lo", env=env | {"LD_LIBRARY_PATH": PLUGIN.parent}).out
+        told = text.partition("A job would bypass the plugin\n")[2]
+        assert cause in told if cause else not told, env

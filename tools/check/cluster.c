@@ -48,6 +48,15 @@ static void choose_hops(struct cluster *cluster, int neighbours)
 	}
 }
 
+static struct route *unprobed_routes(size_t count)
+{
+	struct route *routes = must_allocate(count, sizeof(*routes));
+
+	for (size_t i = 0; i < count; i++)
+		routes[i] = (struct route){.peer_rail = -1, .bytes_per_second = NAN};
+	return routes;
+}
+
 void cluster_form_ring(struct cluster *cluster, int neighbours)
 {
 	for (int rank = 0; rank < cluster->size; rank++)
@@ -56,54 +65,45 @@ void cluster_form_ring(struct cluster *cluster, int neighbours)
 	choose_hops(cluster, neighbours);
 	for (int place = 0; place < cluster->ring_size; place++) {
 		struct member *member = cluster->ring[place];
-		size_t count = (size_t)cluster->hop_count * member->profile.rail_count;
+		size_t hops = (size_t)cluster->hop_count;
 
-		member->routes = must_allocate(count, sizeof(struct route));
-		for (size_t i = 0; i < count; i++)
-			member->routes[i] =
-				(struct route){.peer_rail = -1, .bytes_per_second = NAN};
+		member->place = place;
+		member->routes = unprobed_routes(hops * member->profile.rail_count);
+		member->standby_routes = unprobed_routes(hops * member->profile.standby_count);
 	}
 }
 
 void cluster_free(struct cluster *cluster)
 {
-	for (int rank = 0; rank < cluster->size; rank++)
+	for (int rank = 0; rank < cluster->size; rank++) {
 		free(cluster->members[rank].routes);
+		free(cluster->members[rank].standby_routes);
+	}
 	free(cluster->members);
 	free(cluster->ring);
-}
-
-int rail_named(const struct member *member, const char *name)
-{
-	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
-		if (!strncmp(member->profile.rails[rail].name, name, RAIL_NAME_BYTES))
-			return (int)rail;
-	return -1;
 }
 
 json_t *cluster_rail_names(const struct cluster *cluster)
 {
 	json_t *names = json_object();
 
-	for (int place = 0; place < cluster->ring_size; place++) {
-		const struct profile *profile = &cluster->ring[place]->profile;
-
-		for (unsigned rail = 0; rail < profile->rail_count; rail++)
-			json_object_set_new(names, profile->rails[rail].name, json_null());
-	}
+	for_each_member (member, cluster)
+		for_each_rail (rail, member)
+			json_object_set_new(names, rail_name(member, rail), json_null());
 	return names;
 }
 
-struct rail_summary summarise_rail(const struct cluster *cluster, const struct member *member,
-				   unsigned rail)
+static struct rail_summary summarise(const struct cluster *cluster, const struct member *member,
+				     struct route *(*at)(const struct member *, int, int),
+				     int index)
 {
 	struct rail_summary summary = {0};
 	int votes[PROBE_RESULT_COUNT] = {0};
 	double rates[NEIGHBOURS_MAX];
 	size_t measured = 0;
 
-	for (int hop = 0; hop < cluster->hop_count; hop++) {
-		const struct route *route = route_at(member, hop, rail);
+	for_each_hop (hop, cluster) {
+		const struct route *route = at(member, hop, index);
 
 		summary.working += route_works(route);
 		summary.failing += route_fails(route);
@@ -113,86 +113,18 @@ struct rail_summary summarise_rail(const struct cluster *cluster, const struct m
 			rates[measured++] = route->bytes_per_second;
 	}
 	summary.bytes_per_second = quantile(rates, measured, 0.5);
+	summary.best_bytes_per_second = quantile(rates, measured, 1);
 	return summary;
 }
 
-bool is_idle_bridge(const struct cluster *cluster, const struct member *member, unsigned rail)
+struct rail_summary summarise_rail(const struct cluster *cluster, const struct member *member,
+				   int rail)
 {
-	return member->profile.rails[rail].is_bridge &&
-	       !summarise_rail(cluster, member, rail).working;
+	return summarise(cluster, member, route_at, rail);
 }
 
-int real_rails(const struct cluster *cluster, const struct member *member)
+struct rail_summary summarise_standby(const struct cluster *cluster, const struct member *member,
+				      int standby)
 {
-	int count = 0;
-
-	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
-		count += !is_idle_bridge(cluster, member, rail);
-	return count;
-}
-
-int live_rails(const struct cluster *cluster, const struct member *member)
-{
-	int count = 0;
-
-	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
-		count += summarise_rail(cluster, member, rail).working > 0;
-	return count;
-}
-
-static double usual_rate(const struct cluster *cluster, uint32_t link_mbps)
-{
-	double *rates = must_allocate((size_t)cluster->ring_size * NODE_RAILS_MAX, sizeof(double));
-	size_t count = 0;
-
-	for (int place = 0; place < cluster->ring_size; place++) {
-		const struct member *member = cluster->ring[place];
-
-		for (unsigned rail = 0; rail < member->profile.rail_count; rail++) {
-			if (member->profile.rails[rail].link_mbps != link_mbps)
-				continue;
-			rates[count] = summarise_rail(cluster, member, rail).bytes_per_second;
-			if (!isnan(rates[count]))
-				count++;
-		}
-	}
-
-	double median = quantile(rates, count, 0.5);
-
-	free(rates);
-	return median;
-}
-
-void cluster_find_usual_rates(struct cluster *cluster)
-{
-	json_t *known = json_object(); /* by link speed */
-
-	for (int place = 0; place < cluster->ring_size; place++) {
-		struct member *member = cluster->ring[place];
-
-		for (unsigned rail = 0; rail < member->profile.rail_count; rail++) {
-			uint32_t link_mbps = member->profile.rails[rail].link_mbps;
-			struct text key = text_format("%u", link_mbps);
-
-			if (!json_object_get(known, key.s))
-				json_object_set_new(known, key.s,
-						    report_number(usual_rate(cluster, link_mbps)));
-			member->usual_rates[rail] =
-				json_number_value(json_object_get(known, key.s));
-		}
-	}
-	json_decref(known);
-}
-
-/* No more is expected of a route than of its slower end. */
-bool route_is_slow(const struct cluster *cluster, int place, int hop, unsigned rail)
-{
-	const struct member *member = cluster->ring[place];
-	const struct route *route = route_at(member, hop, rail);
-
-	return route->bytes_per_second > 0 &&
-	       route->bytes_per_second <
-		       cluster->slow_fraction *
-			       fmin(member->usual_rates[rail],
-				    neighbour(cluster, place, hop)->usual_rates[route->peer_rail]);
+	return summarise(cluster, member, standby_route_at, standby);
 }

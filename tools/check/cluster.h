@@ -4,7 +4,6 @@
 #include <jansson.h>
 
 #include "tools/check/protocol.h"
-#include "tools/run/child.h"
 #include "tools/run/gather.h"
 
 /* clang-format off */
@@ -17,23 +16,56 @@
 VOCABULARY(presence, PRESENCES, PRESENCE_COUNT)
 /* clang-format on */
 
-/* One rail of one node, toward one neighbour. */
+/* One rail or standby of one node, toward one neighbour. */
 struct route {
 	enum probe_result result; /* PROBE_NONE if it was not probed */
+	bool in_use;		  /* the plugin would use it, perhaps by a detour */
 	int peer_rail;		  /* an index into the neighbour's rails, or -1 */
 	uint32_t rtt_ns;
 	double bytes_per_second; /* NAN unless it was measured; 0 if that failed */
 };
 
+/* One rail or standby of one node, over all its neighbours. */
+struct rail_summary {
+	int working;
+	int failing;
+	enum probe_result failure; /* the most telling; PROBE_OK if only transfers failed */
+	double bytes_per_second;   /* the median; NAN if nothing was measured */
+	double best_bytes_per_second;
+};
+
+/* What follows from all the routes together. cluster_assess() works it out. */
+struct rail_facts {
+	struct rail_summary summary;
+	int subnet_size;      /* the rails in its subnet, on all nodes; 0 if it has none */
+	const char *dead_end; /* why it is no fault that it reaches nobody, or NULL */
+	bool is_management;   /* every node measures the rail of this name to be far slower */
+	double usual_rate;    /* of the rails that are like it */
+};
+
 struct member {
 	int rank;
+	int place; /* in the ring */
 	int channel;
 	char host[HOST_NAME_BYTES];
 	enum presence presence;
 	struct profile profile;
-	char trouble[ERROR_BYTES];	    /* the first error that it reported later on */
-	double usual_rates[NODE_RAILS_MAX]; /* the median of all rails with that link speed */
-	struct route *routes;		    /* by hop, and then by rail */
+	char trouble[ERROR_BYTES];    /* the first error that it reported later on */
+	struct route *routes;	      /* by hop, and then by rail */
+	struct route *standby_routes; /* by hop, and then by standby */
+	struct gpu_trials gpu_trials;
+	struct rail_record records[NODE_RAILS_MAX];
+	struct rail_facts facts[NODE_RAILS_MAX];
+};
+
+enum { SLOW_PERCENT_DEFAULT = 70 };
+
+/* What the operator expects. */
+struct standards {
+	double slow_fraction; /* of the usual rate, below which a route is slow */
+	double least_rate;    /* in bytes a second; 0 for any */
+	int rail_count;	      /* 0 for any */
+	struct hostlist rail_names;
 };
 
 /*
@@ -45,47 +77,52 @@ struct cluster {
 	int size;
 	struct member **ring;
 	int ring_size;
-	int hops[NEIGHBOURS_MAX];
+	int hops[NEIGHBOURS_MAX]; /* the last leads back from the first, and so on inward */
 	int hop_count;
-	double slow_fraction; /* of the usual rate, below which a route is slow */
+	struct standards standards;
 };
 
-struct plan {
-	int neighbours;
-	int64_t probe_time;
-	int64_t measure_time; /* 0 for no measurements */
-	int64_t timeout;      /* for an answer, beyond the time that the work takes */
-};
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take names */
+#define for_each_member(item, cluster) \
+	for (struct member *item = (cluster)->ring_size ? (cluster)->ring[0] : NULL; item; \
+	     item = item->place + 1 < (cluster)->ring_size ? (cluster)->ring[item->place + 1] \
+							   : NULL)
+#define for_each_hop(hop, cluster) for (int hop = 0; hop < (cluster)->hop_count; hop++)
+#define for_each_rail(rail, member) \
+	for (int rail = 0; rail < (int)(member)->profile.rail_count; rail++)
+#define for_each_standby(standby, member) \
+	for (int standby = 0; standby < (int)(member)->profile.standby_count; standby++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes over the arrivals' channels. Exits if memory runs out. */
 void cluster_init(struct cluster *cluster, const struct arrival *arrivals, int size);
 void cluster_form_ring(struct cluster *cluster, int neighbours);
 void cluster_free(struct cluster *cluster);
 
-/* The coordinator: collects profiles, has every route probed and measured, and dismisses. */
-void cluster_examine(struct cluster *cluster, const struct plan *plan);
-void cluster_dismiss(struct cluster *cluster, int status);
-
-/* Each is an object with `kind`, `problem`, `nodes` (ranks), `rail` and `message`. */
-json_t *cluster_findings(const struct cluster *cluster);
-/* The value for RAILSCOPE_RAILS, as a JSON string, or JSON null if no rail works everywhere. */
-json_t *cluster_common_rails(const struct cluster *cluster);
-/* Prints the report, and returns the exit status that it calls for. */
-int cluster_report(const struct cluster *cluster, bool as_json);
-
-static inline int place_after(const struct cluster *cluster, int place, int hop)
+static inline bool all_pairs(const struct cluster *cluster)
 {
-	return (place + cluster->hops[hop]) % cluster->ring_size;
+	return cluster->hop_count == cluster->ring_size - 1;
 }
 
-static inline struct member *neighbour(const struct cluster *cluster, int place, int hop)
+static inline struct member *neighbour(const struct cluster *cluster, const struct member *member,
+				       int hop)
 {
-	return cluster->ring[place_after(cluster, place, hop)];
+	return cluster->ring[(member->place + cluster->hops[hop]) % cluster->ring_size];
 }
 
-static inline struct route *route_at(const struct member *member, int hop, unsigned rail)
+static inline int hop_back(const struct cluster *cluster, int hop)
 {
-	return &member->routes[(unsigned)hop * member->profile.rail_count + rail];
+	return cluster->hop_count - 1 - hop;
+}
+
+static inline struct route *route_at(const struct member *member, int hop, int rail)
+{
+	return &member->routes[hop * (int)member->profile.rail_count + rail];
+}
+
+static inline struct route *standby_route_at(const struct member *member, int hop, int standby)
+{
+	return &member->standby_routes[hop * (int)member->profile.standby_count + standby];
 }
 
 static inline bool route_fails(const struct route *route)
@@ -99,32 +136,25 @@ static inline bool route_works(const struct route *route)
 	return route->result == PROBE_OK && !route_fails(route);
 }
 
-/* The index of the member's rail with that name, or -1. */
-int rail_named(const struct member *member, const char *name);
-
-/* An object whose keys are the names of all rails, in the order in which they first appear. */
-json_t *cluster_rail_names(const struct cluster *cluster);
-
 static inline const char *route_failure_name(enum probe_result result)
 {
 	return result == PROBE_OK ? "transfer_failed" : probe_result_name(result);
 }
 
-/* One rail of one node, over all its neighbours. */
-struct rail_summary {
-	int working;
-	int failing;
-	enum probe_result failure; /* the most telling; PROBE_OK if only transfers failed */
-	double bytes_per_second;   /* the median; NAN if nothing was measured */
-};
+static inline const char *rail_name(const struct member *member, int rail)
+{
+	return rail < 0 ? NULL : member->profile.rails[rail].name;
+}
+
+static inline bool link_is_down(const struct member *member, int rail)
+{
+	return member->profile.rails[rail].link_is_down || member->records[rail].link_is_down;
+}
+
+/* An object whose keys are the names of all rails, in the order in which they first appear. */
+json_t *cluster_rail_names(const struct cluster *cluster);
 
 struct rail_summary summarise_rail(const struct cluster *cluster, const struct member *member,
-				   unsigned rail);
-
-bool is_idle_bridge(const struct cluster *cluster, const struct member *member, unsigned rail);
-int real_rails(const struct cluster *cluster, const struct member *member); /* all but those */
-int live_rails(const struct cluster *cluster, const struct member *member); /* that reach a node */
-
-/* Sets every member's usual_rates from what has been measured so far. */
-void cluster_find_usual_rates(struct cluster *cluster);
-bool route_is_slow(const struct cluster *cluster, int place, int hop, unsigned rail);
+				   int rail);
+struct rail_summary summarise_standby(const struct cluster *cluster, const struct member *member,
+				      int standby);

@@ -1,23 +1,29 @@
 /* Rank 0 leads the nodes through the check in lockstep: one order to each, one reply from each. */
-#include <err.h>
+#include "tools/check/coordinator.h"
+
 #include <math.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/check/cluster.h"
+#include "plugin/util/numbers.h"
+#include "tools/check/assessment.h"
 #include "tools/clock.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
 #include "tools/run/child.h"
 
+/* Unless the plan says how long to measure: each route's time, and the most for all together. */
+#define MEASURE_TIME   (200 * NS_PER_MS)
+#define MEASURE_BUDGET (16 * NS_PER_S)
+
 /* What goes to, and comes from, the member at one place of the ring. */
 struct exchange {
 	struct order order;
 	struct reply reply;
-	int hops[NEIGHBOURS_MAX]; /* of the order's targets */
-	int rail;		  /* from which it sends in this measurement, or NO_DEVICE */
+	int hops[TARGETS_MAX]; /* of the order's targets */
 };
 
 struct coordinator {
@@ -75,6 +81,23 @@ static void collect(struct inbox *inboxes, int count, size_t size, int64_t time)
 
 #define CLEAN(array) memcpy(array, text_safe(array, sizeof(array) - 1).s, sizeof(array))
 
+static void tame_profile(struct profile *profile)
+{
+	CLEAN(profile->error);
+	CLEAN(profile->version);
+	CLEAN(profile->provider);
+	CLEAN(profile->gpu_obstacle);
+	profile->rail_count = MIN(profile->rail_count, NODE_RAILS_MAX);
+	profile->standby_count = MIN(profile->standby_count, NODE_STANDBYS_MAX);
+	for (unsigned rail = 0; rail < profile->rail_count; rail++) {
+		CLEAN(profile->rails[rail].name);
+		CLEAN(profile->rails[rail].address);
+		CLEAN(profile->rails[rail].subnet);
+	}
+	for (unsigned standby = 0; standby < profile->standby_count; standby++)
+		CLEAN(profile->standbys[standby].name);
+}
+
 static void collect_profiles(struct cluster *cluster, int64_t timeout)
 {
 	struct inbox *inboxes = must_allocate((size_t)cluster->size, sizeof(*inboxes));
@@ -91,13 +114,7 @@ static void collect_profiles(struct cluster *cluster, int64_t timeout)
 	for (int rank = 0; rank < cluster->size; rank++) {
 		struct profile *profile = &cluster->members[rank].profile;
 
-		CLEAN(profile->error);
-		CLEAN(profile->version);
-		CLEAN(profile->provider);
-		if (profile->rail_count > NODE_RAILS_MAX)
-			profile->rail_count = NODE_RAILS_MAX;
-		for (unsigned rail = 0; rail < profile->rail_count; rail++)
-			CLEAN(profile->rails[rail].name);
+		tame_profile(profile);
 		if (*profile->error)
 			cluster->members[rank].presence = NODE_BROKEN;
 	}
@@ -132,79 +149,109 @@ static void exchange_all(const struct coordinator *self, enum order_kind kind, i
 	}
 }
 
-static bool is_listening(const struct coordinator *self, int place)
+static struct exchange *exchange_of(const struct coordinator *self, const struct member *member)
 {
-	const struct exchange *exchange = &self->exchanges[place];
-
-	return self->cluster->ring[place]->presence == NODE_PRESENT &&
-	       exchange->order.device != NO_DEVICE && !*exchange->reply.error;
+	return &self->exchanges[member->place];
 }
 
-static void add_target(const struct coordinator *self, int place, int hop)
+static void clear_orders(const struct coordinator *self)
 {
-	struct exchange *exchange = &self->exchanges[place];
-	int other = place_after(self->cluster, place, hop);
+	for_each_member (member, self->cluster)
+		exchange_of(self, member)->order = (struct order){0};
+}
+
+/* Aims that device at a neighbour's listener, by its number in the last order, if that came about.
+ */
+static bool add_target(const struct coordinator *self, const struct member *member, int device,
+		       int hop, unsigned listener)
+{
+	const struct member *peer = neighbour(self->cluster, member, hop);
+	const struct exchange *theirs = exchange_of(self, peer);
+	struct exchange *exchange = exchange_of(self, member);
 	struct target *target = &exchange->order.targets[exchange->order.target_count];
 
-	if (!is_listening(self, other))
-		return;
-	target->process = self->cluster->ring[other]->profile.process;
-	memcpy(target->handle, self->exchanges[other].reply.handle, sizeof(target->handle));
+	if (peer->presence != NODE_PRESENT || *theirs->reply.error)
+		return false;
+	*target = (struct target){peer->profile.process, .device = device};
+	memcpy(target->handle, theirs->reply.handles[listener], sizeof(target->handle));
 	exchange->hops[exchange->order.target_count++] = hop;
+	return true;
 }
 
-static int device_count(const struct member *member)
+static struct route *route_for(const struct member *member, const struct path_report *path, int hop,
+			       int device)
 {
-	uint32_t last = 0;
+	int rail = rail_named(&member->profile, path->rail);
 
-	for (unsigned rail = 0; rail < member->profile.rail_count; rail++)
-		if (member->profile.rails[rail].device > last)
-			last = member->profile.rails[rail].device;
-	return last < NODE_RAILS_MAX ? (int)last + 1 : NODE_RAILS_MAX;
+	if (path->role == ROLE_OWN)
+		return rail < 0 ? NULL : route_at(member, hop, rail);
+	for_each_standby (i, member) {
+		const struct standby_profile *standby = &member->profile.standbys[i];
+
+		if (standby->device == (uint32_t)device &&
+		    !strncmp(standby->name, path->rail, RAIL_NAME_BYTES))
+			return standby_route_at(member, hop, i);
+	}
+	return NULL;
 }
 
-static void record_paths(const struct coordinator *self, int place)
+static void record_paths(const struct coordinator *self, const struct member *member)
 {
-	const struct exchange *exchange = &self->exchanges[place];
+	const struct exchange *exchange = exchange_of(self, member);
 	const struct reply *reply = &exchange->reply;
-	const struct member *member = self->cluster->ring[place];
 
-	for (unsigned i = 0; i < reply->path_count && i < NEIGHBOURS_MAX * DEVICE_RAILS_MAX; i++) {
+	for (unsigned i = 0; i < MIN(reply->path_count, COUNT_OF(reply->paths)); i++) {
 		const struct path_report *path = &reply->paths[i];
-		int rail = rail_named(member, path->rail);
 
-		if (rail < 0 || path->target >= exchange->order.target_count ||
+		if (path->target >= exchange->order.target_count ||
 		    path->result >= PROBE_RESULT_COUNT)
 			continue;
 
 		int hop = exchange->hops[path->target];
+		const struct member *peer = neighbour(self->cluster, member, hop);
+		struct route *route =
+			route_for(member, path, hop, exchange->order.targets[path->target].device);
 
-		*route_at(member, hop, (unsigned)rail) = (struct route){
-			.result = path->result,
-			.peer_rail =
-				rail_named(neighbour(self->cluster, place, hop), path->peer_rail),
-			.rtt_ns = path->rtt_ns,
-			.bytes_per_second = NAN,
-		};
+		if (route)
+			*route = (struct route){path->result, path->in_use,
+						rail_named(&peer->profile, path->peer_rail),
+						path->rtt_ns, NAN};
 	}
 }
 
 /* Like devices are paired, as NCCL mostly pairs them. A node with fewer offers some again. */
-static void probe_device(const struct coordinator *self, int device)
+static void probe_batch(const struct coordinator *self, unsigned first, unsigned count)
 {
 	const struct cluster *cluster = self->cluster;
 
-	for (int place = 0; place < cluster->ring_size; place++)
-		self->exchanges[place].order =
-			(struct order){.device = device % device_count(cluster->ring[place])};
+	clear_orders(self);
+	for_each_member (member, cluster) {
+		struct order *order = &exchange_of(self, member)->order;
+
+		for (unsigned device = first; device < first + count; device++)
+			order->devices[order->device_count++] =
+				(int32_t)(device % device_count(&member->profile));
+	}
 	exchange_all(self, ORDER_LISTEN, 0);
-	for (int place = 0; place < cluster->ring_size; place++)
-		for (int hop = 0; hop < cluster->hop_count; hop++)
-			if (device < device_count(cluster->ring[place]))
-				add_target(self, place, hop);
+	for_each_member (member, cluster)
+		for (unsigned i = 0; i < count && first + i < device_count(&member->profile); i++)
+			for_each_hop (hop, cluster)
+				add_target(self, member, (int)(first + i), hop, i);
 	exchange_all(self, ORDER_PROBE, self->plan->probe_time);
-	for (int place = 0; place < cluster->ring_size; place++)
-		record_paths(self, place);
+	for_each_member (member, cluster)
+		record_paths(self, member);
+}
+
+/* A batch with a dead rail takes the whole probe time, so there are as few as may be. */
+static void probe_routes(const struct coordinator *self)
+{
+	unsigned batch = MIN(BATCH_DEVICES_MAX, TARGETS_MAX / (unsigned)self->cluster->hop_count);
+	unsigned devices = 0;
+
+	for_each_member (member, self->cluster)
+		devices = MAX(devices, device_count(&member->profile));
+	for (unsigned first = 0; first < devices && !interrupted(); first += batch)
+		probe_batch(self, first, MIN(batch, devices - first));
 }
 
 /* Enough in flight to fill a fast link, and little enough to drain soon from a crippled one. */
@@ -215,124 +262,160 @@ static uint32_t message_bytes(uint32_t link_mbps)
 	return link_mbps < 100000 ? MEASURE_BYTES_MOST / 4 : MEASURE_BYTES_MOST;
 }
 
-static bool wants_measuring(const struct cluster *cluster, int place, int hop, unsigned rail)
+static bool both_are_present(const struct cluster *cluster, const struct member *member, int hop)
 {
-	const struct member *member = cluster->ring[place];
+	return member->presence == NODE_PRESENT &&
+	       neighbour(cluster, member, hop)->presence == NODE_PRESENT;
+}
 
-	if (rail >= member->profile.rail_count || member->presence != NODE_PRESENT ||
-	    neighbour(cluster, place, hop)->presence != NODE_PRESENT)
+/* What looks slow gets a second chance, because other traffic or a busy CPU may be the cause. */
+static bool wants_measuring(const struct cluster *cluster, const struct member *member, int hop,
+			    int rail)
+{
+	if (rail >= (int)member->profile.rail_count || !both_are_present(cluster, member, hop))
 		return false;
 
 	const struct route *route = route_at(member, hop, rail);
 
 	return route->result == PROBE_OK && route->peer_rail >= 0 &&
-	       (isnan(route->bytes_per_second) || route_is_slow(cluster, place, hop, rail));
+	       (isnan(route->bytes_per_second) || route_is_slow(cluster, member, hop, rail) ||
+		(route->bytes_per_second > 0 &&
+		 route->bytes_per_second < cluster->standards.least_rate));
 }
 
 /* Has the receivers listen. Returns false if no node has anything to measure. */
-static bool prepare_measurement(const struct coordinator *self, int hop, unsigned rail)
+static bool prepare_measurement(const struct coordinator *self, int hop, int rail)
 {
 	const struct cluster *cluster = self->cluster;
 	bool any = false;
 
-	for (int place = 0; place < cluster->ring_size; place++) {
-		bool wanted = wants_measuring(cluster, place, hop, rail);
+	clear_orders(self);
+	for_each_member (member, cluster) {
+		struct order *theirs = &exchange_of(self, neighbour(cluster, member, hop))->order;
 
-		self->exchanges[place].rail = wanted ? (int)rail : NO_DEVICE;
-		self->exchanges[place_after(cluster, place, hop)].order = (struct order){
-			.device = wanted ? route_at(cluster->ring[place], hop, rail)->peer_rail
-					 : NO_DEVICE};
-		any |= wanted;
+		if (!wants_measuring(cluster, member, hop, rail))
+			continue;
+		theirs->devices[theirs->device_count++] = route_at(member, hop, rail)->peer_rail;
+		any = true;
 	}
 	if (any)
 		exchange_all(self, ORDER_LISTEN, 0);
 	return any;
 }
 
-static void measure_rail(const struct coordinator *self, int hop, unsigned rail)
+static void measure_rail(const struct coordinator *self, int hop, int rail, int64_t time)
 {
 	const struct cluster *cluster = self->cluster;
 
 	if (!prepare_measurement(self, hop, rail))
 		return;
-	for (int place = 0; place < cluster->ring_size; place++) {
-		struct order *order = &self->exchanges[place].order;
+	for_each_member (member, cluster) {
+		struct order *theirs = &exchange_of(self, neighbour(cluster, member, hop))->order;
 
-		if (cluster->ring[place]->presence == NODE_PRESENT)
-			add_target(self, place, hop);
-		if (order->target_count)
-			self->exchanges[place_after(cluster, place, hop)].order.receive_bytes =
-				order->send_bytes = message_bytes(
-					cluster->ring[place]->profile.rails[rail].link_mbps);
+		if (theirs->device_count && member->presence == NODE_PRESENT &&
+		    add_target(self, member, rail, hop, 0))
+			theirs->receive_bytes = exchange_of(self, member)->order.send_bytes =
+				message_bytes(member->profile.rails[rail].link_mbps);
 	}
-	for (int place = 0; place < cluster->ring_size; place++)
-		self->exchanges[place].order.device = self->exchanges[place].rail;
-	exchange_all(self, ORDER_MEASURE, self->plan->measure_time);
-	for (int place = 0; place < cluster->ring_size; place++) {
-		int other = place_after(cluster, place, hop);
+	exchange_all(self, ORDER_MEASURE, time);
+	for_each_member (member, cluster) {
+		const struct reply *theirs =
+			&exchange_of(self, neighbour(cluster, member, hop))->reply;
 
-		if (!self->exchanges[place].order.target_count ||
-		    cluster->ring[place]->presence != NODE_PRESENT ||
-		    cluster->ring[other]->presence != NODE_PRESENT)
+		if (!exchange_of(self, member)->order.target_count ||
+		    !both_are_present(cluster, member, hop))
 			continue;
 
-		struct route *route = route_at(cluster->ring[place], hop, rail);
+		struct route *route = route_at(member, hop, rail);
 
 		route->bytes_per_second =
-			fmax(route->bytes_per_second,
-			     (double)self->exchanges[other].reply.received_bytes_per_second);
+			fmax(route->bytes_per_second, (double)theirs->received_bytes_per_second);
 	}
 }
 
-/* What looks slow gets a second chance, because other traffic or a busy CPU may be the cause. */
 static void measure_routes(const struct coordinator *self)
 {
 	struct cluster *cluster = self->cluster;
+	int rails = 1;
 
-	exchange_all(self, ORDER_ISOLATE, 0);
+	for_each_member (member, cluster)
+		rails = MAX(rails, (int)member->profile.rail_count);
+
+	int64_t time = self->plan->measure_time
+			       ?: MIN(MEASURE_TIME, MEASURE_BUDGET / cluster->hop_count / rails);
+
 	for (int pass = 0; pass < 2; pass++) {
 		for (int hop = 0; hop < cluster->hop_count && !interrupted(); hop++) {
 			if (isatty(STDERR_FILENO))
 				fprintf(stderr, "measuring, %d of %d\r", hop + 1,
 					cluster->hop_count);
-			for (unsigned rail = 0; rail < NODE_RAILS_MAX; rail++)
-				measure_rail(self, hop, rail);
+			for (int rail = 0; rail < rails; rail++)
+				measure_rail(self, hop, rail, time);
 		}
-		cluster_find_usual_rates(cluster);
+		cluster_assess(cluster);
 	}
+}
+
+/* A rail that reaches no node has its finding already, and may not even reach itself. */
+static void try_gpus(const struct coordinator *self)
+{
+	clear_orders(self);
+	for_each_member (member, self->cluster)
+		for_each_rail (rail, member)
+			if (summarise_rail(self->cluster, member, rail).working)
+				exchange_of(self, member)->order.rails |= UINT64_C(1) << rail;
+	exchange_all(self, ORDER_TRY_GPUS, self->plan->probe_time);
+	for_each_member (member, self->cluster)
+		member->gpu_trials = exchange_of(self, member)->reply.gpu_trials;
+}
+
+static void collect_records(const struct coordinator *self)
+{
+	clear_orders(self);
+	exchange_all(self, ORDER_CONCLUDE, 0);
+	for_each_member (member, self->cluster)
+		memcpy(member->records, exchange_of(self, member)->reply.records,
+		       sizeof(member->records));
+}
+
+static void run_trials(const struct coordinator *self)
+{
+	const struct plan *plan = self->plan;
+	bool tries_gpus = false;
+
+	for_each_member (member, self->cluster)
+		tries_gpus |= !plan->skips_gpus && member->profile.gpu_access == GPU_ACCESS_DIRECT;
+	probe_routes(self);
+	clear_orders(self);
+	if (tries_gpus || !plan->probes_only)
+		exchange_all(self, ORDER_ISOLATE, 0);
+	if (!plan->probes_only)
+		measure_routes(self);
+	if (tries_gpus)
+		try_gpus(self);
 }
 
 void cluster_examine(struct cluster *cluster, const struct plan *plan)
 {
 	collect_profiles(cluster, plan->timeout);
 	cluster_form_ring(cluster, plan->neighbours);
-	if (cluster->ring_size < 2)
-		return;
 
 	struct coordinator self = {
 		cluster, plan, must_allocate((size_t)cluster->ring_size, sizeof(struct exchange))};
-	int devices = 0;
 
-	for (int place = 0; place < cluster->ring_size; place++)
-		if (device_count(cluster->ring[place]) > devices)
-			devices = device_count(cluster->ring[place]);
-	for (int device = 0; device < devices; device++)
-		probe_device(&self, device);
-	if (plan->measure_time)
-		measure_routes(&self);
+	if (cluster->ring_size >= 2)
+		run_trials(&self);
+	collect_records(&self);
 	free(self.exchanges);
 }
 
-void cluster_dismiss(struct cluster *cluster, int status)
+void member_dismiss(struct member *member, struct outcome outcome)
 {
-	struct order order = {.kind = ORDER_EXIT, .status = (uint32_t)status};
+	struct order order = {.kind = ORDER_EXIT, .outcome = outcome};
 
-	for (int rank = 0; rank < cluster->size; rank++) {
-		int channel = cluster->members[rank].channel;
-
-		if (channel >= 0) {
-			channel_send(channel, &order, sizeof(order));
-			close(channel);
-		}
-	}
+	if (member->channel < 0)
+		return;
+	channel_send(member->channel, &order, sizeof(order));
+	close(member->channel);
+	member->channel = -1;
 }

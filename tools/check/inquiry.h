@@ -1,28 +1,20 @@
-/* The findings so far, and the parts of the inquiry that add to them. */
+/* The parts of the inquiry into an assessed cluster. Each adds its findings. */
 #pragma once
 
-#include "tools/check/cluster.h"
+#include "tools/check/findings.h"
+#include "tools/check/wiring.h"
 
-struct inquiry {
-	const struct cluster *cluster;
-	json_t *findings; /* by kind, rail and message, so that nodes with the same one share it */
-};
+void find_absent_nodes(struct findings *findings);				 /* absence.c */
+void find_odd_nodes(struct findings *findings);					 /* oddities.c */
+void find_dead_rails(struct findings *findings, const struct member *member);	 /* reach.c */
+void find_broken_routes(struct findings *findings, const struct member *member); /* reach.c */
+void find_dead_standbys(struct findings *findings, const struct member *member); /* standbys.c */
+void find_slow_rails(struct findings *findings, const struct member *member);	 /* slowness.c */
+void find_gpu_faults(struct findings *findings, const struct member *member);	 /* gpu_faults.c */
+void find_shortfalls(struct findings *findings, const struct member *member);	 /* shortfalls.c */
 
-/* Returns the finding, with the member among its nodes. `rail` may be NULL. */
-static inline json_t *find(const struct inquiry *inquiry, const struct member *member,
-			   const char *kind, const char *rail, struct text message)
-{
-	struct text key = text_format("%s %s %s", kind, rail ? rail : "", message.s);
-	json_t *finding = json_object_get(inquiry->findings, key.s);
+/* After the others: the devices that a job could not connect, where nothing fatal explains it. */
+void find_cut_pairs(struct findings *findings); /* reach.c */
 
-	if (!finding) {
-		finding = json_pack("{ss sb s[] ss? ss}", "kind", kind, "problem", true, "nodes",
-				    "rail", rail, "message", message.s);
-		json_object_set_new(inquiry->findings, key.s, finding);
-	}
-	json_array_append_new(json_object_get(finding, "nodes"), json_integer(member->rank));
-	return finding;
-}
-
-void find_odd_nodes(const struct inquiry *inquiry);			 /* oddities.c */
-void find_slow(const struct inquiry *inquiry, int place, unsigned rail); /* slowness.c */
+/* Whether the rail reaches nobody only because of what is wrong with every neighbour. */
+bool is_stranded(const struct cluster *cluster, const struct member *member, int rail);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "common/options.h"
+#include "tools/check/gpu_trials.h"
+#include "tools/check/paths.h"
 #include "tools/check/profile.h"
 #include "tools/run/channel.h"
 #include "tools/run/flow.h"
@@ -17,8 +19,9 @@ struct node {
 	const struct node_setup *setup;
 	struct profile profile;
 	struct rank rank;
-	struct link in;
-	struct link out[NEIGHBOURS_MAX];
+	struct gpu_pairing gpu_pairing;
+	struct link in[BATCH_DEVICES_MAX];
+	struct link out[TARGETS_MAX];
 };
 
 /* The plugin's words about a failure are better than an error code. Its timer thread logs too. */
@@ -41,8 +44,9 @@ static void explain(const struct node *node, char error[ERROR_BYTES])
 
 static void close_links(struct node *node)
 {
-	link_close(&node->in);
-	for (unsigned i = 0; i < NEIGHBOURS_MAX; i++)
+	for (unsigned i = 0; i < BATCH_DEVICES_MAX; i++)
+		link_close(&node->in[i]);
+	for (unsigned i = 0; i < TARGETS_MAX; i++)
 		link_close(&node->out[i]);
 }
 
@@ -59,8 +63,8 @@ static bool open_every_device(struct node *node)
 	bool ok = rank_check(&node->rank, "devices", client_devices(&node->rank.client, &devices));
 
 	for (node->rank.device = 0; ok && node->rank.device < devices; node->rank.device++) {
-		ok = link_listen(&node->in, &node->rank);
-		link_close(&node->in);
+		ok = link_listen(node->in, &node->rank);
+		link_close(node->in);
 	}
 	return ok;
 }
@@ -78,6 +82,8 @@ static void introduce(struct node *node)
 	profile_read(&node->profile, node->setup->scratch);
 	if (!*node->profile.error && !node->profile.rail_count)
 		strcpy(node->profile.error, "the plugin wrote no state file that could be read");
+	if (!*node->profile.error)
+		gpu_survey(&node->gpu_pairing, &node->profile, &node->rank);
 }
 
 /* NCCL's ABI cannot close a connection that is half made, except with its communicator. */
@@ -98,16 +104,23 @@ static bool forget_connections(struct node *node)
 	return true;
 }
 
-static bool listen_anew(struct node *node, struct reply *reply)
+static bool listen_anew(struct node *node, const struct order *order, struct reply *reply)
 {
 	if (!forget_connections(node))
 		return false;
-	if (node->rank.device == NO_DEVICE)
-		return true;
-	if (!link_listen(&node->in, &node->rank))
-		return false;
-	memcpy(reply->handle, node->in.handle, sizeof(reply->handle));
+	for (unsigned i = 0; i < order->device_count; i++) {
+		node->rank.device = order->devices[i];
+		if (!link_listen(&node->in[i], &node->rank))
+			return false;
+		memcpy(reply->handles[i], node->in[i].handle, sizeof(reply->handles[i]));
+	}
 	return true;
+}
+
+static void connect_to(struct node *node, const struct order *order, unsigned target)
+{
+	node->rank.device = order->targets[target].device;
+	link_connect(&node->out[target], &node->rank, order->targets[target].handle);
 }
 
 static unsigned working_paths(const struct reply *reply)
@@ -128,13 +141,14 @@ static bool probe(struct node *node, const struct order *order, struct reply *re
 	int64_t since = state_now();
 	int64_t deadline = monotonic_now() + order->time;
 	int64_t last_deadline = deadline + node->setup->patience;
-	bool refused[NEIGHBOURS_MAX] = {0};
+	bool refused[TARGETS_MAX] = {0};
 	unsigned most_working = 0;
 	bool ok = true;
 
 	for (unsigned i = 0; i < order->target_count; i++)
-		link_connect(&node->out[i], &node->rank, order->targets[i].handle);
-	while (order->target_count && !paths_read(reply, node->setup->scratch, order, since)) {
+		connect_to(node, order, i);
+	while (order->target_count &&
+	       !paths_read(reply, node->setup->scratch, &node->profile, order, since)) {
 		int64_t now = monotonic_now();
 
 		if (working_paths(reply) > most_working || (ok && !reply->path_count)) {
@@ -220,9 +234,9 @@ static struct flow flow_over(struct link *link, uint32_t size)
 static bool measure(struct node *node, const struct order *order, struct reply *reply)
 {
 	if (order->target_count)
-		link_connect(&node->out[0], &node->rank, order->targets[0].handle);
+		connect_to(node, order, 0);
 
-	struct flow in = flow_over(&node->in, order->receive_bytes);
+	struct flow in = flow_over(&node->in[0], order->receive_bytes);
 	struct flow out = flow_over(&node->out[0], order->send_bytes);
 	struct meter received = {0};
 	struct meter sent = {0};
@@ -250,17 +264,25 @@ static bool measure(struct node *node, const struct order *order, struct reply *
 
 static bool obey(struct node *node, const struct order *order, struct reply *reply)
 {
-	node->rank.device = order->device;
-	if (order->target_count > NEIGHBOURS_MAX || order->send_bytes > MEASURE_BYTES_MOST ||
-	    order->receive_bytes > MEASURE_BYTES_MOST || *node->profile.error)
+	if (order->target_count > TARGETS_MAX || order->device_count > BATCH_DEVICES_MAX ||
+	    order->send_bytes > MEASURE_BYTES_MOST || order->receive_bytes > MEASURE_BYTES_MOST ||
+	    *node->profile.error)
 		return rank_fail(&node->rank, "rank 0 gave an order that cannot be followed");
 	switch (order->kind) {
 	case ORDER_LISTEN:
-		return listen_anew(node, reply);
+		return listen_anew(node, order, reply);
 	case ORDER_PROBE:
 		return probe(node, order, reply);
 	case ORDER_MEASURE:
 		return measure(node, order, reply);
+	case ORDER_TRY_GPUS:
+		close_links(node);
+		gpu_trials_run(&reply->gpu_trials, &node->gpu_pairing, &node->profile, &node->rank,
+			       order);
+		return true;
+	case ORDER_CONCLUDE:
+		records_read(reply->records, &node->profile, node->setup->scratch);
+		return true;
 	default:
 		if (!isolate_rails(node))
 			explain(node, node->profile.error);
@@ -293,5 +315,6 @@ int node_run(void *context)
 	close_links(&node);
 	if (!*node.profile.error)
 		rank_finish(&node.rank);
-	return order.status == EXIT_FINE ? EXIT_FINE : EXIT_PROBLEM;
+	*node.setup->outcome = order.outcome;
+	return EXIT_FINE;
 }

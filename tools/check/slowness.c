@@ -1,71 +1,153 @@
 /* Whether a slow route is the fault of its sender, of its receiver, or of the way between. */
-#include <math.h>
-
 #include "tools/check/inquiry.h"
 
+/* One rail's routes in one direction. */
 struct slowness {
 	int measured;
 	int slow;
-	double best;
+	double best; /* of the slow ones */
+	int hop;     /* toward the far end of that one */
+	uint32_t slow_hops;
+	int far_rails[NEIGHBOURS_MAX];
 };
 
-static void weigh(struct slowness *slowness, const struct cluster *cluster, int place, int hop,
-		  unsigned rail)
+static void weigh(struct slowness *slowness, double rate, bool is_slow, int hop, int far_rail)
 {
-	double rate = route_at(cluster->ring[place], hop, rail)->bytes_per_second;
-
 	slowness->measured += rate > 0;
-	if (route_is_slow(cluster, place, hop, rail)) {
-		slowness->slow++;
-		slowness->best = fmax(slowness->best, rate);
+	if (!is_slow)
+		return;
+	slowness->slow++;
+	slowness->slow_hops |= 1U << hop;
+	slowness->far_rails[hop] = far_rail;
+	if (rate > slowness->best) {
+		slowness->best = rate;
+		slowness->hop = hop;
 	}
 }
 
-/* The best of its slow rates if most of a rail's routes in that direction are slow, or else 0. */
-static double slow_rate(const struct cluster *cluster, int place, unsigned rail,
-			enum direction direction)
+static struct slowness slowness_of(const struct cluster *cluster, const struct member *member,
+				   int rail, enum direction direction)
 {
 	struct slowness slowness = {0};
 
-	for (int hop = 0; hop < cluster->hop_count; hop++) {
-		int from = (place + cluster->ring_size - cluster->hops[hop]) % cluster->ring_size;
-		const struct member *sender = cluster->ring[from];
+	for_each_hop (hop, cluster) {
+		const struct member *peer = neighbour(cluster, member, hop);
+		const struct route *out = route_at(member, hop, rail);
+		int back = hop_back(cluster, hop);
 
-		if (direction == DIRECTION_SEND)
-			weigh(&slowness, cluster, place, hop, rail);
-		for (unsigned i = 0; direction == DIRECTION_RECV && i < sender->profile.rail_count;
-		     i++)
-			if (route_at(sender, hop, i)->peer_rail == (int)rail)
-				weigh(&slowness, cluster, from, hop, i);
+		if (direction == DIRECTION_SEND) {
+			weigh(&slowness, out->bytes_per_second,
+			      route_is_slow(cluster, member, hop, rail), hop, out->peer_rail);
+			continue;
+		}
+		for_each_rail (theirs, peer)
+			if (route_at(peer, back, theirs)->peer_rail == rail)
+				weigh(&slowness, route_at(peer, back, theirs)->bytes_per_second,
+				      route_is_slow(cluster, peer, back, theirs), hop, theirs);
 	}
-	return 2 * slowness.slow > slowness.measured ? slowness.best : 0;
+	return slowness;
 }
 
-void find_slow(const struct inquiry *inquiry, int place, unsigned rail)
+static bool is_mostly_slow(struct slowness slowness)
 {
-	const struct cluster *cluster = inquiry->cluster;
-	const struct member *member = cluster->ring[place];
-	const char *name = member->profile.rails[rail].name;
-	struct text usual = text_bit_rate(member->usual_rates[rail]);
-	double sends = slow_rate(cluster, place, rail, DIRECTION_SEND);
-	double receives = slow_rate(cluster, place, rail, DIRECTION_RECV);
+	return 2 * slowness.slow > slowness.measured;
+}
 
-	if (sends > 0 || receives > 0)
-		find(inquiry, member, "speed", name,
-		     text_format("%s at %s; %s is usual", sends > 0 ? "sends" : "receives",
-				 text_bit_rate(sends > 0 ? sends : receives).s, usual.s));
-	for (int hop = 0; sends == 0 && hop < cluster->hop_count; hop++) {
+static enum direction opposite(enum direction direction)
+{
+	return direction == DIRECTION_SEND ? DIRECTION_RECV : DIRECTION_SEND;
+}
+
+/* A witness is a far end that is slow with this rail, and not with some other. */
+static bool is_culprit(const struct cluster *cluster, const struct member *member, int rail,
+		       enum direction direction)
+{
+	struct slowness ours = slowness_of(cluster, member, rail, direction);
+
+	for_each_hop (hop, cluster) {
+		if (!is_mostly_slow(ours) || !(ours.slow_hops >> hop & 1))
+			continue;
+
+		struct slowness theirs = slowness_of(cluster, neighbour(cluster, member, hop),
+						     ours.far_rails[hop], opposite(direction));
+
+		if (theirs.slow < theirs.measured)
+			return true;
+	}
+	return false;
+}
+
+/* A rail that sends slowly is slow to acknowledge, too, so either direction counts. */
+static bool is_culprit_at_all(const struct cluster *cluster, const struct member *member, int rail)
+{
+	return is_culprit(cluster, member, rail, DIRECTION_SEND) ||
+	       is_culprit(cluster, member, rail, DIRECTION_RECV);
+}
+
+static bool has_only_slow_peers(const struct cluster *cluster, const struct member *member,
+				struct slowness slowness)
+{
+	for_each_hop (hop, cluster)
+		if (slowness.slow_hops >> hop & 1 &&
+		    !is_culprit_at_all(cluster, neighbour(cluster, member, hop),
+				       slowness.far_rails[hop]))
+			return false;
+	return true;
+}
+
+static bool find_slow_end(struct findings *findings, const struct member *member, int rail,
+			  enum direction direction)
+{
+	const struct cluster *cluster = findings->cluster;
+	struct slowness slowness = slowness_of(cluster, member, rail, direction);
+	bool blames = is_culprit(cluster, member, rail, direction);
+
+	if (!is_mostly_slow(slowness) ||
+	    (!blames && has_only_slow_peers(cluster, member, slowness)))
+		return false;
+	FIND(findings, "speed", SEVERITY_DEGRADED, end_at(member, rail),
+	     end_at(neighbour(cluster, member, slowness.hop), slowness.far_rails[slowness.hop]),
+	     .blames = is_culprit_at_all(cluster, member, rail), .brief = "is slow",
+	     .message = text_format("%s at %s; %s is usual",
+				    direction == DIRECTION_SEND ? "sends" : "receives",
+				    text_bit_rate(slowness.best).s,
+				    text_bit_rate(member->facts[rail].usual_rate).s));
+	return true;
+}
+
+static void find_slow_routes(struct findings *findings, const struct member *member, int rail)
+{
+	const struct cluster *cluster = findings->cluster;
+
+	for_each_hop (hop, cluster) {
 		const struct route *route = route_at(member, hop, rail);
-		const struct member *peer = neighbour(cluster, place, hop);
-		int other = place_after(cluster, place, hop);
+		const struct member *peer = neighbour(cluster, member, hop);
 
-		/* A rail that sends slowly is slow to acknowledge, too. */
-		if (route_is_slow(cluster, place, hop, rail) &&
-		    slow_rate(cluster, other, (unsigned)route->peer_rail, DIRECTION_RECV) == 0 &&
-		    slow_rate(cluster, other, (unsigned)route->peer_rail, DIRECTION_SEND) == 0)
-			find(inquiry, member, "speed", name,
-			     text_format("sends to %s at %s; %s is usual",
-					 rank_title(peer->rank, peer->host).s,
-					 text_bit_rate(route->bytes_per_second).s, usual.s));
+		if (route_is_slow(cluster, member, hop, rail) &&
+		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_RECV)) &&
+		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_SEND)))
+			FIND(findings, "speed", SEVERITY_DEGRADED, end_at(member, rail),
+			     end_at(peer, route->peer_rail), .brief = "is slow toward some nodes",
+			     .message =
+				     text_format("sends to %s at %s; %s is usual",
+						 rank_title(peer->rank, peer->host).s,
+						 text_bit_rate(route->bytes_per_second).s,
+						 text_bit_rate(member->facts[rail].usual_rate).s));
+	}
+}
+
+void find_slow_rails(struct findings *findings, const struct member *member)
+{
+	for_each_rail (rail, member) {
+		if (member->facts[rail].is_management) {
+			FIND(findings, "management", SEVERITY_HARMLESS, end_at(member, rail),
+			     .brief = "is a management NIC",
+			     .message = {"has under a quarter of the fastest rail's rate on every "
+					 "node, "
+					 "and is taken for a management NIC"});
+		} else if (!find_slow_end(findings, member, rail, DIRECTION_SEND)) {
+			find_slow_end(findings, member, rail, DIRECTION_RECV);
+			find_slow_routes(findings, member, rail);
+		}
 	}
 }

@@ -80,7 +80,7 @@ static bool read_range(const char **text, long *first, long *last, int *width)
 /* NOLINTNEXTLINE(misc-no-recursion): each level lengthens the name, which is limited */
 static bool expand(struct parser *parser, const char *start, const char *rest)
 {
-	size_t plain = strspn(rest, NAME_CHARACTERS);
+	size_t plain = strspn(rest, ":" NAME_CHARACTERS);
 	struct text name = text_format("%s%s", start, text_safe(rest, plain).s);
 	const char *at = rest + plain;
 	const char *close = strchr(at, ']');
@@ -274,6 +274,20 @@ bool hostlist_parse(struct hostlist *list, const char *text)
 		hostlist_free(list);
 	list->error = error;
 	return !*error.s;
+}
+
+bool hostlist_parse_names(struct hostlist *list, const char *text)
+{
+	struct parser parser = {.list = list};
+
+	*list = (struct hostlist){.names = must_allocate(HOSTS_MAX, sizeof(char *))};
+	while (*(text += strspn(text, SEPARATORS)) &&
+	       expand(&parser, "", text_safe(text, entry_length(text)).s))
+		text += entry_length(text);
+	tdestroy(parser.known, keep_name);
+	if (parser.flaw)
+		hostlist_free(list);
+	return list->count;
 }
 
 void hostlist_free(struct hostlist *list)

@@ -21,6 +21,8 @@ struct hostlist {
  * `error`, if that is malformed or names no host or more than HOSTS_MAX.
  */
 bool hostlist_parse(struct hostlist *list, const char *text);
+/* Only names and ranges between commas, as of rails. A name may end in a port: mlx5_[0-1]:2. */
+bool hostlist_parse_names(struct hostlist *list, const char *text);
 void hostlist_free(struct hostlist *list);
 
 /* The index of that host, with or without its domain, or -1. */
