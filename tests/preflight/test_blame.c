@@ -65,9 +65,10 @@ TEST(a_silent_rail_is_excluded_where_its_like_works)
 
 TEST(a_node_that_reaches_nobody_is_fatal)
 {
-	describe(4, 1);
-	wire_at(2, 0)->is_silent = true;
-	ASSERT_VERDICT("fatal no_path n03 rail0", "n03");
+	describe(4, 2);
+	wire_at(2, 0)->is_silent = wire_at(2, 1)->is_silent = true;
+	ASSERT_VERDICT("fatal no_path n03", "n03");
+	ck_assert_str_eq(judge(SEVERITY_FATAL)->exclusions[2].reason, "railscope: reaches no node");
 }
 
 TEST(a_dead_nic_is_fatal_only_if_no_standby_can_take_over)

@@ -34,6 +34,16 @@ TEST(the_receiver_of_two_slow_senders_is_not_blamed)
 	ASSERT_VERDICT("degraded speed n01,n02 rail1", "n[01-02]");
 }
 
+TEST(one_slow_route_is_found_only_under_half_the_usual_rate)
+{
+	describe(5, 1);
+	examine();
+	route_at(&cluster.members[1], 2, 0)->bytes_per_second = 60 * GBIT;
+	ASSERT_VERDICT("", "");
+	route_at(&cluster.members[1], 2, 0)->bytes_per_second = 40 * GBIT;
+	ASSERT_VERDICT("degraded speed n02 rail0", "");
+}
+
 TEST(a_link_at_85_percent_is_no_finding)
 {
 	describe(4, 2);

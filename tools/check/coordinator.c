@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "plugin/util/numbers.h"
-#include "tools/check/assessment.h"
+#include "tools/check/wiring.h"
 #include "tools/clock.h"
 #include "tools/run/allocate.h"
 #include "tools/run/channel.h"
@@ -219,10 +219,25 @@ static void record_paths(const struct coordinator *self, const struct member *me
 	}
 }
 
+/* Silence on every rail would be fatal, and a node that was only busy gets a second chance. */
+static bool wants_probing(const struct member *member, unsigned device, int hop, bool again)
+{
+	bool timed_out = false;
+
+	if (device >= device_count(&member->profile))
+		return false;
+	for_each_rail (rail, member)
+		timed_out |= member->profile.rails[rail].device == device &&
+			     route_at(member, hop, rail)->result == PROBE_TIMEOUT &&
+			     !link_is_down(member, rail);
+	return !again || (timed_out && !device_reaches(member, device, hop));
+}
+
 /* Like devices are paired, as NCCL mostly pairs them. A node with fewer offers some again. */
-static void probe_batch(const struct coordinator *self, unsigned first, unsigned count)
+static void probe_batch(const struct coordinator *self, unsigned first, unsigned count, bool again)
 {
 	const struct cluster *cluster = self->cluster;
+	bool any = false;
 
 	clear_orders(self);
 	for_each_member (member, cluster) {
@@ -234,9 +249,12 @@ static void probe_batch(const struct coordinator *self, unsigned first, unsigned
 	}
 	exchange_all(self, ORDER_LISTEN, 0);
 	for_each_member (member, cluster)
-		for (unsigned i = 0; i < count && first + i < device_count(&member->profile); i++)
+		for (unsigned i = 0; i < count; i++)
 			for_each_hop (hop, cluster)
-				add_target(self, member, (int)(first + i), hop, i);
+				any |= wants_probing(member, first + i, hop, again) &&
+				       add_target(self, member, (int)(first + i), hop, i);
+	if (!any)
+		return;
 	exchange_all(self, ORDER_PROBE, self->plan->probe_time);
 	for_each_member (member, cluster)
 		record_paths(self, member);
@@ -250,8 +268,10 @@ static void probe_routes(const struct coordinator *self)
 
 	for_each_member (member, self->cluster)
 		devices = MAX(devices, device_count(&member->profile));
-	for (unsigned first = 0; first < devices && !interrupted(); first += batch)
-		probe_batch(self, first, MIN(batch, devices - first));
+	for (unsigned first = 0; first < devices && !interrupted(); first += batch) {
+		probe_batch(self, first, MIN(batch, devices - first), false);
+		probe_batch(self, first, MIN(batch, devices - first), true);
+	}
 }
 
 /* Enough in flight to fill a fast link, and little enough to drain soon from a crippled one. */

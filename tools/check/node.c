@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/options.h"
+#include "plugin/util/numbers.h"
 #include "tools/check/gpu_trials.h"
 #include "tools/check/paths.h"
 #include "tools/check/profile.h"
@@ -230,6 +231,16 @@ static struct flow flow_over(struct link *link, uint32_t size)
 	};
 }
 
+/* On a link so slow that messages are far apart, the window outlasts a longer nap. */
+static void rest_if_idle(const struct patience *patience)
+{
+	int64_t idle =
+		patience->naps && patience->idle_since ? monotonic_now() - patience->idle_since : 0;
+
+	if (idle > NS_PER_MS)
+		nap(MIN(idle, 4 * NS_PER_MS));
+}
+
 /* A node sends to one neighbour while it receives from another, as in a ring. */
 static bool measure(struct node *node, const struct order *order, struct reply *reply)
 {
@@ -254,6 +265,7 @@ static bool measure(struct node *node, const struct order *order, struct reply *
 		meter_note(&sent, out.link, out.completed);
 		if (sent.time >= order->time)
 			flow_end(&out);
+		rest_if_idle(&node->rank.patience);
 	}
 	if (received_all && !in.wrong && received.time)
 		reply->received_bytes_per_second =

@@ -124,6 +124,17 @@ static void note_unused(struct findings *findings, const struct member *member, 
 	     .message = text_format("%s", why));
 }
 
+/* Whether several rails all reach nobody, for one cause, which is then the whole node's. */
+static bool all_fail_as(const struct member *member, int model)
+{
+	for_each_rail (rail, member)
+		if (!member->facts[rail].dead_end &&
+		    (rail_is_live(member, rail) || link_is_down(member, rail) ||
+		     member->facts[rail].summary.failure != member->facts[model].summary.failure))
+			return false;
+	return real_rails(member) > 1;
+}
+
 void find_dead_rails(struct findings *findings, const struct member *member)
 {
 	const struct cluster *cluster = findings->cluster;
@@ -135,22 +146,23 @@ void find_dead_rails(struct findings *findings, const struct member *member)
 		if (!is_down && (facts->summary.working || !facts->summary.failing))
 			continue;
 
-		struct finding finding = about_dead_rail(cluster, member, rail);
-
-		if (!is_down && facts->summary.failure == PROBE_VERSION_MISMATCH) {
-			finding.here.rail = finding.there.rail = NULL;
-			findings_add(findings, &finding);
-			return;
-		}
-		if (facts->dead_end)
+		if (facts->dead_end) {
 			note_unused(findings, member, rail, facts->dead_end);
-		else if (!is_down && leads_past_neighbours(cluster, member, rail))
+		} else if (!is_down && leads_past_neighbours(cluster, member, rail)) {
 			note_unused(
 				findings, member, rail,
 				"its cable leads to a node that was not its neighbour; list the "
 				"hosts in the order of their cables, or raise --neighbours");
-		else if (!is_stranded(cluster, member, rail))
+		} else if (!is_stranded(cluster, member, rail)) {
+			struct finding finding = about_dead_rail(cluster, member, rail);
+
+			if (all_fail_as(member, rail) ||
+			    (!is_down && facts->summary.failure == PROBE_VERSION_MISMATCH))
+				finding.here.rail = finding.there.rail = NULL;
 			findings_add(findings, &finding);
+			if (!finding.here.rail)
+				return;
+		}
 	}
 }
 

@@ -1,6 +1,9 @@
 /* Whether a slow route is the fault of its sender, of its receiver, or of the way between. */
 #include "tools/check/inquiry.h"
 
+/* One route varies more than a rail does over all its routes, as flows collide in the fabric. */
+#define LONE_ROUTE_FRACTION 0.5
+
 /* One rail's routes in one direction. */
 struct slowness {
 	int measured;
@@ -124,6 +127,8 @@ static void find_slow_routes(struct findings *findings, const struct member *mem
 		const struct member *peer = neighbour(cluster, member, hop);
 
 		if (route_is_slow(cluster, member, hop, rail) &&
+		    route->bytes_per_second <
+			    LONE_ROUTE_FRACTION * member->facts[rail].usual_rate &&
 		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_RECV)) &&
 		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_SEND)))
 			FIND(findings, "speed", SEVERITY_DEGRADED, end_at(member, rail),
