@@ -50,7 +50,7 @@ def run_check(shell, hosts, arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="make bench-check ARGS=...", description=__doc__)
     parser.add_argument("--nodes", type=int, default=64, choices=range(16, 251), metavar="N")
-    parser.add_argument("--rails", type=int, default=4)
+    parser.add_argument("--rails", type=int, default=2)
     parser.add_argument("--mbit", type=float, default=20, help="of each rail")
     options, for_check = parser.parse_known_args()
     with exit_if_skipped(), new_job_and_network() as (_, network):

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "plugin/util/numbers.h"
+#include "tools/check/slowness.h"
 #include "tools/check/wiring.h"
 #include "tools/clock.h"
 #include "tools/run/allocate.h"
@@ -222,15 +223,18 @@ static void record_paths(const struct coordinator *self, const struct member *me
 /* Silence on every rail would be fatal, and a node that was only busy gets a second chance. */
 static bool wants_probing(const struct member *member, unsigned device, int hop, bool again)
 {
-	bool timed_out = false;
+	bool is_silent = false;
 
 	if (device >= device_count(&member->profile))
 		return false;
-	for_each_rail (rail, member)
-		timed_out |= member->profile.rails[rail].device == device &&
-			     route_at(member, hop, rail)->result == PROBE_TIMEOUT &&
+	for_each_rail (rail, member) {
+		enum probe_result result = route_at(member, hop, rail)->result;
+
+		is_silent |= member->profile.rails[rail].device == device &&
+			     (result == PROBE_TIMEOUT || result == PROBE_NONE) &&
 			     !link_is_down(member, rail);
-	return !again || (timed_out && !device_reaches(member, device, hop));
+	}
+	return !again || (is_silent && !*member->trouble && !device_reaches(member, device, hop));
 }
 
 /* Like devices are paired, as NCCL mostly pairs them. A node with fewer offers some again. */
@@ -298,7 +302,7 @@ static bool wants_measuring(const struct cluster *cluster, const struct member *
 	const struct route *route = route_at(member, hop, rail);
 
 	return route->result == PROBE_OK && route->peer_rail >= 0 &&
-	       (isnan(route->bytes_per_second) || route_is_slow(cluster, member, hop, rail) ||
+	       (isnan(route->bytes_per_second) || route_is_suspect(cluster, member, hop, rail) ||
 		(route->bytes_per_second > 0 &&
 		 route->bytes_per_second < cluster->standards.least_rate));
 }

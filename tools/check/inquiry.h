@@ -9,7 +9,6 @@ void find_odd_nodes(struct findings *findings);					 /* oddities.c */
 void find_dead_rails(struct findings *findings, const struct member *member);	 /* reach.c */
 void find_broken_routes(struct findings *findings, const struct member *member); /* reach.c */
 void find_dead_standbys(struct findings *findings, const struct member *member); /* standbys.c */
-void find_slow_rails(struct findings *findings, const struct member *member);	 /* slowness.c */
 void find_gpu_faults(struct findings *findings, const struct member *member);	 /* gpu_faults.c */
 void find_shortfalls(struct findings *findings, const struct member *member);	 /* shortfalls.c */
 

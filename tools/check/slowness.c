@@ -1,5 +1,6 @@
-/* Whether a slow route is the fault of its sender, of its receiver, or of the way between. */
-#include "tools/check/inquiry.h"
+#include "tools/check/slowness.h"
+
+#include "tools/check/assessment.h"
 
 /* One route varies more than a rail does over all its routes, as flows collide in the fabric. */
 #define LONE_ROUTE_FRACTION 0.5
@@ -118,6 +119,24 @@ static bool find_slow_end(struct findings *findings, const struct member *member
 	return true;
 }
 
+static bool is_slow_by_itself(const struct cluster *cluster, const struct member *member, int hop,
+			      int rail)
+{
+	return route_is_slow(cluster, member, hop, rail) &&
+	       route_at(member, hop, rail)->bytes_per_second <
+		       LONE_ROUTE_FRACTION * member->facts[rail].usual_rate;
+}
+
+bool route_is_suspect(const struct cluster *cluster, const struct member *member, int hop, int rail)
+{
+	return route_is_slow(cluster, member, hop, rail) &&
+	       (is_slow_by_itself(cluster, member, hop, rail) ||
+		is_mostly_slow(slowness_of(cluster, member, rail, DIRECTION_SEND)) ||
+		is_mostly_slow(slowness_of(cluster, neighbour(cluster, member, hop),
+					   route_at(member, hop, rail)->peer_rail,
+					   DIRECTION_RECV)));
+}
+
 static void find_slow_routes(struct findings *findings, const struct member *member, int rail)
 {
 	const struct cluster *cluster = findings->cluster;
@@ -126,9 +145,7 @@ static void find_slow_routes(struct findings *findings, const struct member *mem
 		const struct route *route = route_at(member, hop, rail);
 		const struct member *peer = neighbour(cluster, member, hop);
 
-		if (route_is_slow(cluster, member, hop, rail) &&
-		    route->bytes_per_second <
-			    LONE_ROUTE_FRACTION * member->facts[rail].usual_rate &&
+		if (is_slow_by_itself(cluster, member, hop, rail) &&
 		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_RECV)) &&
 		    !is_mostly_slow(slowness_of(cluster, peer, route->peer_rail, DIRECTION_SEND)))
 			FIND(findings, "speed", SEVERITY_DEGRADED, end_at(member, rail),

@@ -5,6 +5,7 @@
 
 #include "common/options.h"
 #include "tools/check/inquiry.h"
+#include "tools/check/slowness.h"
 #include "tools/run/allocate.h"
 
 static void inquire(struct findings *findings)
