@@ -174,7 +174,9 @@ def test_misrouting_and_a_cut_between_two_nodes(shell, network):
 def test_a_slow_rail_is_measured_and_named(shell, network):
     hosts = network.hosts(3, rails=2, mbit=400)
     hosts[1]["rail1"].shape(5)
-    report = finish(start(shell, hosts, "--time", "100ms", "--probe-time", "30s", "--json"), 1).json
+    report = finish(
+        start(shell, hosts, "--time", "100ms", "--probe-time", "30s", "--slow", 50, "--json"), 1
+    ).json
     (blame,) = [f for f in report["findings"] if (f["nodes"], f["rail"]) == ([1], "rail1")]
     assert (blame["kind"], blame["message"][:8]) == ("speed", "sends at")
     slow = [p for p in report["paths"] if (p["from"], p["rail"]) == (1, "rail1")]

@@ -127,6 +127,15 @@ def test_the_readers_take_the_state_directory_of_nccl_conf(shell):
 
 
 @pytest.mark.no_sanitizer
+@pytest.mark.parametrize("command", ["bench --sizes 8 --iterations 20 --runs 1", "demo"])
+def test_the_commands_that_run_the_plugin_read_nccl_conf(shell, command):
+    conf = shell.directory / "nccl.conf"
+    conf.write_text("RAILSCOPE_WORKERS=many\n")
+    done = shell.run(*command.split(), env={"NCCL_CONF_FILE": conf})
+    assert "RAILSCOPE_WORKERS=many is not understood" in done.out + done.err
+
+
+@pytest.mark.no_sanitizer
 def test_fi_provider_is_read_as_it_was_meant(shell, network):
     host = network.host(rails=1)
 

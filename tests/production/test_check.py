@@ -54,3 +54,11 @@ def test_a_dead_nic_that_has_standbys_only_degrades_its_node(shell, cluster):
     options = ["--probe-only", "--probe-time", "6s", "--no-gpu", "--fail-on", "fatal"]
     report = check(shell, hosts, *options, expect=0)
     assert findings(report) == {("degraded", "no_path", 1, "mlx5_0")}
+
+
+def test_a_transfer_to_gpu_memory_that_never_ends_is_given_up(shell, cluster):
+    hosts = cluster.hosts_with_a_nic_per_gpu("infiniband", gpus=1)
+    hosts[1].mlx5[0].set(gpu_fault=GpuFault.ABORTS_WRITES)
+    report = check(shell, hosts, "--probe-only", "--probe-time", "6s", expect=1)
+    assert findings(report) == {("fatal", "gpu", 1, "mlx5_0")}
+    assert report["nodes"][1]["rails"][0]["gpu_memory"] == "stalled"
