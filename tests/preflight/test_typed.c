@@ -51,6 +51,7 @@ static const struct {
 } confs[] = {
 	{"# a=b\n\n  # c=d\nNCCL_TRIED==eth1", "=eth1", ""},
 	{"NCCL_TRIED==eth1\r\n", "=eth1", ":1: 'NCCL_TRIED' ends in a carriage return"},
+	{"# site\rNCCL_TRIED=a\r", NULL, "runs on past a carriage return"},
 	{"NCCL_TRIED=a\nNCCL_TRIED=b\n", "a", ":2: 'NCCL_TRIED' is set twice"},
 	{"\nexport NCCL_TRIED='a'\n", NULL, ":2: 'export NCCL_TRIED' is lost"},
 	{"NCCL_TRIED = a\n", NULL, "spaces too"},

@@ -112,14 +112,26 @@ static void drop_carriage_return(struct conf *conf, const char *name, char *valu
 		 "own use. Save the file with Unix line ends");
 }
 
+static bool has_inner_return(const char *line)
+{
+	const char *first = strchr(line, '\r');
+
+	return first && first[strspn(first, "\r")];
+}
+
 static void read_line(struct conf *conf, char *line)
 {
 	const char *start = line + strspn(line, BYTE_ORDER_MARK " \t\r\n");
 	char *value = line;
 
+	line[strcspn(line, "\n")] = '\0';
+	if (has_inner_return(line))
+		complain(conf, line,
+			 "runs on past a carriage return, which ends no line for NCCL. Save the "
+			 "file "
+			 "with Unix line ends");
 	if (!*start || *start == '#')
 		return;
-	line[strcspn(line, "\n")] = '\0';
 	strsep(&value, "=");
 	if (!value) {
 		complain(conf, trim(line), "has no =, so NCCL skips it. Write NAME=value");
