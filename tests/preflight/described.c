@@ -94,8 +94,9 @@ static struct route route_between(const struct member *member, int rail, const s
 		const struct wire *theirs = wire_at(peer->rank, other);
 
 		if (ours->segment == theirs->segment && !ours->is_silent && !theirs->is_silent)
-			return (struct route){PROBE_OK, true, other, 1000,
-					      fmin(ours->sends, theirs->receives)};
+			return (struct route){
+				PROBE_OK, true, other, 1000, fmin(ours->sends, theirs->receives),
+				1};
 	}
 	return failed;
 }
@@ -108,7 +109,7 @@ static struct route standby_route_between(const struct member *member, int stand
 	if (lent >= 0)
 		return route_between(member, lent, peer);
 	if (slow_standby_works[member->rank] && slow_standby_works[peer->rank])
-		return (struct route){PROBE_OK, true, -1, 1000, NAN};
+		return (struct route){PROBE_OK, true, -1, 1000, NAN, 0};
 	return failed;
 }
 

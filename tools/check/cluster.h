@@ -23,6 +23,7 @@ struct route {
 	int peer_rail;		  /* an index into the neighbour's rails, or -1 */
 	uint32_t rtt_ns;
 	double bytes_per_second; /* NAN unless it was measured; 0 if that failed */
+	int measurements;
 };
 
 /* One rail or standby of one node, over all its neighbours. */

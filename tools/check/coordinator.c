@@ -20,6 +20,8 @@
 #define MEASURE_TIME   (200 * NS_PER_MS)
 #define MEASURE_BUDGET (16 * NS_PER_S)
 
+enum { MEASURE_PASSES = 4 };
+
 /* What goes to, and comes from, the member at one place of the ring. */
 struct exchange {
 	struct order order;
@@ -216,7 +218,7 @@ static void record_paths(const struct coordinator *self, const struct member *me
 		if (route)
 			*route = (struct route){path->result, path->in_use,
 						rail_named(&peer->profile, path->peer_rail),
-						path->rtt_ns, NAN};
+						path->rtt_ns, .bytes_per_second = NAN};
 	}
 }
 
@@ -301,7 +303,7 @@ static bool wants_measuring(const struct cluster *cluster, const struct member *
 
 	const struct route *route = route_at(member, hop, rail);
 
-	return route->result == PROBE_OK && route->peer_rail >= 0 &&
+	return route->result == PROBE_OK && route->peer_rail >= 0 && route->measurements < 2 &&
 	       (isnan(route->bytes_per_second) || route_is_suspect(cluster, member, hop, rail) ||
 		(route->bytes_per_second > 0 &&
 		 route->bytes_per_second < cluster->standards.least_rate));
@@ -352,6 +354,7 @@ static void measure_rail(const struct coordinator *self, int hop, int rail, int6
 
 		struct route *route = route_at(member, hop, rail);
 
+		route->measurements++;
 		route->bytes_per_second =
 			fmax(route->bytes_per_second, (double)theirs->received_bytes_per_second);
 	}
@@ -368,7 +371,8 @@ static void measure_routes(const struct coordinator *self)
 	int64_t time = self->plan->measure_time
 			       ?: MIN(MEASURE_TIME, MEASURE_BUDGET / cluster->hop_count / rails);
 
-	for (int pass = 0; pass < 2; pass++) {
+	/* Second chances raise the usual rate, and so may make further routes look slow. */
+	for (int pass = 0; pass < MEASURE_PASSES; pass++) {
 		for (int hop = 0; hop < cluster->hop_count && !interrupted(); hop++) {
 			if (isatty(STDERR_FILENO))
 				fprintf(stderr, "measuring, %d of %d\r", hop + 1,
