@@ -32,12 +32,7 @@ const char *state_dir_from_environment(void)
 	static char copy[PATH_MAX];
 
 	snprintf(copy, sizeof(copy), "%s", getenv("RAILSCOPE_STATE_DIR") ?: "");
-
-	const char *path = trim(copy);
-
-	if (!*path)
-		return STATE_DIR_DEFAULT;
-	return strcasecmp(path, "off") ? path : NULL;
+	return directory_parse(copy, STATE_DIR_DEFAULT);
 }
 
 /*

@@ -16,16 +16,14 @@ static inline const char *mismatch_advice(unsigned result)
 		       "link_layer";
 	case PROBE_PARTITION_MISMATCH:
 		return "the ports are in different partitions. Set NCCL_IB_PKEY on every host to "
-		       "the "
-		       "index of one P_Key, from /sys/class/infiniband/*/ports/*/pkeys";
+		       "the index of one P_Key, from /sys/class/infiniband/*/ports/*/pkeys";
 	case PROBE_GID_FAMILY_MISMATCH:
 		return "one port uses an IPv4 GID and the other an IPv6 one. Give every port an "
 		       "address of the family in NCCL_IB_ADDR_FAMILY, and unset or correct "
 		       "NCCL_IB_GID_INDEX";
 	case PROBE_ROCE_VERSION_MISMATCH:
 		return "one port uses RoCE v1 and the other v2. Set one NCCL_IB_ROCE_VERSION_NUM "
-		       "on "
-		       "every host, and unset or correct NCCL_IB_GID_INDEX";
+		       "on every host, and unset or correct NCCL_IB_GID_INDEX";
 	case PROBE_IP_FAMILY_MISMATCH:
 		return "one end uses IPv4 and the other IPv6. Set one NCCL_SOCKET_FAMILY on every "
 		       "host, and give every rail an address of that family";

@@ -27,14 +27,21 @@ spec:
         # Not the node's /dev/shm, where any user could plant a link for the next step to follow.
         - name: railscope
           hostPath: {path: /run/railscope, type: DirectoryOrCreate}
+        # What the exporter keeps of ended jobs, for a week and in at most 256 MiB.
+        - name: evidence
+          hostPath: {path: /var/lib/railscope, type: DirectoryOrCreate}
       initContainers:
         # Lets every job write, and the exporter remove the files of ended processes.
-        - name: state-directory
+        - name: directories
           image: railscope # built from the Dockerfile beside this; give your registry's name for it
           imagePullPolicy: IfNotPresent
-          command: [install, -d, --mode=1777, --owner=10168, --group=10168, /dev/shm/railscope]
+          command:
+            - sh
+            - -c
+            - chown 10168:10168 /dev/shm/railscope /var/lib/railscope && chmod 1777 /dev/shm/railscope
           volumeMounts:
             - {name: railscope, mountPath: /dev/shm/railscope}
+            - {name: evidence, mountPath: /var/lib/railscope}
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false
@@ -44,11 +51,12 @@ spec:
         - name: exporter
           image: railscope
           imagePullPolicy: IfNotPresent
-          command: [railscope-exporter, "--web.listen-address=:10168"]
+          command: [railscope-exporter, "--web.listen-address=:10168", --evidence-dir=/var/lib/railscope]
           ports:
             - {name: railscope, containerPort: 10168}
           volumeMounts:
             - {name: railscope, mountPath: /dev/shm/railscope}
+            - {name: evidence, mountPath: /var/lib/railscope}
           readinessProbe:
             httpGet: {path: /-/healthy, port: railscope}
           livenessProbe:

@@ -27,7 +27,7 @@ diagnose() {
 }
 
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
-	on_each_node railscope check || exit
+	on_each_node railscope check --fail-on fatal || exit
 fi
 
 # Two minutes before the time limit, or at `scancel --batch --signal=USR1 JOB`. The job runs on.

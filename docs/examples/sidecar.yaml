@@ -23,7 +23,8 @@ spec:
           restartPolicy: Always # makes it a sidecar, which does not keep the Job from completing
           image: railscope # built from the Dockerfile beside this; give your registry's name for it
           imagePullPolicy: IfNotPresent
-          command: [railscope-exporter, "--web.listen-address=:10168"]
+          # It ends with the job. To ask `why` after that, use the DaemonSet.
+          command: [railscope-exporter, "--web.listen-address=:10168", --evidence-dir=off]
           ports:
             - {name: railscope, containerPort: 10168}
           volumeMounts:

@@ -60,6 +60,7 @@ static struct {
 	int (*pointer_attributes)(struct pointer_attributes *attributes, const void *pointer);
 	int (*get_device)(int *device);
 	int (*set_device)(int device);
+	int (*bus_id)(char *id, int size, int device);
 	int (*flush)(int target, int scope);
 	int (*allocate)(void **memory, size_t size);
 	int (*release)(void *memory);
@@ -100,6 +101,7 @@ static void load(void)
 	cuda.pointer_attributes = dlsym(runtime, "cudaPointerGetAttributes");
 	cuda.get_device = dlsym(runtime, "cudaGetDevice");
 	cuda.set_device = dlsym(runtime, "cudaSetDevice");
+	cuda.bus_id = dlsym(runtime, "cudaDeviceGetPCIBusId");
 	cuda.flush = dlsym(runtime, "cudaDeviceFlushGPUDirectRDMAWrites");
 	cuda.allocate = dlsym(runtime, "cudaMalloc");
 	cuda.release = dlsym(runtime, "cudaFree");
@@ -218,6 +220,19 @@ int gpu_current(void)
 	int gpu = -1;
 
 	return cuda.get_device && !cuda.get_device(&gpu) ? gpu : -1;
+}
+
+bool gpu_select(int gpu)
+{
+	return cuda.set_device && !cuda.set_device(gpu);
+}
+
+bool gpu_bus_id(int gpu, char id[GPU_BUS_ID_BYTES])
+{
+	int count = 0;
+
+	return cuda.bus_id && !cuda.device_count(&count) && gpu < count &&
+	       !cuda.bus_id(id, GPU_BUS_ID_BYTES, gpu);
 }
 
 uint64_t gpu_allocation_id(const void *memory)

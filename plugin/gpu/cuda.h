@@ -49,6 +49,13 @@ bool gpu_is_before_hopper(void);
 int gpu_of(const void *memory);
 /* And for this thread's GPU. It is -1 without a gpu_assess() too. */
 int gpu_current(void);
+/* Makes it this thread's GPU. */
+bool gpu_select(int gpu);
+
+enum { GPU_BUS_ID_BYTES = 32 };
+
+/* As in 0000:3B:00.0. Returns false if there is no GPU of that number. */
+bool gpu_bus_id(int gpu, char id[GPU_BUS_ID_BYTES]);
 /* No two allocations of a process have the same. 0 for an address that is in none. */
 uint64_t gpu_allocation_id(const void *memory);
 /*

@@ -148,6 +148,7 @@ class Forged:
         report = dict.fromkeys(("rail", "operation", "error_text", "vendor_text"), HOSTILE)
         header["provider_errors"] = [{"number": 1, "number_again": 1, "report": report}]
         self.set(header=header, rails=[{"name": HOSTILE}], comm_slots=[{"name": HOSTILE}])
+        self.wait_in_collective(5, HOSTILE)
         note = {"rail": HOSTILE, "peer_rail": HOSTILE, "result": "PROBE_TIMEOUT"}
         return self.survey(
             [stuck_wait(1, 30, HOSTILE, path_count=1, paths=[note])],
@@ -160,6 +161,16 @@ class Forged:
         paths[2] = path(7, 2, "PATH_DOWN", "PROBE_TIMEOUT")
         slots = {2: {"counters": {"paths": {"PATH_UP": 1, "PATH_DOWN": 1}}}}
         return self.set(rail_slots=slots).survey([stuck_wait(8, 90)], paths)
+
+    def wait_in_collective(self, seconds, name=""):
+        """Also has eth0 send to ib0 of the host far."""
+        age = seconds * SECOND
+        latest = [{"age": age, "progress": "PROGRESS_RUNNING", "numbered": 1}]
+        record = {"id": 0xABC, "name": name, "stalled": age, "latest_count": 1, "latest": latest}
+        pace = {"peer_share": 100, "peer_host": name or "far", "peer_rail": name or "ib0"}
+        activity = {"rail_count": 1, "rails": [pace], "collectives_count": 1}
+        activity["collectives"] = [record | {"entered": [1]}]
+        return self.set(header={"stuck_after": 10 * SECOND}, activities=[activity])
 
     def release(self):
         """Lets go of the lock, as a kill does."""

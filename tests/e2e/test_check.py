@@ -6,6 +6,7 @@ import signal
 
 import commanding
 import pytest
+from described_nics import describe_rail
 from harness import BUILD, RAILSCOPE, need, until
 
 pytestmark = pytest.mark.no_sanitizer("thread")
@@ -246,6 +247,28 @@ def test_a_named_rail_without_a_carrier_on_any_node(shell, network):
     assert ends == [("node0", "node1", "rail1"), ("node1", "node0", "rail1")]
     assert report["exclude"] == {"hosts": "", "nodes": []}
     finish(start(shell, hosts, "--probe-only", *HEALTHY, "--fail-on", "fatal"), 0)
+
+
+@pytest.mark.no_sanitizer
+def test_a_finding_carries_what_both_nics_counted(shell, network, job):
+    hosts = network.hosts(2, rails=2)
+    counters = describe_rail(hosts[1]["rail1"], job.directory) / "statistics"
+    counters.write(rx_crc_errors=1000)
+    hosts[1]["rail1"].drop()
+    nodes = start(shell, hosts, *FAULTY)
+    until(lambda: hosts[1]["rail0"].received_bytes() > 4096, "the probes to begin")
+    counters.write(rx_crc_errors=1345)
+    finish(nodes, 1)
+    (finding,) = nodes[0].json["findings"]
+    told = finding["ends"][0]["nic_counters"]
+    counts = {end["host"]: end["change"]["counts"]["receive_errors"] for end in told["ends"]}
+    assert (told["suggests"], counts) == ("cable", {"node0": 0, "node1": 345})
+
+    hosts[1]["rail1"].heal()
+    hosts[0]["rail1"].unplug()
+    hosts[0].wait_link("rail1", up=False)
+    report = finish(start(shell, hosts, "--probe-only", *HEALTHY, "--expect-rails", "2"), 1)
+    assert "That suggests the cable or an optic of rail1 of node0" in report.out
 
 
 def test_in_a_prolog_only_the_culprit_fails_and_tells_why(shell, network):

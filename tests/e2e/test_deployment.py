@@ -109,7 +109,10 @@ def test_a_manifest_runs_the_exporter_as_it_really_is(name, serve):
     (container,) = [each for each in containers if each.get("command", [""])[0] == EXPORTER.name]
     (port,) = container["ports"]
     assert f"--web.listen-address=:{port['containerPort']}" in container["command"]
-    exporter = serve(*container["command"][1:], "--web.listen-address=127.0.0.1:0")
+    mounts = ["off", *(mount["mountPath"] for mount in container["volumeMounts"])]
+    assert any(f"--evidence-dir={mount}" in container["command"] for mount in mounts)
+    here = ["--web.listen-address=127.0.0.1:0", "--evidence-dir=off"]
+    exporter = serve(*container["command"][1:], *here)
     for probe in [container[key]["httpGet"] for key in container if key.endswith("Probe")]:
         assert probe["port"] == port["name"]
         assert scraping.get(exporter.url + probe["path"])

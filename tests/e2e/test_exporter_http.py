@@ -35,7 +35,8 @@ def is_closed(client):
 
 
 def run(*options, **settings):
-    command, env = [EXPORTER, "--web.listen-address=127.0.0.1:0", *options], environment(**settings)
+    command = [EXPORTER, "--web.listen-address=127.0.0.1:0", "--evidence-dir=off", *options]
+    env = environment(**settings)
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
 
 
@@ -82,7 +83,7 @@ def test_ipv6(serve):
 
 def test_the_default_address_serves_both_families(job, network):
     host = network.host()
-    command = [*host.prefix, EXPORTER, f"--state-dir={job.state_dir}"]
+    command = [*host.prefix, EXPORTER, f"--state-dir={job.state_dir}", "--evidence-dir=off"]
     fetch = "exec 3<>/dev/tcp/$0/10168; printf 'GET /-/healthy HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as exporter:
         try:

@@ -2,6 +2,7 @@
 
 import getpass
 import re
+import time
 import socket
 
 import pytest
@@ -168,7 +169,8 @@ def test_counts_outlast_their_communicator(job, serve, abi):
 
 
 def test_the_reference_lists_what_is_served(forge, serve):
-    forge().make_troubled()
+    forge().make_troubled().wait_in_collective(90)
+    forge(job_id="killed", heartbeat=time.time_ns()).release()
     scrape = serve().scrape()
     helps = dict(re.findall(r"^# HELP (\S+) (.*)", scrape.text, re.M))
     served = set()
@@ -179,4 +181,4 @@ def test_the_reference_lists_what_is_served(forge, serve):
         served.add(f"| `{name}` | {kind} | {listed} | {helps[name]} |")
     page = (ROOT / "docs/metrics.md").read_text()
     assert set(re.findall(r"^\| `railscope_.*", page, re.M)) == served
-    assert f"has {len(scrape.find(job_id='forged')) - 2} series" in page
+    assert f"has {len(scrape.find(job_id='forged')) - 3} series" in page

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from described_nics import DescribedHost
 from harness import ROOT, KiB, MiB, PluginError, link, need, ring, until
 from monitoring import DASHBOARDS, RULES, Prometheus, target
 from scraping import promtool
@@ -37,10 +38,25 @@ def check_dashboard(prometheus, board, chosen):
             found = wait_for_data(query["expr"].removesuffix(" or vector(0)"))
             legend = set(re.findall(r"{{(\w+)}}", query.get("legendFormat", "")))
             assert all(legend <= labels.keys() for labels, _ in found), panel["title"]
+            check_links(board, panel, found)
 
 
-def test_every_panel_has_data_and_the_right_alerts_fire(network, job, serve):
-    exporter, doomed = serve(), serve(f"--state-dir={job.directory / 'empty'}")
+def check_links(board, panel, found):
+    """Each takes what the panel's rows have, to variables that the other dashboard has."""
+    own = {variable["name"] for variable in board["templating"]["list"]}
+    for each in panel["fieldConfig"]["defaults"].get("links", []):
+        name, query = re.fullmatch(r"/d/railscope-(\w+)\?(.*)", each["url"]).groups()
+        theirs = {variable["name"] for variable in dashboard(name)["templating"]["list"]}
+        kept = set(re.findall(r"\${(\w+):queryparam}", query))
+        taken = dict(re.findall(r"var-(\w+)=\${__(?:data.fields|field.labels).(\w+):", query))
+        assert taken and kept <= own and kept | taken.keys() <= theirs, each
+        assert all(set(taken.values()) <= labels.keys() for labels, _ in found), each
+
+
+def test_every_panel_has_data_and_the_right_alerts_fire(network, job, serve, forge):
+    described = DescribedHost(job.directory / "sys")
+    (described.add_port("mlx5_0", "Ethernet") / "hw_counters").zero(["rp_cnp_handled"])
+    exporter, doomed = serve(described.option), serve(f"--state-dir={job.directory / 'empty'}")
     with Prometheus(job.directory, [target(exporter), target(doomed)]) as prometheus:
         hosts = network.hosts(2, mbit=50)
         a, b = job.spawn(hosts, stuck_after="2s")
@@ -55,16 +71,19 @@ def test_every_panel_has_data_and_the_right_alerts_fire(network, job, serve):
         doomed.stop()
         expected = {
             ("RailDown", "test", "rail2", None),
-            ("ConnectionStuck", "test", None, "peer_not_sending"),
+            ("ConnectionStuck", "test", None, None),
             ("PluginFailedToStart", "broken", None, "no_rails"),
             ("ExporterDown", None, None, None),
         }
         prometheus.wait_firing(expected, "job_id", "rail", "reason")
-        prometheus.wait_query('ALERTS{alertname=~".*Stuck", rank="0", peer="node1/rank1"}')
+        prometheus.wait_query('ALERTS{alertname=~".*Stuck", peer="node1/rank1"}')
         down = prometheus.wait_query('railscope_path_unhealthy_seconds{rank="0", state="down"}')
         assert [(path["rail"], path["peer"]) for path, _ in down] == [("rail2", "node1/rank1")]
+        forge(job_id="test").wait_in_collective(90)
         for name in NAMES:
             check_dashboard(prometheus, dashboard(name), "test")
+        assert "/d/railscope-job?" in json.dumps(dashboard("fleet"))
+        assert "var-rail=" in json.dumps(dashboard("job"))
 
 
 def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job, serve):
@@ -105,7 +124,6 @@ def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job
 
 def test_a_dead_nic_alerts_on_its_own_host_and_on_no_lender_or_peer(network, job, serve):
     hosts = network.hosts(3, rails=2)
-    both = ("RailDown", "DeviceBorrowing")
     directories = [job.directory / host.name for host in hosts]
     targets = [target(serve(f"--state-dir={directory}")) for directory in directories]
 
@@ -132,12 +150,12 @@ def test_a_dead_nic_alerts_on_its_own_host_and_on_no_lender_or_peer(network, job
         link(*start(2, "wide", "late,rail1")).transfer(1, 64 * KiB)
         prometheus.wait_query("count(railscope_device_protection == 1) == 9")
         prometheus.wait_query('count(railscope_rail_paths{role="standby", state="up"} > 0) >= 7')
-        at_start = [(name, "narrow", "late") for name in both] + [("RailDown", "wide", "late")]
+        at_start = [("RailDown", name, "late") for name in ("narrow", "wide")]
         expect(*at_start)
 
         hosts[0]["rail0"].drop()
         prometheus.wait_query('count(railscope_rail_paths{role="standby", state="down"} > 0) == 2')
-        expect(*at_start, *((name, "ring", "rail0") for name in both))
+        expect(*at_start, ("RailDown", "ring", "rail0"))
         prometheus.wait_query('ALERTS{alertname=~".*Unprotected", job_id="ring", severity="info"}')
 
 

@@ -14,8 +14,10 @@ enum { EXCERPT_SLOTS = 2, EXCERPT_WAITS = 2, EXCERPT_PATHS = 4, EXCERPT_EVENTS =
 /* What a file cannot say of itself. */
 enum excerpt_flag {
 	EXCERPT_LOCKED = 1 << 0,
-	EXCERPT_BEATING = 1 << 1, /* its heartbeat is now */
-	EXCERPT_CUT_SHORT = 1 << 2,
+	EXCERPT_BEATING = 1 << 1,   /* its heartbeat is now */
+	EXCERPT_CUT_SHORT = 1 << 2, /* at the offset in bits 8 and up */
+	EXCERPT_FORGED_PACK =
+		1 << 3, /* its evidence has the top 16 bits at the offset in bits 32 and up */
 };
 
 struct excerpt {
@@ -29,6 +31,12 @@ struct excerpt {
 	struct state_rail_slot rail_slots[EXCERPT_SLOTS];
 	struct state_comm_slot comm_slots[EXCERPT_SLOTS];
 	struct nic_note nic_notes[EXCERPT_SLOTS];
+	uint8_t abort_head[offsetof(struct state_abort, waits)];
+	struct wait abort_wait;
+	uint8_t activity_head[offsetof(struct state_activity, rails)];
+	struct rail_pace rail_pace;
+	struct comm_pace comm_pace;
+	struct comm_collectives collectives;
 };
 
 /* X(member of an excerpt, its place in a file whose latest survey is `latest`) */
@@ -41,6 +49,12 @@ struct excerpt {
 	X(rails, rails) \
 	X(rail_slots, rail_slots) \
 	X(comm_slots, comm_slots) \
-	X(nic_notes, nic_notes)
+	X(nic_notes, nic_notes) \
+	X(abort_head, abort) \
+	X(abort_wait, abort.waits) \
+	X(activity_head, activities[latest]) \
+	X(rail_pace, activities[latest].rails) \
+	X(comm_pace, activities[latest].comms) \
+	X(collectives, activities[latest].collectives)
 
 #endif

@@ -1,12 +1,13 @@
-/* State files, through the reader and all that uses it: the metrics, the status, `top` and `why`.
- */
+/* State files, through the reader and all that uses it: metrics, status, evidence, `top`, `why`. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
+#include <zlib.h>
 
+#include "common/pack.h"
 #include "common/status.h"
 #include "exporter/exposition.h"
 #include "tests/fuzz/excerpt.h"
@@ -24,6 +25,7 @@ static char directory[PATH_MAX / 2];
 struct file {
 	char path[PATH_MAX];
 	int fd;
+	uint64_t flags;
 };
 
 static void remove_directory(void)
@@ -49,6 +51,7 @@ static void write_file(struct file *file, struct excerpt *excerpt)
 		excerpt->header.heartbeat = state_now();
 	snprintf(file->path, sizeof(file->path), "%s/%016" PRIx64 STATE_FILE_SUFFIX, directory,
 		 excerpt->header.self.process);
+	file->flags = excerpt->flags;
 	file->fd = open(file->path, O_RDWR | O_CREAT, 0600);
 #define WRITE_PART(member, place) \
 	INSIST(pwrite(file->fd, &excerpt->member, sizeof(excerpt->member), \
@@ -118,10 +121,51 @@ static void check_status(const struct model *model)
 
 static void ask_why(char *option)
 {
-	char *arguments[] = {"why", option, "--state-dir", directory, NULL};
+	char *arguments[] = {"why", option, directory, NULL};
 
 	optind = 0;
-	INSIST(why_main(4, arguments) <= EXIT_CANNOT_RUN);
+	INSIST(why_main(3, arguments) <= EXIT_CANNOT_RUN);
+}
+
+/* Inside the compression, where a mutation of the packed bytes would never get. */
+static void forge_pack(GByteArray *evidence, uint64_t flags)
+{
+	enum {
+		LABEL_AT = EVIDENCE_MAGIC_BYTES + sizeof(struct record_head),
+		PACKED_AT = LABEL_AT + sizeof(struct pack_label)
+	};
+	static Bytef plain[sizeof(struct state_snapshot)];
+	uLongf size = sizeof(plain), packed;
+	uint16_t forgery = (uint16_t)(flags >> 48);
+
+	INSIST(uncompress(plain, &size, evidence->data + PACKED_AT, evidence->len - PACKED_AT) ==
+	       Z_OK);
+	memcpy(plain + (uint16_t)(flags >> 32) % (size - 1), &forgery, sizeof(forgery));
+	packed = compressBound(size);
+	g_byte_array_set_size(evidence, (unsigned)(PACKED_AT + packed));
+	INSIST(compress2(evidence->data + PACKED_AT, &packed, plain, size, 0) == Z_OK);
+	g_byte_array_set_size(evidence, (unsigned)(PACKED_AT + packed));
+	memcpy(evidence->data + EVIDENCE_MAGIC_BYTES,
+	       &(struct record_head){RECORD_PROCESS, evidence->len - LABEL_AT},
+	       sizeof(struct record_head));
+}
+
+static void replace_with_pack(void *context, const char *name,
+			      const struct state_snapshot *snapshot)
+{
+	const struct file *file = context;
+	g_autoptr(GByteArray) evidence = evidence_new();
+
+	(void)name;
+	pack_abridged(evidence, snapshot);
+	INSIST(evidence->len <= EVIDENCE_MAGIC_BYTES + PACK_BYTES_MOST);
+	forge_pack(evidence, file->flags);
+	INSIST(!ftruncate(file->fd, 0) && pwrite(file->fd, evidence->data, evidence->len, 0) > 0);
+}
+
+static void ignore(void *context, const char *name, enum skip_reason reason)
+{
+	(void)context, (void)name, (void)reason;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -140,6 +184,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_exposition(&model);
 	check_status(&model);
 	model_release(&model);
+	for (size_t i = 0; i < count; i++)
+		if (files[i].flags & EXCERPT_FORGED_PACK)
+			state_scan(files[i].path, &(struct state_visitor){replace_with_pack, ignore,
+									  &files[i], true});
 	ask_why("--all");
 	ask_why("--json");
 	for (size_t i = 0; i < count; i++) {

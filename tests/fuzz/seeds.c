@@ -152,6 +152,24 @@ static void seed_handles(unsigned variant)
 
 /* The state file: both hosts share one, so it is told twice, as two that wait for each other. */
 
+/* Each rank waits in the all-reduce of its own number. */
+static void describe_activity(struct state_activity *activity, uint64_t self)
+{
+	activity->seconds = PACE_SECONDS;
+	activity->rail_count = activity->comm_count = activity->collectives_count = 1;
+	activity->rails[0].rail %= EXCERPT_SLOTS;
+	activity->collectives[0] = (struct comm_collectives){
+		.id = 1,
+		.rank = (int32_t)self - 1,
+		.size = 2,
+		.latest_count = 1,
+		.entered = {self},
+		.stalled = 60 * NS_PER_S,
+		.latest = {{self - 1, .age = 60 * NS_PER_S, .progress = PROGRESS_RUNNING,
+			    .numbered = 1}},
+	};
+}
+
 static struct excerpt take_excerpt(uint64_t self, uint64_t peer, uint64_t flags)
 {
 	static struct state_file file;
@@ -181,6 +199,7 @@ static struct excerpt take_excerpt(uint64_t self, uint64_t peer, uint64_t flags)
 		file.events[i].event.peer.process = peer;
 	}
 	header->event_count = EXCERPT_EVENTS;
+	describe_activity(&file.activities[latest], self);
 #define COPY_PART(member, place) memcpy(&excerpt.member, &file.place, sizeof(excerpt.member));
 	EXCERPT_PARTS(COPY_PART, latest)
 	return excerpt;
@@ -189,7 +208,7 @@ static struct excerpt take_excerpt(uint64_t self, uint64_t peer, uint64_t flags)
 static void save_excerpts(void)
 {
 	static const uint64_t running = EXCERPT_LOCKED | EXCERPT_BEATING;
-	const uint64_t second_flags[] = {running, EXCERPT_LOCKED, 0};
+	const uint64_t second_flags[] = {running, EXCERPT_LOCKED, EXCERPT_FORGED_PACK};
 
 	for (size_t i = 0; i < COUNT_OF(second_flags); i++) {
 		struct excerpt both[] = {take_excerpt(1, 2, running),

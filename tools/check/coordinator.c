@@ -401,9 +401,12 @@ static void collect_records(const struct coordinator *self)
 {
 	clear_orders(self);
 	exchange_all(self, ORDER_CONCLUDE, 0);
-	for_each_member (member, self->cluster)
+	for_each_member (member, self->cluster) {
 		memcpy(member->records, exchange_of(self, member)->reply.records,
 		       sizeof(member->records));
+		for_each_rail (rail, member)
+			nic_change_tame(&member->records[rail].change);
+	}
 }
 
 static void run_trials(const struct coordinator *self)

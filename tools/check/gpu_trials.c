@@ -1,12 +1,14 @@
 #include "tools/check/gpu_trials.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "plugin/transport/nic.h"
 #include "plugin/util/numbers.h"
 #include "tools/run/arena.h"
-#include "tools/run/gpus.h"
 #include "tools/run/pattern.h"
 
 /* Above the size that is copied, so that the NIC itself writes and reads. */
@@ -30,6 +32,21 @@ static int nearness(struct rank *rank, unsigned device, const char *gpu_path)
 	if (!rank_read_properties(rank) || !(rank->properties.ptr_support & NCCL_MEMORY_CUDA))
 		return -1;
 	return shared_depth(rank->properties.pci_path ?: "", gpu_path);
+}
+
+/* Its directory in /sys/devices, or empty if there is no GPU of that number. */
+static struct text gpu_pci_path(int gpu)
+{
+	char id[GPU_BUS_ID_BYTES] = "", path[PATH_MAX];
+
+	if (!gpu_bus_id(gpu, id))
+		return (struct text){""};
+	for (char *at = id; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+
+	struct text link = text_format("/sys/bus/pci/devices/%s", id);
+
+	return realpath(link.s, path) ? text_safe(path, SIZE_MAX) : link;
 }
 
 /*

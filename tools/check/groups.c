@@ -1,5 +1,7 @@
 #include "tools/check/groups.h"
 
+#include "tools/check/counters.h"
+
 static const char *host_of(const struct member *member)
 {
 	return member && *member->host ? member->host : NULL;
@@ -9,11 +11,11 @@ static json_t *ends_json(const struct finding *finding)
 {
 	const struct end *here = &finding->here, *there = &finding->there;
 
-	return json_pack("{si ss? ss? so? ss? ss? sb}", "rank", here->member->rank, "host",
+	return json_pack("{si ss? ss? so? ss? ss? sb so?}", "rank", here->member->rank, "host",
 			 host_of(here->member), "rail", here->rail, "peer_rank",
 			 there->member ? json_integer(there->member->rank) : NULL, "peer_host",
 			 host_of(there->member), "peer_rail", there->rail, "blamed",
-			 finding->blames);
+			 finding->blames, "nic_counters", finding_counters_json(finding));
 }
 
 static void join(json_t *group, const struct finding *finding)

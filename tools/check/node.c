@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/options.h"
+#include "plugin/nics/span.h"
 #include "plugin/util/numbers.h"
 #include "tools/check/gpu_trials.h"
 #include "tools/check/paths.h"
@@ -21,6 +22,8 @@ struct node {
 	struct profile profile;
 	struct rank rank;
 	struct gpu_pairing gpu_pairing;
+	struct text nic_names[NODE_RAILS_MAX];
+	struct nic_span nics[NODE_RAILS_MAX];
 	struct link in[BATCH_DEVICES_MAX];
 	struct link out[TARGETS_MAX];
 };
@@ -70,6 +73,23 @@ static bool open_every_device(struct node *node)
 	return ok;
 }
 
+static void watch_nics(struct node *node)
+{
+	for (unsigned i = 0; i < node->profile.rail_count; i++) {
+		node->nic_names[i] = rail_setting_name(node->profile.rails[i].name);
+		node->nics[i].rail = node->nic_names[i].s;
+	}
+	nic_spans_begin(node->nics, node->profile.rail_count);
+}
+
+static void conclude(struct node *node, struct rail_record *records)
+{
+	records_read(records, &node->profile, node->setup->scratch);
+	nic_spans_end(node->nics, node->profile.rail_count);
+	for (unsigned i = 0; i < node->profile.rail_count; i++)
+		records[i].change = node->nics[i].change;
+}
+
 static void introduce(struct node *node)
 {
 	rank_label("check", node->setup->rank);
@@ -85,6 +105,7 @@ static void introduce(struct node *node)
 		strcpy(node->profile.error, "the plugin wrote no state file that could be read");
 	if (!*node->profile.error)
 		gpu_survey(&node->gpu_pairing, &node->profile, &node->rank);
+	watch_nics(node);
 }
 
 /* NCCL's ABI cannot close a connection that is half made, except with its communicator. */
@@ -293,7 +314,7 @@ static bool obey(struct node *node, const struct order *order, struct reply *rep
 			       order);
 		return true;
 	case ORDER_CONCLUDE:
-		records_read(reply->records, &node->profile, node->setup->scratch);
+		conclude(node, reply->records);
 		return true;
 	default:
 		if (!isolate_rails(node))

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "events.h"
 #include "nccl_abi.h"
+#include "nic_counters.h"
 
 #define CHECK_PROTOCOL "check 2"
 
@@ -137,6 +138,8 @@ struct gpu_trials {
 /* What a node knows of one of its rails when the check is over. */
 struct rail_record {
 	uint8_t link_is_down;
+	uint8_t reserved[7];
+	struct nic_change change; /* since the check began */
 };
 
 struct reply {

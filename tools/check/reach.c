@@ -35,6 +35,8 @@ static const struct symptom {
 	[PROBE_PARTITION_MISMATCH] = {"addressing", "is addressed wrongly", NULL},
 	[PROBE_GID_FAMILY_MISMATCH] = {"addressing", "is addressed wrongly", NULL},
 	[PROBE_ROCE_VERSION_MISMATCH] = {"addressing", "is addressed wrongly", NULL},
+	[PROBE_IP_FAMILY_MISMATCH] = {"addressing", "is addressed wrongly", NULL},
+	[PROBE_PROVIDER_MISMATCH] = {"version", "has another provider", NULL},
 };
 
 static struct text describe(const char *what, enum probe_result result)

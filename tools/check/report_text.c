@@ -76,6 +76,25 @@ static void print_finding(const struct page *page, const json_t *finding, bool i
 		is_example && has_several ? ", for example" : "", string_of(finding, "message"));
 }
 
+/* Those of its first end that show a cause. Returns whether there were any. */
+static bool print_counters(const struct page *page, const json_t *finding)
+{
+	const json_t *end;
+	size_t i;
+
+	json_array_foreach (json_object_get(finding, "ends"), i, end) {
+		const json_t *counters = json_object_get(end, "nic_counters");
+		const char *cause = string_of(counters, "suggests");
+
+		if (cause &&
+		    (page->full || (strcmp(cause, "none") != 0 && strcmp(cause, "unknown") != 0))) {
+			fprintf(page->out, "  %-11s %s\n", "", string_of(counters, "summary"));
+			return true;
+		}
+	}
+	return false;
+}
+
 static json_t *groups_of(const struct page *page, enum severity severity, bool loosely)
 {
 	struct findings part = page->verdict->findings;
@@ -99,7 +118,7 @@ static size_t print_findings(const struct page *page, enum severity severity, si
 	};
 	json_t *groups = groups_of(page, severity, false);
 	bool loosely = !page->full && json_array_size(groups) > lines;
-	size_t shown = 0;
+	size_t shown = 0, extra = 0;
 
 	if (loosely) {
 		json_decref(groups);
@@ -107,13 +126,16 @@ static size_t print_findings(const struct page *page, enum severity severity, si
 	}
 	if (json_array_size(groups))
 		fprintf(page->out, "\n%s\n", headings[severity]);
-	for (; shown < json_array_size(groups) && (page->full || shown < lines); shown++)
+	for (; shown < json_array_size(groups) && (page->full || shown < lines); shown++) {
 		print_finding(page, json_array_get(groups, shown), loosely);
+		if (page->full || json_array_size(groups) + extra < lines)
+			extra += print_counters(page, json_array_get(groups, shown));
+	}
 	if (shown < json_array_size(groups))
 		fprintf(page->out, "  and %zu more, which --full lists\n",
 			json_array_size(groups) - shown);
 	json_decref(groups);
-	return shown < lines ? lines - shown : 0;
+	return shown + extra < lines ? lines - shown - extra : 0;
 }
 
 /* An object with the ranks that each reason applies to. */
@@ -188,7 +210,6 @@ void report_as_text(FILE *out, const struct verdict *verdict, bool full)
 	if (verdict->advice.leaves_out_any)
 		fprintf(out,
 			"\nThis leaves out what a job does not need. In nccl.conf, write it "
-			"without "
-			"`export`.\nexport RAILSCOPE_RAILS='%s'\n",
+			"without `export`.\nexport RAILSCOPE_RAILS='%s'\n",
 			verdict->advice.rails);
 }

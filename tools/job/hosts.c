@@ -53,8 +53,7 @@ static void add_list(struct search *search, const char *text, GHashTable *addres
 	struct hostlist list;
 
 	if (!hostlist_parse(&list, text)) {
-		warnx("'%s' is not a list of up to %d hosts, such as gpu[01-16],login",
-		      text_safe(text, SIZE_MAX).s, HOSTS_MAX);
+		warnx("--hosts: %s", list.error.s);
 		search->failed = true;
 	}
 	for (int i = 0; i < list.count; i++) {
