@@ -1,6 +1,6 @@
 """A task for srun: one rank of a ring, which fails when its plugin does.
 
-The ranks meet in the working directory. A file `signal.RANK` there names a signal for that rank.
+The ranks meet in the working directory. A link `signal.RANK` there names a signal for that rank.
 """
 
 import os
@@ -28,10 +28,12 @@ rx.wait_more(4)
 Path(f"running.{number}").touch()
 
 order = Path(f"signal.{number}")
-while not order.exists():
+while not order.is_symlink():
     if tx.status().result or rx.status().result:
         rank.process.stdin.close()
         sys.exit(rank.process.wait() or 1)
     time.sleep(0.02)
 rank.process.send_signal(signal.Signals[order.readlink().name])
-sys.exit(rank.process.wait() and 1)
+rank.process.wait()
+time.sleep(0.5)  # before Slurm hears of it, as while the kernel frees a large process's memory
+sys.exit(1)

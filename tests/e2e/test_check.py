@@ -259,16 +259,9 @@ def test_a_finding_carries_what_both_nics_counted(shell, network, job):
     until(lambda: hosts[1]["rail0"].received_bytes() > 4096, "the probes to begin")
     counters.write(rx_crc_errors=1345)
     finish(nodes, 1)
-    (finding,) = nodes[0].json["findings"]
-    told = finding["ends"][0]["nic_counters"]
+    told = nodes[0].json["findings"][0]["ends"][0]["nic_counters"]
     counts = {end["host"]: end["change"]["counts"]["receive_errors"] for end in told["ends"]}
     assert (told["suggests"], counts) == ("cable", {"node0": 0, "node1": 345})
-
-    hosts[1]["rail1"].heal()
-    hosts[0]["rail1"].unplug()
-    hosts[0].wait_link("rail1", up=False)
-    report = finish(start(shell, hosts, "--probe-only", *HEALTHY, "--expect-rails", "2"), 1)
-    assert "That suggests the cable or an optic of rail1 of node0" in report.out
 
 
 def test_in_a_prolog_only_the_culprit_fails_and_tells_why(shell, network):

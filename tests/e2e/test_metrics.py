@@ -2,8 +2,8 @@
 
 import getpass
 import re
-import time
 import socket
+import time
 
 import pytest
 from forged import path, stuck_wait

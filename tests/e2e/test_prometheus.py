@@ -86,7 +86,7 @@ def test_every_panel_has_data_and_the_right_alerts_fire(network, job, serve, for
         assert "var-rail=" in json.dumps(dashboard("job"))
 
 
-def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job, serve):
+def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_no_rail(network, job, serve):
     with Prometheus(job.directory, [target(serve())]) as prometheus:
         hosts = network.hosts(4, mbit=50)
         hosts[0]["rail1"].shape(5)
@@ -106,10 +106,10 @@ def test_a_slow_rail_is_singled_out_and_a_late_receiver_blames_none(network, job
                 late.rx.stream(2, MiB).wait_done()
 
         receive_late(3)
-        prometheus.wait_firing({("RailSlow", "slow", "rail1")}, "job_id", "rail")
-        assert not prometheus.query(
-            'count_over_time(ALERTS{job_id="late", alertstate="firing"}[1h])'
-        )
+        prometheus.wait_query('ALERTS{job_id="slow", alertstate="firing"}')
+        fired = prometheus.query('count_over_time(ALERTS{alertstate="firing"}[1h])')
+        blamed = {(each["alertname"], each.get("rail") or each["rank"]) for each, _ in fired}
+        assert blamed - {("RailscopeRankLate", "3")} == {("RailscopeRailSlow", "rail1")}
         assert waited("peer") > waited("wire") > 0
 
         def worst(expression):

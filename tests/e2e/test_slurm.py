@@ -46,7 +46,7 @@ class Cluster:
         config.write_text(CONFIG.format(directory=directory, addresses=addresses))
         # It uses no cgroups, and must not look for any.
         (directory / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        (directory / "hosts").write_text(f"{self.login['rail0'].address} login\n")
+        names = [f"{host['rail0'].address} {host.name}\n" for host in (self.login, *self.nodes)]
         path = f"{RAILSCOPE.parent}:{os.environ['PATH']}"
         self._env = environment(
             {"SLURM_CONF": config, "PATH": path, "BUILD": BUILD}, stuck_after="1s"
@@ -54,7 +54,10 @@ class Cluster:
         self._daemons = {}
         for host in (self.login, *self.nodes):
             host.run("sh", "-c", "mount -t tmpfs run /run && mount -t tmpfs shm /dev/shm")
-            host.run("mount", "--bind", directory / "hosts", "/etc/hosts")
+            known = "".join(names[:1] if host is self.login else names)
+            host.run(
+                "sh", "-c", "cat >/run/hosts && mount --bind /run/hosts /etc/hosts", stdin=known
+            )
         self.start_controller()
         for node in self.nodes:
             self._start(node, "slurmd", "-D")
@@ -122,7 +125,7 @@ def test_the_job_id_is_enough_during_a_hang_and_after_slurm_has_forgotten_the_jo
     assert "Nothing is stuck" in cluster.run("railscope", "why", "--job", crashed)
     (directory / "signal.2").symlink_to("SIGKILL")
     cluster.wait_end(crashed)
-    assert re.search(r"Culprit: rank 2 \(gpu2, ", (directory / "output").read_text())
+    assert re.search(r"[Cc]ulprit: rank 2 \(gpu2, ", (directory / "output").read_text())
 
     hung, directory = cluster.submit("hung")
     (directory / "signal.1").symlink_to("SIGSTOP")

@@ -43,7 +43,7 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_SCENE)
 $(BUILD)/tests/fuzz-state: $(COMMON_OBJECTS) $(NIC_OBJECTS) \
 		$(call objects,tests/fuzz/fuzz_state.c exporter/exposition.c exporter/samples.c \
 			$(wildcard tools/why/*.c tools/job/*.c) $(addprefix tracepoints/,reader.c decode.c path_list.c) \
-			$(addprefix tools/,nic_json.c report.c run/hostlist.c run/hostlist_format.c top/view.c trace/input.c trace/provider_errors.c \
+			$(addprefix tools/,nic_json.c report.c run/allocate.c run/hostlist.c top/view.c trace/input.c trace/provider_errors.c \
 				trace/words.c))
 	$(call say,LINK)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(call libraries,$(COMMON_PACKAGES) $(TOOL_PACKAGES) babeltrace2) -lm

@@ -37,6 +37,24 @@ TEST_EACH(the_report_fits_a_screen_however_much_is_wrong, shapes)
 	ck_assert_int_gt(lines_in(report_of(verdict, true)), 2 * cluster.size);
 }
 
+TEST(a_finding_is_followed_by_what_the_counters_suggest)
+{
+	struct nic_change sound = {
+		NS_PER_S, {NIC_INFINIBAND, NIC_UP}, .known = 1 << NIC_SYMBOL_ERRORS};
+
+	describe(8, 2);
+	for (int rank = 0; rank < cluster.size; rank++)
+		cluster.members[rank].records[1].change = sound;
+	wire_at(2, 1)->sends = 20 * GBIT;
+	ck_assert(!strstr(report_of(judge(SEVERITY_DEGRADED), false), "link up"));
+	cluster.members[2].records[1].change.counts[NIC_SYMBOL_ERRORS] = 900;
+
+	const char *report = report_of(judge(SEVERITY_DEGRADED), false);
+
+	ASSERT_HAS(report, "symbol_errors +900. rail1 of n");
+	ASSERT_HAS(report, "That suggests the cable or an optic of rail1 of n03");
+}
+
 TEST(the_report_tells_fatal_from_degraded_and_whom_to_exclude)
 {
 	describe(64, 8);

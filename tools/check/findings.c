@@ -5,7 +5,7 @@
 #include "tools/check/wiring.h"
 #include "tools/run/allocate.h"
 
-void findings_add(struct findings *findings, const struct finding *finding)
+void findings_append(struct findings *findings, const struct finding *finding)
 {
 	if (findings->count == findings->room) {
 		struct finding *old = findings->list;

@@ -42,8 +42,8 @@ struct findings {
 	     item && item < (findings)->list + (findings)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-void findings_add(struct findings *findings, const struct finding *finding);
-#define FIND(findings, ...) findings_add(findings, &(struct finding){__VA_ARGS__})
+void findings_append(struct findings *findings, const struct finding *finding);
+#define FIND(findings, ...) findings_append(findings, &(struct finding){__VA_ARGS__})
 
 static inline struct end end_at(const struct member *member, int rail)
 {

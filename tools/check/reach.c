@@ -161,7 +161,7 @@ void find_dead_rails(struct findings *findings, const struct member *member)
 			if (all_fail_as(member, rail) ||
 			    (!is_down && facts->summary.failure == PROBE_VERSION_MISMATCH))
 				finding.here.rail = finding.there.rail = NULL;
-			findings_add(findings, &finding);
+			findings_append(findings, &finding);
 			if (!finding.here.rail)
 				return;
 		}

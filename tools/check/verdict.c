@@ -33,7 +33,7 @@ static struct findings worst_first(const struct findings *all)
 	for (int severity = SEVERITY_FATAL; severity >= SEVERITY_HARMLESS; severity--)
 		for_each_finding (finding, all)
 			if ((int)finding->severity == severity)
-				findings_add(&sorted, finding);
+				findings_append(&sorted, finding);
 	return sorted;
 }
 
