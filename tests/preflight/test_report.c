@@ -39,8 +39,7 @@ TEST_EACH(the_report_fits_a_screen_however_much_is_wrong, shapes)
 
 TEST(a_finding_is_followed_by_what_the_counters_suggest)
 {
-	struct nic_change sound = {
-		NS_PER_S, {NIC_INFINIBAND, NIC_UP}, .known = 1 << NIC_SYMBOL_ERRORS};
+	struct nic_change sound = {NS_PER_S, {.state = NIC_UP}, .known = 1 << NIC_SYMBOL_ERRORS};
 
 	describe(8, 2);
 	for (int rank = 0; rank < cluster.size; rank++)
