@@ -18,14 +18,17 @@ enum { RING_ENTRIES = 256 };
 #define SET(field, value)  __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 #define ADD(field, change) __atomic_add_fetch(&(field), change, __ATOMIC_RELAXED)
 
+/* One progress thread runs a communicator's parts. Only PXN within a process brings others. */
+enum lane { LANE_FIRST, LANE_OTHERS, LANE_COUNT };
+
 struct entry {
 	uint64_t sequence;
 	size_t count;
 	const char *type;
 	int64_t entered_at;
 	int32_t peer;
-	uint16_t parts_started;
-	uint16_t parts_finished;
+	uint16_t parts_started[LANE_COUNT];
+	uint16_t parts_finished[LANE_COUNT];
 	uint8_t operation;
 	bool numbered;
 };
@@ -40,6 +43,7 @@ struct tracker {
 	struct entry call; /* one that is not yet entered, unless `entered_at` is 0 */
 
 	uint32_t parts_running __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
+	pthread_t first_thread;
 	int64_t inside_since;
 	int64_t inside_ns;
 	struct entry ring[RING_ENTRIES];
@@ -58,8 +62,8 @@ union handle {
 	struct {
 		uint16_t position;
 		uint8_t tracker;
-		uint8_t is_part;
-		uint32_t key; /* the process's, plus the tracker's generation */
+		uint8_t part_in; /* its lane plus 1; 0 for a collective */
+		uint32_t key;	 /* the process's, plus the tracker's generation */
 	};
 };
 
@@ -95,6 +99,7 @@ static void reset(struct tracker *tracker, const struct profiled_comm *comm)
 	SET(tracker->entry_count, 0);
 	SET(tracker->call.entered_at, 0);
 	SET(tracker->parts_running, 0);
+	SET(tracker->first_thread, 0);
 	SET(tracker->inside_ns, 0);
 	for (unsigned i = 0; i < NUMBERED_OPERATIONS; i++)
 		SET(tracker->entered[i], 0);
@@ -186,8 +191,10 @@ event_handle tracker_enter(struct tracker *tracker, const struct call *call)
 	SET(entry->sequence, call->sequence);
 	SET(entry->peer, call->peer);
 	SET(entry->numbered, numbered);
-	SET(entry->parts_started, 0);
-	SET(entry->parts_finished, 0);
+	for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+		SET(entry->parts_started[lane], 0);
+		SET(entry->parts_finished[lane], 0);
+	}
 	if (numbered)
 		SET(tracker->entered[operation], call->sequence + 1);
 	SET(tracker->call.entered_at, 0);
@@ -214,11 +221,20 @@ static struct entry *entry_of(struct tracker *tracker, union handle handle)
 	return behind <= RING_ENTRIES ? &tracker->ring[handle.position % RING_ENTRIES] : NULL;
 }
 
-/* Only PXN between ranks of one process brings a second progress thread, and it has no kernels. */
-#define COUNT(tracker, field, change) \
-	((tracker)->record.follows_kernels \
-		 ? (SET(field, (__typeof__(field))(GET(field) + (change))), GET(field)) \
-		 : ADD(field, change))
+/* A locked addition would cost more than all the rest, so the first thread does without. */
+#define COUNT(field, lane) \
+	((lane) == LANE_FIRST ? SET(field, (__typeof__(field))(GET(field) + 1)) \
+			      : (void)ADD(field, 1))
+
+static enum lane lane_of_thread(struct tracker *tracker)
+{
+	pthread_t self = pthread_self(), first = GET(tracker->first_thread);
+
+	if (!first && __atomic_compare_exchange_n(&tracker->first_thread, &first, self, false,
+						  __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		return LANE_FIRST;
+	return first == self ? LANE_FIRST : LANE_OTHERS;
+}
 
 event_handle part_start(event_handle collective)
 {
@@ -229,36 +245,48 @@ event_handle part_start(event_handle collective)
 		return 0;
 
 	struct entry *entry = entry_of(tracker, handle);
+	enum lane lane = lane_of_thread(tracker);
 
 	if (entry)
-		COUNT(tracker, entry->parts_started, 1);
-	if (!GET(tracker->parts_running))
-		SET(tracker->inside_since, clock_precise());
-	COUNT(tracker, tracker->parts_running, 1U);
-	handle.is_part = true;
+		COUNT(entry->parts_started[lane], lane);
+	if (lane == LANE_FIRST) {
+		if (!GET(tracker->parts_running))
+			SET(tracker->inside_since, clock_precise());
+		COUNT(tracker->parts_running, lane);
+	}
+	handle.part_in = (uint8_t)(1 + lane);
 	return handle.whole;
 }
 
 void part_finish(event_handle whole)
 {
 	union handle handle = {whole};
-	struct tracker *tracker = handle.is_part ? tracker_of(handle) : NULL;
+	struct tracker *tracker = handle.part_in ? tracker_of(handle) : NULL;
 
 	if (!tracker)
 		return;
 
 	struct entry *entry = entry_of(tracker, handle);
+	enum lane lane = handle.part_in == 1 + LANE_FIRST ? LANE_FIRST : LANE_OTHERS;
 
 	if (entry)
-		COUNT(tracker, entry->parts_finished, 1);
-	if (!COUNT(tracker, tracker->parts_running, -1U))
+		COUNT(entry->parts_finished[lane], lane);
+	if (lane != LANE_FIRST)
+		return;
+	SET(tracker->parts_running, GET(tracker->parts_running) - 1);
+	if (!GET(tracker->parts_running))
 		SET(tracker->inside_ns,
 		    GET(tracker->inside_ns) + clock_precise() - GET(tracker->inside_since));
 }
 
+static uint16_t sum_lanes(const uint16_t counts[LANE_COUNT])
+{
+	return (uint16_t)(GET(counts[LANE_FIRST]) + GET(counts[LANE_OTHERS]));
+}
+
 static struct collective describe(const struct entry *entry, int64_t now)
 {
-	uint16_t started = GET(entry->parts_started);
+	uint16_t started = sum_lanes(entry->parts_started);
 
 	return (struct collective){
 		.sequence = GET(entry->sequence),
@@ -266,9 +294,9 @@ static struct collective describe(const struct entry *entry, int64_t now)
 		.age = MAX(now - GET(entry->entered_at), 0),
 		.peer = GET(entry->peer),
 		.operation = GET(entry->operation),
-		.progress = !started				    ? PROGRESS_ENTERED
-			    : started != GET(entry->parts_finished) ? PROGRESS_RUNNING
-								    : PROGRESS_FINISHED,
+		.progress = !started					  ? PROGRESS_ENTERED
+			    : started != sum_lanes(entry->parts_finished) ? PROGRESS_RUNNING
+									  : PROGRESS_FINISHED,
 		.numbered = GET(entry->numbered),
 	};
 }
@@ -329,8 +357,8 @@ static uint32_t list_latest(struct tracker *tracker, int64_t now)
 		const struct entry *entry = &tracker->ring[at % RING_ENTRIES];
 
 		all[count++] = describe(entry, now);
-		if (GET(entry->parts_finished))
-			mark = at * RING_ENTRIES + GET(entry->parts_finished);
+		if (sum_lanes(entry->parts_finished))
+			mark = at * RING_ENTRIES + sum_lanes(entry->parts_finished);
 	}
 	if (GET(tracker->call.entered_at) && GET(tracker->call.operation) < NUMBERED_OPERATIONS) {
 		struct collective *called = &all[count++];

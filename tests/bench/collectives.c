@@ -73,9 +73,8 @@ int main(int argc, char **argv)
 
 	if (!library)
 		errx(2, "usage: bench-collectives libnccl-profiler-railscope.so");
-	for (unsigned parts = 0; parts <= 32; parts = parts ? 2 * parts : 2)
+	for (unsigned parts = 0; parts <= PARTS_MOST; parts = parts ? 2 * parts : 2)
 		measure(dlsym(library, "ncclProfiler_v5"), "on", parts);
-	for (unsigned parts = 2; parts <= 32; parts *= 2)
-		measure(dlsym(library, "ncclProfiler_v5"), "kernels", parts);
+	measure(dlsym(library, "ncclProfiler_v5"), "kernels", 32);
 	return 0;
 }

@@ -89,6 +89,20 @@ def test_record_passes_a_signal_on_and_completes_the_trace(lab, tmp_path):
     assert events(tmp_path / "a", "conn_waiting") and not lab.has_daemon(host)
 
 
+@pytest.mark.no_sanitizer
+def test_a_recorder_that_is_killed_leaves_a_whole_trace_and_no_session(lab, tmp_path):
+    host = lab.host()
+    script = ['"$@" && touch "$0"; while [ -e "$0" ]; do sleep 0.1; done', tmp_path / "written"]
+    recorder = lab.recorder(host, "-o", tmp_path / "a", "--", "sh", "-c", *script, *writer())
+    until((tmp_path / "written").exists, "the command to write its events")
+    recorder.kill()
+    try:
+        until(lambda: not lab.has_daemon(host), "the session and its daemon to end")
+    finally:
+        (tmp_path / "written").unlink()
+    assert events(tmp_path / "a", "conn_waiting")
+
+
 def test_record_keeps_a_snapshot_in_memory_until_asked(job, lab, tmp_path):
     host, (a, b) = on_one_host(job, lab, 2)
     trace = tmp_path / "a"

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plugin/util/numbers.h"
 #include "tests/integration/children.h"
 #include "tests/support/profiling.h"
 #include "tools/install.h"
@@ -155,6 +156,38 @@ TEST(an_ended_communicator_is_dropped_once_another_has_gone_on)
 			&comm, profiled_enter(&comm, "AllReduce", sequence++, 1, NULL)));
 		sleep_ms(20);
 	}
+}
+
+struct helper {
+	const struct profiled *comm;
+	void *collective;
+};
+
+static void *run_parts(void *context)
+{
+	const struct helper *helper = context;
+
+	for (int i = 0; i < 200000; i++)
+		helper->comm->table->stop_event(
+			profiled_start_part(helper->comm, helper->collective));
+	return NULL;
+}
+
+TEST(three_progress_threads_lose_no_part_of_one_collective)
+{
+	struct profiled comm = open_alone();
+	struct helper helper = {&comm, profiled_enter(&comm, "AllReduce", 0, 1, NULL)};
+	void *last = profiled_start_part(&comm, helper.collective);
+	pthread_t threads[2];
+
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		ck_assert(!pthread_create(&threads[i], NULL, run_parts, &helper));
+	run_parts(&helper);
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		pthread_join(threads[i], NULL);
+	expect(&fresh_record()->latest[0], OPERATION_ALL_REDUCE, 0, PROGRESS_RUNNING);
+	comm.table->stop_event(last);
+	expect(&fresh_record()->latest[0], OPERATION_ALL_REDUCE, 0, PROGRESS_FINISHED);
 }
 
 TEST(a_child_of_a_profiled_process_leaves_its_parent_s_file_alone)

@@ -186,6 +186,10 @@ static bool create(struct session *session)
 
 static bool remove_session(struct session *session)
 {
+	if (session->guard && !kill(session->guard, SIGKILL))
+		waitpid(session->guard, NULL, 0);
+	session->guard = 0;
+
 	bool ok = !session->name[0] ||
 		  succeeded(lttng_destroy_session(session->name), "complete the trace");
 
@@ -194,9 +198,28 @@ static bool remove_session(struct session *session)
 	return ok;
 }
 
+/* A session outlives its maker, and would fill the disk. This child ends it if we are killed. */
+static bool post_guard(struct session *session)
+{
+	int life[2];
+	char byte;
+
+	if (pipe2(life, O_CLOEXEC) || (session->guard = fork()) < 0) {
+		session->guard = 0;
+		warn("cannot start a process");
+		return false;
+	}
+	close(life[session->guard ? 0 : 1]);
+	if (session->guard)
+		return true;
+	setsid();
+	_exit(read(life[0], &byte, 1) || !session_finish(session));
+}
+
 bool session_start(struct session *session)
 {
-	if (ensure_daemon(session) && create(session) && enable_events(session) &&
+	if (ensure_daemon(session) && create(session) && post_guard(session) &&
+	    enable_events(session) &&
 	    succeeded(lttng_start_tracing(session->name), "start recording"))
 		return true;
 	remove_session(session);

@@ -11,6 +11,7 @@ struct session {
 
 	char name[48]; /* empty unless the session exists */
 	pid_t daemon;  /* 0 unless it was started for this session */
+	pid_t guard;
 };
 
 /* Starts a session daemon if there is none. On failure, nothing is left behind. */

@@ -142,18 +142,19 @@ static struct stall *find_stall(const struct process *process, uint64_t conn, ui
 static struct stall *put_wait(struct evidence *evidence, struct process *waiter, int64_t time,
 			      const struct wait *wait)
 {
+	size_t bytes = offsetof(struct wait, paths) + wait->path_count * sizeof(*wait->paths);
 	struct stall *stall = find_stall(waiter, wait->conn, wait->direction);
-	bool is_new = !stall;
 
-	if (is_new)
-		stall = g_new0(struct stall, 1);
-	stall->wait = *wait;
+	if (stall)
+		g_hash_table_steal(waiter->stalls, stall);
+	stall = g_realloc(stall ?: g_malloc0(offsetof(struct stall, wait)),
+			  offsetof(struct stall, wait) + bytes);
+	memcpy(&stall->wait, wait, bytes);
 	stall->waiter = waiter;
 	stall->peer = peer_named(evidence, waiter, &wait->peer);
 	stall->seen = time;
 	stall->moved_on = false;
-	if (is_new)
-		g_hash_table_add(waiter->stalls, stall);
+	g_hash_table_add(waiter->stalls, stall);
 	return stall;
 }
 

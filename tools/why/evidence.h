@@ -91,7 +91,6 @@ struct process {
 
 /* The latest that is known of one connection's waiting, or of its failure. */
 struct stall {
-	struct wait wait;
 	struct process *waiter;
 	struct process *peer; /* NULL for a listener that nobody is calling */
 	int64_t seen;	      /* `wait.age` is as of then */
@@ -102,6 +101,7 @@ struct stall {
 	bool moved_on;
 	unsigned earlier_waits; /* of the same kind, which ended */
 	int64_t longest_earlier;
+	struct wait wait; /* last, because there is room only for the paths that it has */
 };
 
 /* How one process's probes of one peer have gone. */

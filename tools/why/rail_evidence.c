@@ -135,9 +135,12 @@ void rail_evidence_take_snapshot(struct rail_evidence *evidence,
 							.protection = rails[i].protection,
 							survey->time},
 				   rails[i].rail.name);
-	for (uint32_t i = 0; i < survey->path_count; i++)
-		add_path(evidence, (struct seen_path){survey->paths[i].peer.process,
-						      survey->paths[i].note, survey->time});
+	/* Most paths are those of healthy standbys, which tell nothing. */
+	for (const struct state_path *it = survey->paths; it < survey->paths + survey->path_count;
+	     it++)
+		if (it->note.role == ROLE_OWN || it->note.state != PATH_UP)
+			add_path(evidence,
+				 (struct seen_path){it->peer.process, it->note, survey->time});
 }
 
 static bool all_are_dead(const GArray *rails, unsigned device)

@@ -249,8 +249,6 @@ void sockets_after_fork(bool in_child)
 {
 	if (in_child)
 		close_inherited();
-	else
-		free(inherited.all);
-	inherited = (struct members){0};
+	inherited.count = 0; /* its room serves the next fork, since a child must not call free() */
 	pthread_mutex_unlock(&ifaces_lock);
 }
