@@ -1,4 +1,4 @@
-# Alerts on the NICs' own counters. They need no job to be running; docs/nics.md explains them.
+# Alerts on the NICs' own counters. They need no job to be running; docs/runbook.md explains them.
 groups:
   - name: railscope-nics
     rules:
@@ -38,7 +38,7 @@ groups:
           summary: >-
             {{ $labels.rail }} on {{ $labels.instance }} had {{ $value | printf "%.0f" }} symbol
             and receive errors in an hour.
-          runbook: docs/nics.md#railscopeniclinkworsening
+          runbook: docs/runbook.md#railscopeniclinkworsening
           dashboard: /d/railscope-rails?var-instance={{ $labels.instance | urlquery }}&var-rail={{ $labels.rail | urlquery }}
 
       # increase() makes a little more of two, so this stands for three.
@@ -51,7 +51,7 @@ groups:
           summary: >-
             The link of {{ $labels.rail }} on {{ $labels.instance }} went down or retrained
             {{ $value | printf "%.0f" }} times in an hour.
-          runbook: docs/nics.md#railscopeniclinkflapping
+          runbook: docs/runbook.md#railscopeniclinkflapping
           dashboard: /d/railscope-rails?var-instance={{ $labels.instance | urlquery }}&var-rail={{ $labels.rail | urlquery }}
 
       # A counter that has stopped would keep the two alerts above silent for good.
@@ -67,7 +67,7 @@ groups:
           summary: >-
             {{ $labels.counter }} of {{ $labels.rail }} on {{ $labels.instance }} has stopped at its
             maximum.
-          runbook: docs/nics.md#railscopeniccountersaturated
+          runbook: docs/runbook.md#railscopeniccountersaturated
           dashboard: /d/railscope-rails?var-instance={{ $labels.instance | urlquery }}&var-rail={{ $labels.rail | urlquery }}
 
       - record: railscope:nic_speed
@@ -92,7 +92,7 @@ groups:
           summary: >-
             {{ $labels.rail }} on {{ $labels.instance }} runs at {{ $value | humanize }}bit/s, below
             its earlier rate or that of other nodes.
-          runbook: docs/nics.md#railscopeniclinkslow
+          runbook: docs/runbook.md#railscopeniclinkslow
           dashboard: /d/railscope-rails?var-instance={{ $labels.instance | urlquery }}&var-rail={{ $labels.rail | urlquery }}
 
       # A NIC without a link may slow its PCIe link down to save power.
@@ -111,5 +111,5 @@ groups:
           summary: >-
             The PCIe link of {{ $labels.rail }} on {{ $labels.instance }} runs at
             {{ $value | humanizePercentage }} of what its two ends support.
-          runbook: docs/nics.md#railscopenicpciedegraded
+          runbook: docs/runbook.md#railscopenicpciedegraded
           dashboard: /d/railscope-rails?var-instance={{ $labels.instance | urlquery }}&var-rail={{ $labels.rail | urlquery }}

@@ -33,7 +33,7 @@ tests:
           - exp_labels: { severity: warning, instance: a, rail: ib0 }
             exp_annotations:
               summary: ib0 on a had 120 symbol and receive errors in an hour.
-              runbook: docs/nics.md#railscopeniclinkworsening
+              runbook: docs/runbook.md#railscopeniclinkworsening
               dashboard: /d/railscope-rails?var-instance=a&var-rail=ib0
 
   - name: the third flap in an hour fires
@@ -53,7 +53,7 @@ tests:
           - exp_labels: { severity: warning, instance: a, rail: ib0 }
             exp_annotations:
               summary: The link of ib0 on a went down or retrained 3 times in an hour.
-              runbook: docs/nics.md#railscopeniclinkflapping
+              runbook: docs/runbook.md#railscopeniclinkflapping
               dashboard: /d/railscope-rails?var-instance=a&var-rail=ib0
 
   - name: a counter of link faults that has stopped fires, and one of waiting does not
@@ -70,7 +70,7 @@ tests:
           - exp_labels: { severity: warning, instance: a, rail: ib0, counter: link_downs }
             exp_annotations:
               summary: link_downs of ib0 on a has stopped at its maximum.
-              runbook: docs/nics.md#railscopeniccountersaturated
+              runbook: docs/runbook.md#railscopeniccountersaturated
               dashboard: /d/railscope-rails?var-instance=a&var-rail=ib0
 
   - name: a rate below its past or its like fires, and a rail that is slower on all nodes does not
@@ -107,12 +107,12 @@ tests:
           - exp_labels: { severity: warning, instance: c, rail: ib0 }
             exp_annotations:
               summary: ib0 on c runs at 200Gbit/s, below its earlier rate or that of other nodes.
-              runbook: docs/nics.md#railscopeniclinkslow
+              runbook: docs/runbook.md#railscopeniclinkslow
               dashboard: /d/railscope-rails?var-instance=c&var-rail=ib0
           - exp_labels: { severity: warning, instance: a, rail: ib1 }
             exp_annotations:
               summary: ib1 on a runs at 100Gbit/s, below its earlier rate or that of other nodes.
-              runbook: docs/nics.md#railscopeniclinkslow
+              runbook: docs/runbook.md#railscopeniclinkslow
               dashboard: /d/railscope-rails?var-instance=a&var-rail=ib1
 
   - name: a PCIe link fires once it has lost lanes, and only while the NIC has a link
@@ -138,6 +138,6 @@ tests:
           - exp_labels: { severity: warning, instance: a, rail: ib0 }
             exp_annotations:
               summary: The PCIe link of ib0 on a runs at 50% of what its two ends support.
-              runbook: docs/nics.md#railscopenicpciedegraded
+              runbook: docs/runbook.md#railscopenicpciedegraded
               dashboard: /d/railscope-rails?var-instance=a&var-rail=ib0
       - { alertname: RailscopeNicPcieDegraded, eval_time: 25m }

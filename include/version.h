@@ -1,3 +1,3 @@
 #pragma once
 
-#define RAILSCOPE_VERSION "0.2.0"
+#define RAILSCOPE_VERSION "0.3.0"

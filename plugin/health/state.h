@@ -31,7 +31,7 @@ enum health_action {
 	ACTION_FAIL_OVER = 1 << 5,   /* count and report it, and look for a replacement */
 };
 
-/* docs/failover.md gives the reasons for the values. */
+/* docs/internals/protocol.md gives the reasons for the values. */
 extern const struct health_policy {
 	int64_t late_ns;	       /* an ack, after which probes are hurried */
 	int64_t witness_spacing_ns;    /* answers closer than this count as one */

@@ -1,5 +1,6 @@
 /*
- * The messages between workers, which docs/protocol.md explains. Numbers are little-endian.
+ * The messages between workers, which docs/internals/protocol.md explains. Numbers are
+ * little-endian.
  *
  * `struct header`, `struct probe` with the address after it, and the kinds MESSAGE_PROBE and
  * MESSAGE_REJECT are the same in every version, so that two versions can tell each other so.

@@ -47,7 +47,7 @@ bench: all $(NCCL_TRANSPORTS)
 	@tools/bench/suite.sh $(TOOL) $(firstword $(NCCL_TRANSPORTS)) $(PEERS)
 
 # make bench-sharing, make bench-health, make bench-standby [RUNS=n] [ONLY="case ..."], and
-# make soak-incast [DURATION=seconds]; docs/testing.md explains them.
+# make soak-incast [DURATION=seconds]; docs/internals/testing.md explains them.
 .PHONY: bench-sharing bench-health bench-standby soak-incast
 
 HARNESS_NEEDS := $(PRODUCTS) $(BUILD)/tests/rank $(BUILD)/tests/state-json

@@ -1,7 +1,9 @@
 """Draws the plots of docs/performance.md from the JSON of `railscope bench`.
 
-python3 tests/bench/plots.py bandwidth <sweep.json >docs/bandwidth.svg
-python3 tests/bench/plots.py failover <failover.json >docs/failover.svg
+NCCL_SOCKET_IFNAME=lo railscope bench --runs 9 --sizes 8,4K,16K,128K,512K,1M,8M --json \\
+    --versus bare --versus build/tests/peers/libnccl-net-socket.so |
+    python3 tests/bench/plots.py bandwidth >docs/bandwidth.svg
+railscope bench failover --json | python3 tests/bench/plots.py failover >docs/failover.svg
 """
 
 import json

@@ -15,7 +15,7 @@ from harness.basics import PATIENCE
 from scraping import get
 
 DASHBOARDS = ROOT / "dashboards"
-RULES = (DASHBOARDS / "alerts.yml").read_text()
+RULES = "".join(path.read_text() for path in DASHBOARDS.glob("*alerts.yml"))
 
 
 class Server:

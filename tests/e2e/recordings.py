@@ -131,6 +131,8 @@ READERS = {
     "exporter": read_metrics,
     "top": read_top,
     "why from state files": lambda unpacked: report("why", "--json", unpacked / "state"),
+    "why from evidence": lambda unpacked: report("why", "--json", unpacked / "evidence"),
+    "why after an abort": lambda unpacked: report("why", "--json", unpacked / "aborted"),
     "why from traces": lambda unpacked: report("why", "--json", unpacked / "trace"),
     "trace show": lambda unpacked: report("trace", "show", "--json", unpacked / "trace"),
     "trace export": read_export,

@@ -23,8 +23,8 @@ def test_help_lists_every_command_and_each_has_its_own(shell):
 
 
 def test_the_manual_has_every_option(shell):
-    manual = (ROOT / "docs/commands.md").read_text() + (ROOT / "docs/preflight.md").read_text()
-    forms = ["demo", "bench", "bench failover", "bench scale", "info", "check"]
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    forms = ["demo", "bench", "bench failover", "bench scale", "info", "check", "why", "top"]
     helps = "".join(shell.run(*form.split(), "--help").out for form in forms)
     options = set(re.findall(r"^  (?:-., |    )(--[a-z-]+)", helps, re.M))
     assert len(options) > 30

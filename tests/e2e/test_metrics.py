@@ -181,4 +181,4 @@ def test_the_reference_lists_what_is_served(forge, serve):
         served.add(f"| `{name}` | {kind} | {listed} | {helps[name]} |")
     page = (ROOT / "docs/metrics.md").read_text()
     assert set(re.findall(r"^\| `railscope_.*", page, re.M)) == served
-    assert f"has {len(scrape.find(job_id='forged')) - 3} series" in page
+    assert f"has {len(scrape.find(job_id='forged')) - 6} series" in page

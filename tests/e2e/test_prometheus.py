@@ -178,6 +178,7 @@ def test_the_rules_pass_their_unit_tests():
 def test_every_alert_has_a_severity_a_unit_test_and_a_runbook_entry():
     rules = dict(re.findall(r"- alert: (\w+)(.*?runbook: \S+)", RULES, re.S))
     assert len(rules) == RULES.count("- alert:")
+    unit_tests = "".join(path.read_text() for path in DASHBOARDS.glob("*_test.yml"))
     runbook = (ROOT / "docs/runbook.md").read_text()
     assert set(re.findall(r"^## (Railscope\w+)", runbook, re.M)) == rules.keys()
     for name, rule in rules.items():
@@ -185,7 +186,7 @@ def test_every_alert_has_a_severity_a_unit_test_and_a_runbook_entry():
         assert re.search(r"severity: (info|warning|critical)\n", rule) and rule.endswith(
             link_to_entry
         )
-        assert link_to_entry in (DASHBOARDS / "alerts_test.yml").read_text()
+        assert link_to_entry in unit_tests
 
 
 @pytest.mark.parametrize("name", NAMES)

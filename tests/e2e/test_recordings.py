@@ -28,9 +28,9 @@ def test_a_comparison_allows_additions_and_nothing_else():
         assert list(lacking(recorded, changed))
 
 
-@pytest.mark.parametrize("reader", READERS)
-def test_a_recording_reads_as_it_did(recording, unpacked, reader):
-    assert list(lacking(recording.readings()[reader], READERS[reader](unpacked))) == []
+def test_a_recording_reads_as_it_did(recording, unpacked):
+    for reader, reading in recording.readings().items():
+        assert list(lacking(reading, READERS[reader](unpacked), reader)) == []
 
 
 def test_the_reports_for_people_tell_the_recorded_story(unpacked):

@@ -32,6 +32,7 @@ def test_a_late_rank_a_slow_link_and_congestion_are_told_apart(job, network):
     assert (late.cause, ranks_of(late.culprits)) == ("late_rank", [2])
     assert (slow.cause, slow.rail.host, slow.rail.rail) == ("slow_rail", "node1", "rail2")
     assert slow.other_end is None and "rail rail2 of node1 is slow" in reports["link"].text
+    assert slow.nic_counters.ends[0].host == "node1" and "NIC counters." in reports["link"].text
     assert fabric.cause == "congested_fabric" and "earlier in this job" in reports["fabric"].text
 
     for rank in jobs["late"].ranks:

@@ -113,6 +113,7 @@ def test_a_host_that_does_not_answer_is_evidence(job, network, serve):
     for report in (site.why("--timeout", "2s", "--save", saved), why(saved)):
         assert culprits(report) == [("silent", [2])] and report.findings[0].confidence == "medium"
         assert [host.host for host in report.silent_hosts] == ["gpu2"]
+        assert [bool(end.latest) for end in report.findings[0].nic_counters.ends] == [True, False]
     assert "NO EVIDENCE" in site.ask("top", "--timeout", "1s").stdout
 
 

@@ -1,4 +1,4 @@
-# make fuzz [DURATION=seconds for each] [RUNS=n] [SEED=n] [TARGETS=...]; docs/testing.md explains it.
+# make fuzz [DURATION=seconds for each] [RUNS=n] [SEED=n] [TARGETS=...]; docs/internals/testing.md explains it.
 # make test-fuzz is the short run, with a fixed seed and count.
 FUZZ_TARGETS := wire handle state settings
 FUZZ_CC ?= clang

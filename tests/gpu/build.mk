@@ -1,4 +1,4 @@
-# make test-gpu runs the installed NCCL through the plugin, on a real GPU. See docs/nccl.md.
+# make test-gpu runs the installed NCCL through the plugin, on a real GPU. See tests/nccl/README.md.
 .PHONY: test-gpu
 
 GPU_RANK := $(BUILD)/tests/gpu/rank

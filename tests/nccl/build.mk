@@ -1,4 +1,4 @@
-# The stand-in GPU, and Debian's builds of NCCL on it. See docs/nccl.md.
+# The stand-in GPU, and Debian's builds of NCCL on it. See tests/nccl/README.md.
 CUDA_OBJECTS := $(call objects,$(wildcard tests/nccl/cuda/*.c))
 KERNEL_OBJECTS := $(call objects,$(wildcard tests/nccl/kernels/*.c) tests/nccl/glibc.c \
 	tests/nccl/overrides.c)

@@ -56,7 +56,7 @@ def _news(release):
     consequence = _VERDICTS[release.verdict].format(log=release.directory / "trial.log")
     return (
         f"Debian {release.suite} has moved to NCCL {release.package_version}, {consequence}. "
-        'See "When Debian moves" in docs/nccl.md.'
+        'See "When Debian moves" in tests/nccl/README.md.'
     )
 
 

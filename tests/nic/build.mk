@@ -1,4 +1,4 @@
-# The stand-in NIC: one library in the place of libibverbs and libefa. See docs/production.md.
+# The stand-in NIC: one library in the place of libibverbs and libefa. See tests/production/README.md.
 STANDIN_NIC := $(BUILD)/tests/nic/libibverbs.so.1
 STANDIN_NIC_OBJECTS := $(call objects,$(wildcard tests/nic/*.c tests/nic/mlx5/*.c))
 

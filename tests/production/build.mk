@@ -1,5 +1,5 @@
 # make test-production: real NCCL, over EFA, InfiniBand and RoCE, on a stand-in GPU and NIC.
-# See docs/production.md.
+# See tests/production/README.md.
 LIBFABRICS := 2.1.0 2.3.1 2.4.0 2.6.0
 
 .PHONY: test-production test-production-run production-build bench-production bench-counts

@@ -18,6 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/profiling.h"
 #include "tests/support/stream.h"
 
 enum { COMMS_MAX = 1024, ENDS_MAX = 4096, NAP_FIRST_NS = 20000, NAP_LONGEST_NS = 2000000 };
@@ -41,6 +42,7 @@ static struct end ends[ENDS_MAX];
 static int comm_count;
 static int end_count;
 static bool polling = true;
+static struct profiled named;
 
 __attribute__((format(printf, 5, 6))) static void
 log_line(int level, unsigned long subsystems, const char *file, int line, const char *format, ...)
@@ -174,14 +176,23 @@ static json_t *do_name(const json_t *command)
 {
 	const struct nccl_profiler_v5 *profiler = dlsym(plugin.library, "ncclProfiler_v5");
 	int size = (int)number(command, "size");
-	int event_mask = 0;
-	static void *context;
 
 	if (!profiler)
 		errx(1, "the plugin has no ncclProfiler_v5");
-	return outcome(profiler->init(&context, (uint64_t)number(command, "id"), &event_mask,
+	named.table = profiler;
+	return outcome(profiler->init(&named.context, (uint64_t)number(command, "id"),
+				      &named.events,
 				      json_string_value(json_object_get(command, "name")), size,
 				      size, (int)number(command, "rank"), log_line));
+}
+
+/* Tells of a whole all-reduce, in the communicator that was named last. */
+static json_t *do_all_reduce(const json_t *command)
+{
+	void *collective = profiled_enter(&named, "AllReduce",
+					  (uint64_t)number(command, "sequence"), 1024, NULL);
+
+	return outcome(named.table->stop_event(profiled_start_part(&named, collective)));
 }
 
 static json_t *do_finalize(const json_t *command)
@@ -418,16 +429,29 @@ static json_t *dispatch(const json_t *command)
 		const char *name;
 		json_t *(*run)(const json_t *command);
 	} commands[] = {
-		{"init", do_init},	   {"name", do_name},
-		{"finalize", do_finalize}, {"devices", do_devices},
-		{"listen", do_listen},	   {"connect", do_connect},
-		{"accept", do_accept},	   {"stream", do_stream},
-		{"limit", do_limit},	   {"status", do_status},
-		{"retry", do_retry},	   {"audit", do_audit},
-		{"pause", do_pause},	   {"polling", do_polling},
-		{"close", do_close},	   {"deregister", do_deregister},
-		{"forget", do_forget},	   {"heap", do_heap},
-		{"child", do_child},	   {"gap", do_gap}, {"think", do_think}, {"exit", do_exit},
+		{"init", do_init},
+		{"name", do_name},
+		{"all_reduce", do_all_reduce},
+		{"finalize", do_finalize},
+		{"devices", do_devices},
+		{"listen", do_listen},
+		{"connect", do_connect},
+		{"accept", do_accept},
+		{"stream", do_stream},
+		{"limit", do_limit},
+		{"status", do_status},
+		{"retry", do_retry},
+		{"audit", do_audit},
+		{"pause", do_pause},
+		{"polling", do_polling},
+		{"close", do_close},
+		{"deregister", do_deregister},
+		{"forget", do_forget},
+		{"heap", do_heap},
+		{"child", do_child},
+		{"gap", do_gap},
+		{"think", do_think},
+		{"exit", do_exit},
 	};
 	const char *name = json_string_value(json_object_get(command, "do"));
 

@@ -1,4 +1,4 @@
-# The plugin's own objects over a simulated provider; docs/simulation.md explains it. libfabric is
+# The plugin's own objects over a simulated provider; tests/sim/README.md explains it. libfabric is
 # not linked, and stand_ins.c, timer.c and watcher.c replace the files that ask the kernel or a real
 # NIC for something.
 TEST_PROGRAMS += $(BUILD)/tests/sim

@@ -1,4 +1,4 @@
-# make soak [DURATION=seconds] [SEED=n]; docs/testing.md explains it.
+# make soak [DURATION=seconds] [SEED=n]; docs/internals/testing.md explains it.
 .PHONY: soak soak-run
 
 # A make of its own follows the installation, because pkg-config's answers change with it.

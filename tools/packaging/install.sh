@@ -112,6 +112,7 @@ install_all() {
 	link "$share/railscope/dashboards" "$share/doc/railscope/dashboards"
 	copy 644 "$share/doc/railscope" README.md CHANGELOG.md
 	copy 644 "$share/doc/railscope/docs" docs/*
+	copy 644 "$share/doc/railscope/docs/internals" docs/internals/*
 	copy 644 "$share/doc/railscope/docs/examples" docs/examples/*
 	sort -u -o "$DESTDIR$manifest" "$DESTDIR$manifest"
 }

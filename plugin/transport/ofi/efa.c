@@ -1,7 +1,7 @@
 /*
  * What EFA needs, in each release of libfabric and on each kind of host. The provider has two
  * fabrics: `efa-direct` is the device as it is, and `efa` adds a protocol of its own.
- * docs/efa.md has the reasons.
+ * docs/fabrics.md has the reasons.
  */
 #include "plugin/transport/ofi/provider.h"
 

@@ -1,5 +1,6 @@
 /*
- * One worker's use of one port, shared by this back end's files. docs/verbs.md has the picture.
+ * One worker's use of one port, shared by this back end's files.
+ * docs/internals/architecture.md has the picture.
  *
  * A datagram queue pair carries probes, and sets up connections. A connection is a pair of reliable
  * queue pairs that carries either messages or writes, one way. The end that sends dials it, and
