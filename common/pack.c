@@ -13,6 +13,7 @@ struct section_head {
 	uint32_t count;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): takes names */
 #define AT(member)     offsetof(struct state_snapshot, member)
 #define MEMBER(member) (((struct state_snapshot *)0)->member)
 #define HEAD(member, first_table) \
@@ -23,6 +24,7 @@ struct section_head {
 	{ \
 		AT(member), sizeof(MEMBER(member)[0]), COUNT_OF(MEMBER(member)), AT(count) \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Stored evidence depends on the order: append. */
 static const struct section {

@@ -426,5 +426,6 @@ void process_release(struct process *process)
 	free(process->comms);
 	free(process->waits);
 	free(process->paths);
-	g_clear_pointer(&process->comm_ids, g_array_unref);
+	if (process->comm_ids)
+		g_array_unref(process->comm_ids);
 }

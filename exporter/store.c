@@ -184,5 +184,6 @@ void store_trim(struct store *store)
 
 void store_close(struct store *store)
 {
-	g_clear_pointer(&store->index, g_hash_table_destroy);
+	if (store->index)
+		g_hash_table_destroy(store->index);
 }

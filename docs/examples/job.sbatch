@@ -9,7 +9,8 @@
 #SBATCH --signal=B:USR1@120
 set -u
 
-export NCCL_NET_PLUGIN=railscope NCCL_NET=Railscope NCCL_DEBUG=${NCCL_DEBUG:-WARN}
+export NCCL_NET_PLUGIN=railscope NCCL_NET=Railscope NCCL_PROFILER_PLUGIN=railscope
+export NCCL_DEBUG=${NCCL_DEBUG:-WARN}
 
 on_each_node() {
 	srun --overlap --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 "$@"

@@ -79,9 +79,10 @@ static void *note_call(void *context, const struct nccl_call *told)
 /* A part's context may be another process's, and is never touched. */
 static void *start(void *context, unsigned kind, void *parent, const union nccl_event_details *told)
 {
-	if (kind == NCCL_EVENT_TRANSFER || kind == NCCL_EVENT_KERNEL)
-		return (void *)part_start(
-			(event_handle)parent); /* NOLINT(performance-no-int-to-ptr) */
+	if (kind == NCCL_EVENT_TRANSFER || kind == NCCL_EVENT_KERNEL) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		return (void *)part_start((event_handle)parent);
+	}
 	if (!context)
 		return NULL;
 	if (kind == NCCL_EVENT_COLLECTIVE)

@@ -141,10 +141,12 @@ bool state_reserve(const void *part, size_t size)
 	       reserve_range((uintptr_t)part - (uintptr_t)state, size);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): takes names */
 #define RESERVE_HEAD(table, first_entry) \
 	reserve_range(offsetof(struct state_file, table), \
 		      offsetof(struct state_file, table.first_entry) - \
 			      offsetof(struct state_file, table))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool make_room(void)
 {

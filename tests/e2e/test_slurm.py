@@ -91,14 +91,16 @@ class Cluster:
             [*self.login.prefix, *command], env=self._env, capture_output=True, text=True
         ).stdout
 
-    def submit(self, name):
+    def submit(self, name, *more):
         """Returns the job's id and its directory, once its ring runs."""
         directory = self.directory / name
         directory.mkdir()
         until(lambda: self.run("sinfo", "-ho", "%D %t") == "3 idle\n", "the nodes to be idle")
         options = ["--parsable", "--nodes=3", f"--chdir={directory}", "--output=output"]
         task = [sys.executable, Path(__file__).with_name("slurm_task.py")]
-        job_id = self.run("sbatch", *options, ROOT / "docs/examples/job.sbatch", *task).strip()
+        job_id = self.run(
+            "sbatch", *options, *more, ROOT / "docs/examples/job.sbatch", *task
+        ).strip()
         until(lambda: len(list(directory.glob("running.*"))) == 3, f"job {job_id} to run")
         return job_id, directory
 
@@ -121,8 +123,8 @@ def cluster(job, network, serve):
 
 
 def test_the_job_id_is_enough_during_a_hang_and_after_slurm_has_forgotten_the_job(cluster):
-    crashed, directory = cluster.submit("crashed")
-    assert "Nothing is stuck" in cluster.run("railscope", "why", "--job", crashed)
+    crashed, directory = cluster.submit("crashed", "--array=3")
+    assert "Nothing is stuck" in cluster.run("railscope", "why", "--job", f"{crashed}_3")
     (directory / "signal.2").symlink_to("SIGKILL")
     cluster.wait_end(crashed)
     assert re.search(r"[Cc]ulprit: rank 2 \(gpu2, ", (directory / "output").read_text())

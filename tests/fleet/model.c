@@ -7,7 +7,14 @@
 #define STRIPE	  524288.0
 #define EPOCH	  INT64_C(1800000000)
 
-enum { SECONDS = 40, FAULT_AT = SECONDS - 10, STANDBYS = 3, PEERS = 16, STUCK_WAITS = 6, EVENTS = 400 };
+enum {
+	SECONDS = 40,
+	FAULT_AT = SECONDS - 10,
+	STANDBYS = 3,
+	PEERS = 16,
+	STUCK_WAITS = 6,
+	EVENTS = 400
+};
 enum { ON_HOST, ACROSS_HOSTS, KINDS };
 
 /* By the second. */
@@ -40,7 +47,8 @@ static double noisy(const struct job *job, double mean)
 
 	for (int i = 0; i < 12; i++)
 		sum += g_rand_double(job->random);
-	return mean * (1 + job->noise * (sum - 6)) + (g_rand_double(job->random) < 0.002 ? fmin(0.1, mean) : 0);
+	return mean * (1 + job->noise * (sum - 6)) +
+	       (g_rand_double(job->random) < 0.002 ? fmin(0.1, mean) : 0);
 }
 
 static bool has_fault(const struct job *job, enum fault fault, double time)
@@ -57,8 +65,10 @@ static bool is_slowed(const struct job *job, unsigned rank, double time)
 {
 	unsigned culprit = job->plan.culprit, host = rank / job->plan.ranks_per_host;
 
-	return (has_fault(job, FAULT_SLOW_LINK, time) && (rank == culprit || next_in_ring(job, rank) == culprit)) ||
-	       (has_fault(job, FAULT_CONGESTION, time) && host < fmax(job->congested * job->plan.hosts, 3));
+	return (has_fault(job, FAULT_SLOW_LINK, time) &&
+		(rank == culprit || next_in_ring(job, rank) == culprit)) ||
+	       (has_fault(job, FAULT_CONGESTION, time) &&
+		host < fmax(job->congested * job->plan.hosts, 3));
 }
 
 /* The ranks are `first`, and `count` in all at intervals of `stride`. */
@@ -74,7 +84,8 @@ static void meet(struct job *job, int kind, unsigned first, unsigned count, unsi
 		if (kind == ACROSS_HOSTS) {
 			took *= is_slowed(job, rank, start + took) ? 2 : 1;
 			spread(job->histories[rank].busy, start, start + took, 1);
-			spread(job->histories[rank].bytes, start, start + took, LINK_RATE * job->transfer / took);
+			spread(job->histories[rank].bytes, start, start + took,
+			       LINK_RATE * job->transfer / took);
 		}
 		end = fmax(end, start + took);
 	}
@@ -90,7 +101,8 @@ static void step(struct job *job)
 
 	for (unsigned rank = 0; rank < job->size; rank++) {
 		double took = noisy(job, job->compute);
-		bool late = rank == plan->culprit && has_fault(job, FAULT_LATE_RANK, job->now[rank] + took);
+		bool late = rank == plan->culprit &&
+			    has_fault(job, FAULT_LATE_RANK, job->now[rank] + took);
 
 		job->now[rank] += took * (late ? 2 : 1);
 	}
@@ -103,12 +115,19 @@ static void step(struct job *job)
 struct job *job_run(const struct plan *plan, GRand *random)
 {
 	struct job *job = g_new(struct job, 1);
-	double length = 0.1 * pow(20, g_rand_double(random)), share = g_rand_double_range(random, 0.2, 0.6);
+	double length = 0.1 * pow(20, g_rand_double(random)),
+	       share = g_rand_double_range(random, 0.2, 0.6);
 	unsigned size = plan->hosts * plan->ranks_per_host;
 
-	*job = (struct job){*plan, random, size, length * (1 - share), length * share,
-			    g_rand_double_range(random, 0.01, 0.06), g_rand_double_range(random, 0.3, 1.3),
-			    g_new0(double, size), g_new0(struct history, size)};
+	*job = (struct job){*plan,
+			    random,
+			    size,
+			    length * (1 - share),
+			    length * share,
+			    g_rand_double_range(random, 0.01, 0.06),
+			    g_rand_double_range(random, 0.3, 1.3),
+			    g_new0(double, size),
+			    g_new0(struct history, size)};
 	while (job->now[0] < SECONDS + 2 * length)
 		step(job);
 	return job;
@@ -123,7 +142,8 @@ void job_free(struct job *job)
 
 static struct identity identity_of(const struct job *job, unsigned rank)
 {
-	struct identity identity = {(rank + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15), (int32_t)rank, .pid = 40000 + rank % 977};
+	struct identity identity = {(rank + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15),
+				    (int32_t)rank, .pid = 40000 + rank % 977};
 
 	snprintf(identity.host, sizeof(identity.host), "gpu%u", rank / job->plan.ranks_per_host);
 	return identity;
@@ -132,7 +152,8 @@ static struct identity identity_of(const struct job *job, unsigned rank)
 /* Even ones are within a host, and odd ones across the hosts. */
 static uint64_t comm_id(const struct job *job, unsigned rank, unsigned comm)
 {
-	unsigned group = comm % KINDS == ON_HOST ? rank / job->plan.ranks_per_host : rank % job->plan.ranks_per_host;
+	unsigned group = comm % KINDS == ON_HOST ? rank / job->plan.ranks_per_host
+						 : rank % job->plan.ranks_per_host;
 
 	return (((uint64_t)comm << 32) + group + 1) * UINT64_C(0xbf58476d1ce4e5b9);
 }
@@ -154,17 +175,20 @@ static bool hangs(const struct job *job)
 }
 
 /* In a hang the culprit's host waits for it over NVLink, and every other for that host. */
-static void add_collectives(const struct job *job, unsigned rank, unsigned comm, struct comm_collectives *record)
+static void add_collectives(const struct job *job, unsigned rank, unsigned comm,
+			    struct comm_collectives *record)
 {
 	const struct plan *plan = &job->plan;
 	bool on_its_host = rank / plan->ranks_per_host == plan->culprit / plan->ranks_per_host;
-	bool waits = hangs(job) && rank != plan->culprit && comm == (on_its_host ? ON_HOST : ACROSS_HOSTS);
+	bool waits = hangs(job) && rank != plan->culprit &&
+		     comm == (on_its_host ? ON_HOST : ACROSS_HOSTS);
 	uint64_t entered = 1041 + (uint64_t)waits;
 	int64_t idle = hangs(job) ? 94 * NS_PER_S : 0;
 
 	*record = (struct comm_collectives){
 		.id = comm_id(job, rank, comm),
-		.rank = (int32_t)(comm % KINDS == ON_HOST ? rank % plan->ranks_per_host : rank / plan->ranks_per_host),
+		.rank = (int32_t)(comm % KINDS == ON_HOST ? rank % plan->ranks_per_host
+							  : rank / plan->ranks_per_host),
 		.size = (int32_t)(comm % KINDS == ON_HOST ? plan->ranks_per_host : plan->hosts),
 		.follows_kernels = true,
 		.latest_count = COLLECTIVES_KEPT,
@@ -179,9 +203,11 @@ static void add_collectives(const struct job *job, unsigned rank, unsigned comm,
 	for (unsigned i = 0; i < COLLECTIVES_KEPT; i++) {
 		uint64_t sequence = entered - COLLECTIVES_KEPT + i;
 
-		record->latest[i] = (struct collective){sequence, (sequence % 5 + comm + 1) << 20,
-							idle + (int64_t)((uint64_t)(COLLECTIVES_KEPT - i) << 26 | draw(job, 26)),
-							.progress = sequence == 1041 ? PROGRESS_RUNNING : PROGRESS_FINISHED, .numbered = true};
+		record->latest[i] = (struct collective){
+			sequence, (sequence % 5 + comm + 1) << 20,
+			idle + (int64_t)((uint64_t)(COLLECTIVES_KEPT - i) << 26 | draw(job, 26)),
+			.progress = sequence == 1041 ? PROGRESS_RUNNING : PROGRESS_FINISHED,
+			.numbered = true};
 	}
 }
 
@@ -194,12 +220,13 @@ static void add_comms(const struct job *job, unsigned rank, struct state_snapsho
 	for (unsigned comm = 0; comm < job->plan.comms; comm++) {
 		snapshot->comm_slots[comm] = (struct state_comm_slot){
 			2, comm_id(job, rank, comm), .rank = RANK_UNKNOWN,
-			.counters = {draw(job, 44), draw(job, 44), draw(job, 26), draw(job, 26), draw(job, 42), draw(job, 42),
-				     .network_ns = draw(job, 42)}};
+			.counters = {draw(job, 44), draw(job, 44), draw(job, 26), draw(job, 26),
+				     draw(job, 42), draw(job, 42), .network_ns = draw(job, 42)}};
 		add_collectives(job, rank, comm, &activity->collectives[comm]);
 	}
 	activity->comm_count = !hangs(job);
-	activity->comms[0] = (struct comm_pace){comm_id(job, rank, ACROSS_HOSTS), .active = UINT16_MAX};
+	activity->comms[0] =
+		(struct comm_pace){comm_id(job, rank, ACROSS_HOSTS), .active = UINT16_MAX};
 	fill_ms(activity->comms[0].network_ms, job->histories[rank].inside[ACROSS_HOSTS]);
 }
 
@@ -211,7 +238,8 @@ static struct delivery delivery_of(const struct history *history, unsigned from,
 		busy += history->busy[second] / count;
 		bytes += history->bytes[second] / count;
 	}
-	return (struct delivery){(uint32_t)(busy * 1e6), (uint32_t)(bytes / 1024), (uint32_t)(bytes / STRIPE)};
+	return (struct delivery){(uint32_t)(busy * 1e6), (uint32_t)(bytes / 1024),
+				 (uint32_t)(bytes / STRIPE)};
 }
 
 static void add_rails(const struct job *job, unsigned rank, struct state_snapshot *snapshot)
@@ -220,24 +248,33 @@ static void add_rails(const struct job *job, unsigned rank, struct state_snapsho
 
 	snapshot->header.rail_count = snapshot->header.rail_slot_count = 1 + STANDBYS;
 	for (unsigned i = 0; i <= STANDBYS; i++) {
-		snapshot->rails[i] = (struct state_rail){.role = i ? ROLE_STANDBY : ROLE_OWN, .speed_mbps = 400000};
-		snprintf(snapshot->rails[i].name, RAIL_NAME_BYTES, "mlx5_%u", rank % job->plan.ranks_per_host ^ i);
-		snapshot->rail_slots[i] = (struct state_rail_slot){i, true, CONDITION_READY, PROTECTION_PROTECTED,
-								   .counters = {draw(job, 44), draw(job, 44), .paths[PATH_UP] = PEERS}};
+		snapshot->rails[i] = (struct state_rail){.role = i ? ROLE_STANDBY : ROLE_OWN,
+							 .speed_mbps = 400000};
+		snprintf(snapshot->rails[i].name, RAIL_NAME_BYTES, "mlx5_%u",
+			 rank % job->plan.ranks_per_host ^ i);
+		snapshot->rail_slots[i] = (struct state_rail_slot){
+			i, true, CONDITION_READY, PROTECTION_PROTECTED,
+			.counters = {draw(job, 44), draw(job, 44), .paths[PATH_UP] = PEERS}};
 	}
 	snapshot->activity.rail_count = 1;
-	*pace = (struct rail_pace){.peer_share = 100, .earlier_seconds = SECONDS - PACE_SECONDS,
-				   .earlier = delivery_of(&job->histories[rank], 0, SECONDS - PACE_SECONDS)};
+	*pace = (struct rail_pace){
+		.peer_share = 100,
+		.earlier_seconds = SECONDS - PACE_SECONDS,
+		.earlier = delivery_of(&job->histories[rank], 0, SECONDS - PACE_SECONDS)};
 	memcpy(pace->peer_host, identity_of(job, next_in_ring(job, rank)).host, HOST_NAME_BYTES);
 	memcpy(pace->peer_rail, snapshot->rails[0].name, RAIL_NAME_BYTES);
 	for (unsigned i = 0; i < PACE_SECONDS; i++)
-		pace->seconds[i] = delivery_of(&job->histories[rank], SECONDS - PACE_SECONDS + i, 1);
+		pace->seconds[i] =
+			delivery_of(&job->histories[rank], SECONDS - PACE_SECONDS + i, 1);
 }
 
 static struct path_note note_of(const struct state_snapshot *snapshot, unsigned rail)
 {
-	struct path_note note = {.state = PATH_UP, .result = PROBE_OK, .role = snapshot->rails[rail].role,
-				 .peer_role = snapshot->rails[rail].role, .in_reserve = rail != 0};
+	struct path_note note = {.state = PATH_UP,
+				 .result = PROBE_OK,
+				 .role = snapshot->rails[rail].role,
+				 .peer_role = snapshot->rails[rail].role,
+				 .in_reserve = rail != 0};
 
 	memcpy(note.rail, snapshot->rails[rail].name, RAIL_NAME_BYTES);
 	memcpy(note.peer_rail, note.rail, RAIL_NAME_BYTES);
@@ -255,27 +292,43 @@ static struct identity peer_of(const struct job *job, unsigned rank, unsigned nu
 static void add_survey(const struct job *job, unsigned rank, struct state_snapshot *snapshot)
 {
 	struct state_survey *survey = &snapshot->survey;
-	bool waits = hangs(job) && rank / job->plan.ranks_per_host != job->plan.culprit / job->plan.ranks_per_host;
+	bool waits = hangs(job) && rank / job->plan.ranks_per_host !=
+					   job->plan.culprit / job->plan.ranks_per_host;
 
 	survey->time = snapshot->read_at;
 	survey->path_count = PEERS * (1 + STANDBYS);
 	for (unsigned i = 0; i < survey->path_count; i++)
-		survey->paths[i] = (struct state_path){comm_id(job, rank, ACROSS_HOSTS), peer_of(job, rank, i % PEERS),
-						       note_of(snapshot, i / PEERS), i / PEERS, .age = (int64_t)draw(job, 42),
-						       (int64_t)draw(job, 14), draw(job, 35)};
+		survey->paths[i] = (struct state_path){comm_id(job, rank, ACROSS_HOSTS),
+						       peer_of(job, rank, i % PEERS),
+						       note_of(snapshot, i / PEERS),
+						       i / PEERS,
+						       .age = (int64_t)draw(job, 42),
+						       (int64_t)draw(job, 14),
+						       draw(job, 35)};
 	survey->wait_count = survey->stuck_connections = waits ? STUCK_WAITS : 0;
 	for (unsigned i = 0; i < survey->wait_count; i++) {
-		survey->waits[i] = (struct wait){comm_id(job, rank, ACROSS_HOSTS), draw(job, 64), peer_of(job, rank, i),
-						 94 * NS_PER_S + (int64_t)draw(job, 24), .connections = 4, .direction = DIRECTION_RECV,
-						 STAGE_CONNECTED, WAIT_PEER_NOT_SENDING, .stuck = true, 1 + STANDBYS};
+		survey->waits[i] = (struct wait){comm_id(job, rank, ACROSS_HOSTS),
+						 draw(job, 64),
+						 peer_of(job, rank, i),
+						 94 * NS_PER_S + (int64_t)draw(job, 24),
+						 .connections = 4,
+						 .direction = DIRECTION_RECV,
+						 STAGE_CONNECTED,
+						 WAIT_PEER_NOT_SENDING,
+						 .stuck = true,
+						 1 + STANDBYS};
 		for (unsigned rail = 0; rail <= STANDBYS; rail++)
 			survey->waits[i].paths[rail] = note_of(snapshot, rail);
 	}
 	snapshot->event_count = hangs(job) ? EVENTS : 0;
 	for (unsigned i = 0; i < snapshot->event_count; i++)
-		snapshot->events[i] = (struct state_event){i + 1, snapshot->header.started + (int64_t)draw(job, 30),
-							   {comm_id(job, rank, i % job->plan.comms), draw(job, 64), (int64_t)draw(job, 20),
-							    peer_of(job, rank, i), .kind = EVENT_CONN_STAGE, .to = STAGE_CONNECTED}, i + 1};
+		snapshot->events[i] = (struct state_event){
+			i + 1,
+			snapshot->header.started + (int64_t)draw(job, 30),
+			{comm_id(job, rank, i % job->plan.comms), draw(job, 64),
+			 (int64_t)draw(job, 20), peer_of(job, rank, i), .kind = EVENT_CONN_STAGE,
+			 .to = STAGE_CONNECTED},
+			i + 1};
 }
 
 void job_describe_rank(const struct job *job, unsigned rank, struct state_snapshot *snapshot)
@@ -285,9 +338,15 @@ void job_describe_rank(const struct job *job, unsigned rank, struct state_snapsh
 	memset(&snapshot->abort, 0, offsetof(struct state_abort, waits));
 	snapshot->read_at = (EPOCH + SECONDS) * NS_PER_S;
 	snapshot->in_place = true;
-	snapshot->header = (struct state_header){STATE_MAGIC, STATE_VERSION, .self = identity_of(job, rank), "4711", "ada",
-						 .provider = "verbs", .started = (EPOCH - 3600) * NS_PER_S,
-						 .heartbeat = snapshot->read_at, .stuck_after = 10 * NS_PER_S};
+	snapshot->header = (struct state_header){STATE_MAGIC,
+						 STATE_VERSION,
+						 .self = identity_of(job, rank),
+						 "4711",
+						 "ada",
+						 .provider = "verbs",
+						 .started = (EPOCH - 3600) * NS_PER_S,
+						 .heartbeat = snapshot->read_at,
+						 .stuck_after = 10 * NS_PER_S};
 	snapshot->activity.second = EPOCH + SECONDS;
 	snapshot->activity.seconds = PACE_SECONDS;
 	add_comms(job, rank, snapshot);

@@ -12,16 +12,19 @@ enum { TRIALS = 100, RIGHT_LEAST = 99 };
 
 static struct plan draw_plan(GRand *random, enum fault fault, bool has_kernels)
 {
-	struct plan plan = {(unsigned)g_rand_int_range(random, 4, 17), g_rand_boolean(random) ? 8 : 1, 2, has_kernels, .fault = fault};
+	struct plan plan = {(unsigned)g_rand_int_range(random, 4, 17),
+			    g_rand_boolean(random) ? 8 : 1, 2, has_kernels, .fault = fault};
 
-	plan.culprit = (unsigned)g_rand_int_range(random, 0, (int)(plan.hosts * plan.ranks_per_host));
+	plan.culprit =
+		(unsigned)g_rand_int_range(random, 0, (int)(plan.hosts * plan.ranks_per_host));
 	return plan;
 }
 
 /* Without kernels, the ranks of the culprit's host are all late for the network. */
 static bool names_culprit(const struct plan *plan, const struct slowdown *slowdown)
 {
-	unsigned together = plan->fault == FAULT_LATE_RANK && !plan->has_kernels ? plan->ranks_per_host : 1;
+	unsigned together =
+		plan->fault == FAULT_LATE_RANK && !plan->has_kernels ? plan->ranks_per_host : 1;
 	const struct process *process;
 
 	list_for_each (process, slowdown->culprits)
@@ -39,11 +42,13 @@ static bool is_right(const struct plan *plan, const struct diagnosis *diagnosis)
 
 	if (plan->fault == FAULT_CONGESTION)
 		return slowdown->cause == SLOWED_BY_FABRIC;
-	return slowdown->cause == (plan->fault == FAULT_LATE_RANK ? SLOWED_BY_RANK : SLOWED_BY_RAIL) &&
+	return slowdown->cause ==
+		       (plan->fault == FAULT_LATE_RANK ? SLOWED_BY_RANK : SLOWED_BY_RAIL) &&
 	       names_culprit(plan, slowdown);
 }
 
-static bool run_trial(uint32_t seed, enum fault fault, bool has_kernels, struct state_snapshot *snapshot)
+static bool run_trial(uint32_t seed, enum fault fault, bool has_kernels,
+		      struct state_snapshot *snapshot)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 	struct plan plan = draw_plan(random, fault, has_kernels);
@@ -62,8 +67,11 @@ static bool run_trial(uint32_t seed, enum fault fault, bool has_kernels, struct 
 	bool right = is_right(&plan, &diagnosis);
 
 	for (unsigned i = 0; !right && i < MAX(diagnosis.slowdowns->len, 1); i++)
-		printf("seed %u, %u hosts of %u, culprit %u: %s\n", seed, plan.hosts, plan.ranks_per_host, plan.culprit,
-		       diagnosis.slowdowns->len ? ((struct slowdown *)diagnosis.slowdowns->pdata[i])->summary.s : "nobody");
+		printf("seed %u, %u hosts of %u, culprit %u: %s\n", seed, plan.hosts,
+		       plan.ranks_per_host, plan.culprit,
+		       diagnosis.slowdowns->len
+			       ? ((struct slowdown *)diagnosis.slowdowns->pdata[i])->summary.s
+			       : "nobody");
 	diagnosis_release(&diagnosis);
 	evidence_release(&evidence);
 	job_free(job);
@@ -85,7 +93,8 @@ static const struct kind {
 
 TEST_EACH(the_planted_culprit_is_named_and_nobody_else, kinds)
 {
-	unsigned trials = (unsigned)strtoul(getenv("TEST_TRIALS") ?: "0", NULL, 10) ?: TRIALS, right = 0;
+	unsigned trials = (unsigned)strtoul(getenv("TEST_TRIALS") ?: "0", NULL, 10) ?: TRIALS,
+		 right = 0;
 	struct state_snapshot *snapshot = snapshot_new();
 
 	for (uint32_t seed = 1; seed <= trials; seed++)

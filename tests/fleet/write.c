@@ -9,8 +9,8 @@
 #include "common/pack.h"
 #include "tests/fleet/model.h"
 
-static void write_host(const char *directory, const struct plan *plan, const struct job *job, unsigned host,
-		       struct state_snapshot *snapshot)
+static void write_host(const char *directory, const struct plan *plan, const struct job *job,
+		       unsigned host, struct state_snapshot *snapshot)
 {
 	g_autofree char *path = g_strdup_printf("%s/%u", directory, host);
 	g_autoptr(GByteArray) evidence = evidence_new();
@@ -22,7 +22,8 @@ static void write_host(const char *directory, const struct plan *plan, const str
 		job_describe_rank(job, host * plan->ranks_per_host + place, snapshot);
 		pack_abridged(evidence, snapshot);
 	}
-	if (!g_file_set_contents_full(path, (const char *)evidence->data, evidence->len, 0, 0644, NULL))
+	if (!g_file_set_contents_full(path, (const char *)evidence->data, evidence->len, 0, 0644,
+				      NULL))
 		errx(1, "cannot write %s", path);
 }
 
@@ -31,7 +32,8 @@ int main(int argc, char **argv)
 	if (argc != 4)
 		errx(2, "usage: fleet-write DIRECTORY HOSTS CULPRIT");
 
-	struct plan plan = {(unsigned)strtoul(argv[2], NULL, 10), 8, 48, true, FAULT_ABSENT_RANK, (unsigned)strtoul(argv[3], NULL, 10)};
+	struct plan plan = {(unsigned)strtoul(argv[2], NULL, 10), 8, 48, true, FAULT_ABSENT_RANK,
+			    (unsigned)strtoul(argv[3], NULL, 10)};
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	struct state_snapshot *snapshot = snapshot_new();
 	struct job *job = job_run(&plan, random);

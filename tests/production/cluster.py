@@ -1,4 +1,4 @@
-"""Hosts with a GPU and RDMA NICs. tests/production/README.md says what is real in them and what is not."""
+"""Hosts with a GPU and RDMA NICs. README.md says what is real in them and what is not."""
 
 import functools
 import itertools

@@ -144,12 +144,13 @@ static bool ask_slurm_for_nodes(struct search *search)
 	return nodes;
 }
 
-enum job_search job_find_hosts(const struct job_options *options, bool ask_slurm, GArray **hosts)
+enum job_search job_find_hosts(struct job_options *options, bool ask_slurm, GArray **hosts)
 {
 	g_autoptr(GHashTable) urls = g_hash_table_new(g_str_hash, g_str_equal);
 	struct search search = {options, g_array_new(false, false, sizeof(struct job_host)),
 				.urls = urls};
 
+	options->job_id = slurm_own_id(options->job_id);
 	*hosts = search.hosts;
 	g_array_set_clear_func(search.hosts, clear_host);
 	if (options->prometheus && !options->job_id) {

@@ -5,11 +5,16 @@
 /* A controller or a database that is down would keep these commands for a minute and more. */
 #define PATIENCE "10"
 
-bool slurm_may_know(const char *job_id)
+static bool has_slurm(void)
 {
 	g_autofree char *program = g_find_program_in_path("squeue");
 
-	return program && job_id && !job_id[strspn(job_id, "0123456789")];
+	return program;
+}
+
+bool slurm_may_know(const char *job_id)
+{
+	return has_slurm() && job_id && !job_id[strspn(job_id, "0123456789")];
 }
 
 /* Its lines; none if it fails. */
@@ -29,6 +34,23 @@ static char **run(const char *const *command)
 	    status)
 		return g_new0(char *, 1);
 	return g_strsplit(output, "\n", -1);
+}
+
+const char *slurm_own_id(const char *job_id)
+{
+	const char *queued[] = {"squeue", "-h", "-a", "-t", "all", "-o", "%A", "-j", job_id, NULL};
+	const char *accounted[] = {"sacct", "-nXP", "-o", "JobIDRaw", "-j", job_id, NULL};
+	const char *const *commands[] = {queued, accounted};
+
+	if (!job_id || !g_regex_match_simple("^[0-9]+[_+][0-9]+$", job_id, 0, 0) || !has_slurm())
+		return job_id;
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+		g_auto(GStrv) lines = run(commands[i]);
+
+		if (lines[0] && *lines[0])
+			return g_intern_string(lines[0]);
+	}
+	return job_id;
 }
 
 /* Each line is an id and a host list. An array's id also brings up its other tasks. */

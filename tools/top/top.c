@@ -160,6 +160,7 @@ int top_main(int argc, char **argv)
 	if (options_read(argc, argv, about, rows, &status))
 		status = run(&top);
 	model_release(&top.model);
-	g_clear_pointer(&top.hosts, g_array_unref);
+	if (top.hosts)
+		g_array_unref(top.hosts);
 	return status;
 }

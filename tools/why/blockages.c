@@ -9,9 +9,11 @@ struct seat {
 };
 
 #define for_each_seat(item, seats) array_for_each (const struct seat, item, seats)
+/* NOLINTBEGIN(bugprone-macro-parentheses): takes a name */
 #define for_each_latest(item, record) \
 	for (const struct collective *item = (record)->latest; \
 	     item < (record)->latest + (record)->latest_count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool was_out_of_action(const struct process *process, const struct process *waiter, int64_t age)
 {

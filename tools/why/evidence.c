@@ -39,7 +39,8 @@ static void free_process(void *data)
 	g_hash_table_destroy(process->peers);
 	rail_evidence_release(&process->rails);
 	seen_activity_release(&process->activity);
-	g_clear_pointer(&process->comm_ids, g_array_unref);
+	if (process->comm_ids)
+		g_array_unref(process->comm_ids);
 	g_free(process);
 }
 

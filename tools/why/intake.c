@@ -58,7 +58,8 @@ static void take_header(struct process *process, const struct state_snapshot *sn
 	take_life(process, snapshot);
 	take_activity(process, snapshot);
 	rail_evidence_take_snapshot(&process->rails, snapshot);
-	g_clear_pointer(&process->comm_ids, g_array_unref);
+	if (process->comm_ids)
+		g_array_unref(process->comm_ids);
 	process->comm_ids = comm_ids_of(snapshot);
 	process->waits_missed = false;
 	process->has_state_file = true;

@@ -122,6 +122,14 @@ static bool would_have_been_refused(const struct stall *stall)
 	       stall->peer->presence == PRESENCE_KILLED;
 }
 
+static void judge_silent_end(struct lead *lead)
+{
+	if (would_have_been_refused(lead->stall))
+		conclude(lead, CAUSE_STOPPED, CONFIDENCE_MEDIUM);
+	else
+		conclude(lead, CAUSE_GONE, CONFIDENCE_HIGH);
+}
+
 /* It counts as stopped only after seconds, which may be longer than its peers' patience. */
 static bool has_stood_still(const struct process *peer, const struct stall *stall)
 {
@@ -154,10 +162,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_HIGH);
 	else if (ended_stuck(leads, peer))
 		return;
-	else if (ended_first && would_have_been_refused(lead->stall))
-		conclude(lead, CAUSE_STOPPED, CONFIDENCE_MEDIUM);
 	else if (ended_first)
-		conclude(lead, CAUSE_GONE, CONFIDENCE_HIGH);
+		judge_silent_end(lead);
 	else if (answers_somebody(leads, peer) ||
 		 (!view_is_frozen && !is_mute && seems_to_outlive_silence(peer, lead->stall)))
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_MEDIUM);

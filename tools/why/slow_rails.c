@@ -154,7 +154,7 @@ static bool falls_short(struct flow *flow, const struct amounts *usual)
 	if (rate_of(&flow->now) >= SLOW_BELOW * flow->usual ||
 	    2 * stripe_of(&flow->now) < stripe_of(usual) || cost_of(flow) < COST_LEAST)
 		flow->usual = 0;
-	return flow->usual;
+	return flow->usual > 0;
 }
 
 /* Rails of one name are alike from host to host, where those of one host may differ by design. */

@@ -70,11 +70,13 @@ static void mark_work(const struct block *block, const struct batch *batch, cons
 		return;
 
 	uint64_t *done = (uint64_t *)((char *)block->channel + block->release->channel_bytes) - 1;
-	struct work_marks *marks = gpu_reach(block->comm->work_marks[ended] + block->channel_id, sizeof(*marks));
+	struct work_marks *marks =
+		gpu_reach(block->comm->work_marks[ended] + block->channel_id, sizeof(*marks));
 
 	for (unsigned i = 0; i < count; i++)
-		if (batch->work_type == WORK_TRANSFERS ? items[i].transfer.profiled
-						       : items[i].collective.flags & COLLECTIVE_PROFILED)
+		if (batch->work_type == WORK_TRANSFERS
+			    ? items[i].transfer.profiled
+			    : items[i].collective.flags & COLLECTIVE_PROFILED)
 			marks->marks[(*done + i + 1) % WORK_MARKS].number = *done + i + 1;
 	*done += ended ? count : 0;
 }

@@ -78,8 +78,9 @@ struct gpu_comm {
 	void *unused;
 	_Atomic uint32_t *aborted;
 	char *channels;
-	void *local_ranks;		 /* these only where the release says that it is profiled */
-	struct work_marks *work_marks[2]; /* by channel: of the items that have started, and that have ended */
+	void *local_ranks; /* these only where the release says that it is profiled */
+	struct work_marks *
+		work_marks[2]; /* by channel: of the items that have started, and that have ended */
 };
 
 enum work_type { WORK_TRANSFERS, WORK_COLLECTIVE };
