@@ -13,7 +13,8 @@ static inline const struct collective *collective_awaited(const struct comm_coll
 {
 	for (const struct collective *it = record->latest;
 	     it < record->latest + record->latest_count; it++)
-		if (it->progress == PROGRESS_RUNNING || it->progress == PROGRESS_CALLED)
+		if (it->progress == PROGRESS_RUNNING ||
+		    (it->progress == PROGRESS_CALLED && !it->has_returned))
 			return it;
 	return NULL;
 }

@@ -231,6 +231,15 @@ static enum liveness judge_liveness(const struct state_header *header, bool lock
 	return LIVENESS_RUNNING;
 }
 
+/* Slurm sends SIGCONT before it ends a job, so a stopped rank runs for a moment more. */
+static bool woke_to_end(const struct state_header *header)
+{
+	int64_t awake = header->heartbeat - header->thawed_at;
+
+	return header->thawed_at && header->exit_status != 1 &&
+	       awake < MIN(header->thawed_at - header->frozen_at, 60 * NS_PER_S);
+}
+
 static bool has_own_name(const char *path, uint64_t process)
 {
 	const char *slash = strrchr(path, '/');
@@ -270,7 +279,9 @@ enum skip_reason state_read_file(int fd, bool wants_events, struct state_snapsho
 	snapshot->liveness = judge_liveness(&snapshot->header, locked, snapshot->read_at);
 	snapshot->in_place = locked || (snapshot->header.inode == status.st_ino &&
 					snapshot->header.device == status.st_dev);
-	snapshot->was_stopped = snapshot->abridged = false;
+	snapshot->was_stopped =
+		liveness_has_ended(snapshot->liveness) && woke_to_end(&snapshot->header);
+	snapshot->abridged = false;
 	return SKIP_NONE;
 }
 

@@ -40,9 +40,6 @@ VOCABULARY(skip_reason, SKIP_REASONS, SKIP_REASON_COUNT)
 
 /* clang-format on */
 
-/* Eight missed heartbeats: a loaded machine delays one or two. */
-#define STATE_STOPPED_AFTER_NS (INT64_C(8) * STATE_HEARTBEAT_MS * NS_PER_MS)
-
 /* The header's counts say how much of each table is filled in. */
 struct state_snapshot {
 	int64_t read_at;
@@ -50,7 +47,7 @@ struct state_snapshot {
 	size_t bytes; /* that the file takes */
 	enum liveness liveness;
 	bool in_place;	  /* it is known to be no copy, so a missing lock means that it has ended */
-	bool was_stopped; /* an exporter saw it so, before it ended */
+	bool was_stopped; /* up to its end: an exporter saw that, or it woke only to end */
 	bool abridged;	  /* some communicators' collectives have been left out */
 	/* A provider error that is unused, or was caught being written, has number 0. */
 	struct state_header header;

@@ -38,6 +38,8 @@ static void tame_header(struct state_header *header)
 	clamp_time(&header->started);
 	clamp_time(&header->heartbeat);
 	clamp_time(&header->exited);
+	clamp_time(&header->frozen_at);
+	clamp_time(&header->thawed_at);
 	clamp_time(&header->stuck_after);
 	clamp_time(&header->handle_error_time);
 	TERMINATE(header->handle_error);

@@ -54,7 +54,7 @@ groups:
               railscope_comm_collectives_total{progress="entered"}
                 < on (job_id, comm) group_left max by (job_id, comm) (railscope_comm_collectives_total{progress="entered"})
                 >= on (job_id, comm) group_left max by (job_id, comm) (railscope_comm_collectives_total{progress="finished"})
-              unless changes(railscope_comm_collectives_total[1m]) > 0
+              unless on (job, instance, process) changes(railscope_comm_collectives_total[1m]) > 0
             )
             and on (job, instance, process) railscope_process_state{state="running"} == 1
           )

@@ -277,6 +277,13 @@ tests:
         values: 8+10x5
       - series: railscope_process_state{instance="a", job_id="8", rank="1", process="81", state="running"}
         values: 1x5
+      # That one is also behind in a barrier, which is no fault while it is busy elsewhere.
+      - series: railscope_comm_collectives_total{instance="a", job_id="8", rank="0", process="80", comm="d", progress="entered"}
+        values: 2x5
+      - series: railscope_comm_collectives_total{instance="a", job_id="8", rank="1", process="81", comm="d", progress="entered"}
+        values: 1x5
+      - series: railscope_comm_collectives_total{instance="a", job_id="8", rank="1", process="81", comm="d", progress="finished"}
+        values: 1x5
     alert_rule_test:
       - alertname: RailscopeRankMissing
         eval_time: 3m

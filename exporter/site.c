@@ -168,7 +168,7 @@ static void forget_evidence(struct site *site)
 static void make_evidence(struct site *site, const char *job_id, bool busy)
 {
 	g_autoptr(GByteArray) answer =
-		witness_answer(&site->witness, &site->model, busy ? NULL : job_id);
+		witness_answer(&site->witness, &site->model, busy ? NULL : job_id, busy);
 	struct MHD_Response *response =
 		MHD_create_response_from_buffer(answer->len, answer->data, MHD_RESPMEM_MUST_COPY);
 

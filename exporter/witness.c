@@ -43,9 +43,9 @@ static const struct state_snapshot *as_seen(const struct witness *witness,
 	const struct stored *stored = store_find(&witness->store, process);
 
 	own->in_place = true;
-	own->was_stopped = g_hash_table_contains(witness->stopped, &process) ||
-			   (stored && stored->label.was_stopped &&
-			    stored->label.last_life == last_life(&snapshot->header));
+	own->was_stopped |= g_hash_table_contains(witness->stopped, &process) ||
+			    (stored && stored->label.was_stopped &&
+			     stored->label.last_life == last_life(&snapshot->header));
 	return own;
 }
 
@@ -189,20 +189,27 @@ static GArray *list_candidates(const struct store *store, const struct model *mo
 }
 
 /* Without a job's id, an answer is about the present: what runs, and what ended last. */
-GByteArray *witness_answer(struct witness *witness, const struct model *model, const char *job_id)
+GByteArray *witness_answer(struct witness *witness, const struct model *model, const char *job_id,
+			   bool tells_of_cuts)
 {
 	g_autoptr(GArray) candidates = list_candidates(&witness->store, model, job_id);
 	struct reading reading = {witness, .answer = evidence_new()};
 	struct host_report report = describe_host(model);
-	unsigned ended_room = job_id ? ENDED_OF_ONE_JOB : ENDED_OF_ANY_JOB;
+	unsigned ended_room = job_id ? ENDED_OF_ONE_JOB : ENDED_OF_ANY_JOB, running = 0;
 
+	while (running < candidates->len &&
+	       g_array_index(candidates, struct candidate, running).ended == INT64_MAX)
+		running++;
+
+	unsigned count = MIN(MIN(running + ended_room, candidates->len), ANSWER_PROCESSES_MOST);
+
+	report.skipped[SKIP_OVER_LIMIT] +=
+		MAX(tells_of_cuts ? candidates->len : running, count) - count;
 	note_stopped(witness, model);
 	pack_host(reading.answer, &report);
-	for (unsigned i = 0; i < MIN(candidates->len, ANSWER_PROCESSES_MOST); i++) {
+	for (unsigned i = 0; i < count; i++) {
 		const struct candidate *it = &g_array_index(candidates, struct candidate, i);
 
-		if (it->ended != INT64_MAX && !ended_room--)
-			break;
 		if (it->stored)
 			store_get(&witness->store, it->stored, reading.answer);
 		else

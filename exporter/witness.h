@@ -16,7 +16,10 @@ void witness_open(struct witness *witness);
  * if some have to wait for the next call.
  */
 bool witness_keep(struct witness *witness, const struct model *model, bool all);
-/* What the state files and the store have of this job, or of any if it is NULL; the newest first.
+/*
+ * What the state files and the store have of this job, or of any if it is NULL; the newest first.
+ * With `tells_of_cuts`, ended processes that are left out count as skipped.
  */
-GByteArray *witness_answer(struct witness *witness, const struct model *model, const char *job_id);
+GByteArray *witness_answer(struct witness *witness, const struct model *model, const char *job_id,
+			   bool tells_of_cuts);
 void witness_close(struct witness *witness);

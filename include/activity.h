@@ -52,7 +52,7 @@ struct collective {
 	uint8_t operation;
 	uint8_t progress; /* enum progress */
 	uint8_t numbered; /* `sequence` holds: it is no send or receive, nor replayed by a graph */
-	uint8_t reserved;
+	uint8_t has_returned; /* of a call: NCCL may be connecting, or may never tell of it again */
 };
 
 /* One rank of one communicator, as NCCL's profiler interface shows it. */

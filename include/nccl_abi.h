@@ -183,6 +183,7 @@ enum {
 	NCCL_EVENT_P2P = 1 << 2,
 	NCCL_EVENT_TRANSFER = 1 << 3, /* a proxy operation: one channel's sends or receives */
 	NCCL_EVENT_KERNEL = 1 << 6,   /* one channel of a kernel; from v3 */
+	NCCL_EVENT_GROUP = 1 << 8,    /* from its first call until ncclGroupEnd returns; from v5 */
 	NCCL_EVENT_CALL = 1 << 9,     /* the program's call of a collective; from v5 */
 };
 
@@ -190,6 +191,7 @@ union nccl_event_details {
 	struct nccl_collective {
 		uint64_t sequence; const char *function; const void *buffers[2]; size_t count;
 		int root; const char *type;
+		uint8_t channels, warps; const char *algorithm; /* lie here from v4 */
 	} collective;
 	struct nccl_p2p { const char *function; void *buffer; const char *type; size_t count; int peer; } p2p;
 	struct nccl_call {

@@ -53,6 +53,9 @@ struct state_provider_error {
 	uint64_t number_again;
 };
 
+/* Eight missed surveys: a loaded machine delays one or two. */
+#define STATE_STOPPED_AFTER_NS (INT64_C(8) * STATE_HEARTBEAT_MS * NS_PER_MS)
+
 struct state_header {
 	uint64_t magic;
 	uint32_t version;
@@ -94,7 +97,8 @@ struct state_header {
 	uint32_t profiled_comms;
 	int32_t exit_status; /* what exit() was given, plus 1 */
 	int64_t handle_error_time;
-	char handle_error[216]; /* why connect last refused a handle */
+	int64_t frozen_at, thawed_at; /* the latest standstill of the heartbeat that has ended */
+	char handle_error[200];	      /* why connect last refused a handle */
 };
 
 static inline bool state_has_comms(const struct state_header *header)

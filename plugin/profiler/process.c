@@ -38,7 +38,7 @@ static int64_t tick(void)
 	static int64_t survey_at;
 
 	state_watch();
-	state->header.heartbeat = clock_wall();
+	state_beat(true);
 	if (clock_precise() >= survey_at) {
 		take_survey();
 		survey_at = clock_precise() + STATE_HEARTBEAT_MS * NS_PER_MS;

@@ -230,8 +230,7 @@ int64_t background_tick(struct nic_list *nics)
 	/* The thread sleeps on where it was the one to close the last worker, and holds nothing. */
 	if (empty)
 		links_unwatch();
-	if (needed)
-		state->header.heartbeat = clock_wall();
+	state_beat(needed);
 	if (needed && now >= snapshot_at)
 		take_snapshot();
 	lock_release(&registry.lock);

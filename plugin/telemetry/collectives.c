@@ -41,8 +41,12 @@ struct tracker {
 	uint32_t entry_count;
 	uint64_t entered[NUMBERED_OPERATIONS];
 	struct entry call; /* one that is not yet entered, unless `entered_at` is 0 */
+	bool call_has_returned;
+	bool had_group;
 
-	uint32_t parts_running __attribute__((aligned(STATE_SLOT_ALIGNMENT)));
+	uint32_t parts_started
+		__attribute__((aligned(STATE_SLOT_ALIGNMENT))); /* in the first lane */
+	uint32_t parts_finished[LANE_COUNT];
 	pthread_t first_thread;
 	int64_t inside_since;
 	int64_t inside_ns;
@@ -57,13 +61,15 @@ struct tracker {
 	struct comm_collectives record;
 };
 
+enum event_of { EVENT_OF_COLLECTIVE, EVENT_OF_GROUP, EVENT_OF_PART /* plus its lane */ };
+
 union handle {
 	event_handle whole;
 	struct {
 		uint16_t position;
 		uint8_t tracker;
-		uint8_t part_in; /* its lane plus 1; 0 for a collective */
-		uint32_t key;	 /* the process's, plus the tracker's generation */
+		uint8_t of;
+		uint32_t key; /* the process's, plus the tracker's generation */
 	};
 };
 
@@ -98,7 +104,10 @@ static void reset(struct tracker *tracker, const struct profiled_comm *comm)
 	ADD(tracker->generation, 1);
 	SET(tracker->entry_count, 0);
 	SET(tracker->call.entered_at, 0);
-	SET(tracker->parts_running, 0);
+	SET(tracker->had_group, false);
+	SET(tracker->parts_started, 0);
+	for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+		SET(tracker->parts_finished[lane], 0);
 	SET(tracker->first_thread, 0);
 	SET(tracker->inside_ns, 0);
 	for (unsigned i = 0; i < NUMBERED_OPERATIONS; i++)
@@ -173,9 +182,36 @@ static enum operation fill(struct entry *entry, const struct call *call)
 	return operation;
 }
 
-void tracker_note_call(struct tracker *tracker, const struct call *call)
+static event_handle handle_of(const struct tracker *tracker, enum event_of of, uint32_t position)
 {
-	if (!GET(tracker->call.entered_at))
+	union handle handle = {.position = (uint16_t)position,
+			       .tracker = (uint8_t)(tracker - trackers),
+			       .of = (uint8_t)of,
+			       .key = GET(process_key) + GET(tracker->generation)};
+
+	return handle.whole;
+}
+
+event_handle group_start(struct tracker *tracker)
+{
+	SET(tracker->call.entered_at, 0);
+	SET(tracker->call_has_returned, false);
+	return handle_of(tracker, EVENT_OF_GROUP, 0);
+}
+
+/* A non-blocking communicator connects for its first collective after the call has returned. */
+static void group_stop(struct tracker *tracker)
+{
+	if (GET(tracker->had_group) || GET(tracker->call.operation) == OPERATION_BROADCAST)
+		SET(tracker->call.entered_at, 0);
+	SET(tracker->call_has_returned, true);
+	SET(tracker->had_group, true);
+}
+
+/* A group that spans communicators is started on the first, and only that one hears of its end. */
+void tracker_note_call(struct tracker *tracker, event_handle group, const struct call *call)
+{
+	if (group == handle_of(tracker, EVENT_OF_GROUP, 0) && !GET(tracker->call.entered_at))
 		fill(&tracker->call, call);
 }
 
@@ -199,10 +235,9 @@ event_handle tracker_enter(struct tracker *tracker, const struct call *call)
 		SET(tracker->entered[operation], call->sequence + 1);
 	SET(tracker->call.entered_at, 0);
 	__atomic_store_n(&tracker->entry_count, position + 1, __ATOMIC_RELEASE);
-	return (union handle){.position = (uint16_t)position,
-			      .tracker = (uint8_t)(tracker - trackers),
-			      .key = GET(process_key) + GET(tracker->generation)}
-		.whole;
+	if (call->transfers_never_end && !tracker->record.follows_kernels)
+		return 0;
+	return handle_of(tracker, EVENT_OF_COLLECTIVE, position);
 }
 
 static struct tracker *tracker_of(union handle handle)
@@ -236,6 +271,11 @@ static enum lane lane_of_thread(struct tracker *tracker)
 	return first == self ? LANE_FIRST : LANE_OTHERS;
 }
 
+static bool is_inside(const struct tracker *tracker)
+{
+	return GET(tracker->parts_started) != GET(tracker->parts_finished[LANE_FIRST]);
+}
+
 event_handle part_start(event_handle collective)
 {
 	union handle handle = {collective};
@@ -250,33 +290,34 @@ event_handle part_start(event_handle collective)
 	if (entry)
 		COUNT(entry->parts_started[lane], lane);
 	if (lane == LANE_FIRST) {
-		if (!GET(tracker->parts_running))
+		if (!is_inside(tracker))
 			SET(tracker->inside_since, clock_precise());
-		COUNT(tracker->parts_running, lane);
+		COUNT(tracker->parts_started, lane);
 	}
-	handle.part_in = (uint8_t)(1 + lane);
+	handle.of = (uint8_t)(EVENT_OF_PART + lane);
 	return handle.whole;
 }
 
-void part_finish(event_handle whole)
+static void part_finish(struct tracker *tracker, struct entry *entry, enum lane lane)
 {
-	union handle handle = {whole};
-	struct tracker *tracker = handle.part_in ? tracker_of(handle) : NULL;
-
-	if (!tracker)
-		return;
-
-	struct entry *entry = entry_of(tracker, handle);
-	enum lane lane = handle.part_in == 1 + LANE_FIRST ? LANE_FIRST : LANE_OTHERS;
-
 	if (entry)
 		COUNT(entry->parts_finished[lane], lane);
-	if (lane != LANE_FIRST)
-		return;
-	SET(tracker->parts_running, GET(tracker->parts_running) - 1);
-	if (!GET(tracker->parts_running))
+	COUNT(tracker->parts_finished[lane], lane);
+	if (lane == LANE_FIRST && !is_inside(tracker))
 		SET(tracker->inside_ns,
 		    GET(tracker->inside_ns) + clock_precise() - GET(tracker->inside_since));
+}
+
+void event_stop(event_handle whole)
+{
+	union handle handle = {whole};
+	struct tracker *tracker = handle.of != EVENT_OF_COLLECTIVE ? tracker_of(handle) : NULL;
+
+	if (tracker && handle.of == EVENT_OF_GROUP)
+		group_stop(tracker);
+	else if (tracker)
+		part_finish(tracker, entry_of(tracker, handle),
+			    handle.of == EVENT_OF_PART ? LANE_FIRST : LANE_OTHERS);
 }
 
 static uint16_t sum_lanes(const uint16_t counts[LANE_COUNT])
@@ -346,38 +387,52 @@ static void choose_latest(struct comm_collectives *record, struct collective *al
 	}
 }
 
-/* Also returns a number that changes whenever a part finishes. */
-static uint32_t list_latest(struct tracker *tracker, int64_t now)
+/* Before v5 nothing marks a graph's replays, which all get the number that is next. */
+static void unnumber_replays(struct collective *all, unsigned count)
 {
-	uint32_t end = __atomic_load_n(&tracker->entry_count, __ATOMIC_ACQUIRE), mark = 0;
+	struct collective *previous[NUMBERED_OPERATIONS] = {0};
+
+	for (struct collective *it = all; it < all + count; it++) {
+		if (!it->numbered || it->operation >= NUMBERED_OPERATIONS)
+			continue;
+
+		struct collective **before = &previous[it->operation];
+
+		if (*before && (*before)->sequence == it->sequence)
+			(*before)->numbered = it->numbered = false;
+		*before = it;
+	}
+}
+
+static void list_latest(struct tracker *tracker, int64_t now)
+{
+	uint32_t end = __atomic_load_n(&tracker->entry_count, __ATOMIC_ACQUIRE);
 	struct collective all[RING_ENTRIES + 1];
 	unsigned count = 0;
 
-	for (uint32_t at = end - MIN(end, RING_ENTRIES - 1); at != end; at++) {
-		const struct entry *entry = &tracker->ring[at % RING_ENTRIES];
-
-		all[count++] = describe(entry, now);
-		if (sum_lanes(entry->parts_finished))
-			mark = at * RING_ENTRIES + sum_lanes(entry->parts_finished);
-	}
+	for (uint32_t at = end - MIN(end, RING_ENTRIES - 1); at != end; at++)
+		all[count++] = describe(&tracker->ring[at % RING_ENTRIES], now);
+	unnumber_replays(all, count);
 	if (GET(tracker->call.entered_at) && GET(tracker->call.operation) < NUMBERED_OPERATIONS) {
 		struct collective *called = &all[count++];
 
 		*called = describe(&tracker->call, now);
 		called->progress = PROGRESS_CALLED;
+		called->has_returned = GET(tracker->call_has_returned);
 		called->numbered = true;
 		called->sequence = GET(tracker->entered[called->operation % NUMBERED_OPERATIONS]);
 	}
 	choose_latest(&tracker->record, all, count);
-	return mark;
 }
 
 static void update_record(struct tracker *tracker, int64_t wall_time)
 {
 	struct comm_collectives *record = &tracker->record;
 	int64_t now = clock_precise(), inside = GET(tracker->inside_ns);
-	uint32_t mark = list_latest(tracker, now);
+	uint32_t mark = GET(tracker->parts_finished[LANE_FIRST]) +
+			GET(tracker->parts_finished[LANE_OTHERS]);
 
+	list_latest(tracker, now);
 	if (mark != tracker->progress_mark)
 		tracker->progress_at = now;
 	tracker->progress_mark = mark;
@@ -386,7 +441,7 @@ static void update_record(struct tracker *tracker, int64_t wall_time)
 	record->stalled = now - tracker->progress_at;
 	for (unsigned i = 0; i < NUMBERED_OPERATIONS; i++)
 		record->entered[i] = GET(tracker->entered[i]);
-	if (GET(tracker->parts_running))
+	if (is_inside(tracker))
 		inside += MAX(now - GET(tracker->inside_since), 0);
 
 	uint64_t more = MAX((uint64_t)inside, record->inside_ns) - record->inside_ns;
@@ -435,16 +490,28 @@ static void publish(struct tracker *tracker, const struct draft *draft)
 	activity->collectives_count++;
 }
 
+/* Where no part tells of an end, it takes a later entry than a dying process would make. */
+static int64_t went_on_at(const struct tracker *tracker)
+{
+	uint32_t count = GET(tracker->entry_count);
+
+	if (tracker->progress_mark)
+		return tracker->progress_at - NS_PER_S;
+	return count ? GET(tracker->ring[(count - 1) % RING_ENTRIES].entered_at) -
+			       settings.stuck_after
+		     : 0;
+}
+
 /* A communicator that was aborted tells of a hang only until the process goes on with another. */
 static void forget_outlived(void)
 {
 	int64_t progress_at = 0;
 
 	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
-		if (it->open && it->progress_mark)
-			progress_at = MAX(progress_at, it->progress_at);
+		if (it->open)
+			progress_at = MAX(progress_at, went_on_at(it));
 	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
-		if (it->closed_at < progress_at - NS_PER_S)
+		if (it->closed_at < progress_at)
 			it->closed_at = 0;
 }
 

@@ -32,6 +32,7 @@ struct call {
 	uint64_t sequence;
 	int peer;
 	bool from_graph;
+	bool transfers_never_end;
 };
 
 /*
@@ -45,12 +46,16 @@ struct tracker *tracker_open(const struct profiled_comm *comm);
 void tracker_identify(struct tracker *tracker, uint64_t id, int rank);
 void tracker_close(struct tracker *tracker);
 
-/* The program has made the call. NCCL may have to connect before it can enter the collective. */
-void tracker_note_call(struct tracker *tracker, const struct call *call);
+/*
+ * The program has made a call, and NCCL may have to connect before it can enter the collective. Of
+ * some kinds it never tells that it has, so a call counts only until its group is stopped.
+ */
+event_handle group_start(struct tracker *tracker);
+void tracker_note_call(struct tracker *tracker, event_handle group, const struct call *call);
 event_handle tracker_enter(struct tracker *tracker, const struct call *call);
 event_handle part_start(event_handle collective);
-/* Takes any handle, and does nothing unless it is a part's. */
-void part_finish(event_handle handle);
+/* Takes any handle, and does nothing unless it is a part's or a group's. */
+void event_stop(event_handle handle);
 
 unsigned collectives_open_count(void);
 void collectives_survey(const struct draft *draft);

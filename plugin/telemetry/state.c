@@ -135,6 +135,21 @@ static bool reserve_range(size_t offset, size_t size)
 	return true;
 }
 
+void state_beat(bool has_comms)
+{
+	static _Thread_local int64_t latest; /* 0 without a communicator, and in a new timer */
+	int64_t now = clock_precise(), gap = latest ? now - latest : 0;
+
+	latest = has_comms ? now : 0;
+	if (!has_comms)
+		return;
+	state->header.heartbeat = clock_wall();
+	if (gap > STATE_STOPPED_AFTER_NS) {
+		state->header.frozen_at = state->header.heartbeat - gap;
+		state->header.thawed_at = state->header.heartbeat;
+	}
+}
+
 bool state_reserve(const void *part, size_t size)
 {
 	return lock_fd < 0 || truncation_has_detached() ||

@@ -20,6 +20,8 @@ bool state_open(void);
  * the file system were full. The headers of the tables have theirs from the start.
  */
 bool state_reserve(const void *part, size_t size);
+/* At each tick of the timer. */
+void state_beat(bool has_comms);
 /* For the timer. Warns once if the file has been removed or cut short. */
 void state_watch(void);
 void state_mark_exited(void);

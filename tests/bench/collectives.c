@@ -32,10 +32,13 @@ static double time_one(const struct profiled *comm, unsigned parts)
 	void *handles[PARTS_MOST];
 
 	for (uint64_t sequence = 0; sequence < COLLECTIVES; sequence++) {
-		profiled_call(comm, "AllReduce", 1024, false);
+		void *group = profiled_start_group(comm);
+
+		profiled_call(comm, group, "AllReduce", 1024, false);
 
 		void *collective = profiled_enter(comm, "AllReduce", sequence, 1024, NULL);
 
+		comm->table->stop_event(group);
 		for (unsigned i = 0; i < parts; i++)
 			handles[i] = profiled_start_part(comm, collective);
 		for (unsigned i = 0; i < parts; i++)

@@ -111,6 +111,23 @@ def test_a_stopped_rank_is_named_on_its_own_host_and_after_it_is_killed(job, net
 
 
 @pytest.mark.no_sanitizer
+def test_a_stopped_rank_that_is_woken_only_to_be_killed_is_named(job):
+    """Slurm sends SIGCONT before it ends a job."""
+    ranks = job.spawn(3, rails="lo", stuck_after="300ms")
+    running_ring(ranks)
+    ranks[1].suspend()
+    until(lambda: any(wait.peer_silence > 4e9 for wait in stuck(ranks[2])), "a long silence")
+    for rank in (ranks[0], ranks[2]):
+        rank.kill()
+    frozen = ranks[1].state().heartbeat
+    ranks[1].resume()
+    until(lambda: ranks[1].state().heartbeat > frozen, "the rank to run")
+    ranks[1].kill()
+    report = why(job.state_dir)
+    assert verdict(report) == [("stopped", [1], [0, 2])] and "was frozen from" in report.text
+
+
+@pytest.mark.no_sanitizer
 def test_a_stopped_rank_is_named_although_no_wait_leads_to_it(job):
     a, b = job.spawn(2, rails="lo")
     link(a, b).transfer(1)
@@ -286,6 +303,11 @@ def test_state_files_are_read_however_they_are_handed_over(job):
         assert verdict(report) == [("not_sending", [0], [1])], way.__name__
 
     whole = (job.directory / "as_tarball/hang.tar.gz").read_bytes()
+    assert "has not posted a send" in railscope("why", "/dev/stdin", input=whole).stdout
+    with tarfile.open(job.directory / "as_tarball/hang.tar.gz") as archive:
+        last = archive.getmembers()[-1]
+    (job.directory / "cut.tar").write_bytes(gzip.decompress(whole)[: last.offset + 100])
+    assert "is cut off or damaged" in why(job.directory / "cut.tar").text
     for name, content, cause in (
         ("cut.tgz", whole[:600], "runcated"),
         ("notes", b"hello" * 9, "neither"),

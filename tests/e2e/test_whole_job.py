@@ -245,6 +245,21 @@ def test_the_store_keeps_a_week_within_its_size_and_fairly(job, serve):
     assert stored() == [10] and (store / "stray").exists()
 
 
+@pytest.mark.no_sanitizer
+def test_a_flooded_exporter_says_that_it_leaves_ended_processes_out(job, serve):
+    ended(job.state_dir, 1, 0.002, job_id="earlier")
+    for number in range(2, 40):
+        ended(job.state_dir, number, 0.001)
+    exporter = serve("--max-cpu=1")
+
+    def refusal():
+        for _ in range(20):
+            get(f"{exporter.url}/evidence?job=forged")
+        return railscope("why", "--job", "earlier", *at(exporter)).stderr
+
+    assert "flooded with requests" in until(refusal, "the exporter to be busy")
+
+
 def test_a_store_that_cannot_be_written_costs_one_warning(job, serve, forge):
     forge(self={"rank": 0})
     exporter = serve("--evidence-dir=/dev/null/store")

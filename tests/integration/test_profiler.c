@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/collectives.h"
 #include "plugin/util/numbers.h"
 #include "tests/integration/children.h"
 #include "tests/support/profiling.h"
@@ -64,7 +65,7 @@ TEST(the_oldest_unfinished_collective_stays_in_view_while_the_host_runs_ahead)
 		if (sequence < 900)
 			comm.table->stop_event(part);
 	}
-	profiled_call(&comm, "Reduce", 1, false);
+	profiled_call(&comm, profiled_start_group(&comm), "Reduce", 1, false);
 
 	const struct comm_collectives *record = fresh_record();
 
@@ -83,7 +84,7 @@ TEST(a_replay_of_a_graph_has_no_number_and_another_process_s_event_is_ignored)
 {
 	struct profiled comm = open_alone(), stranger = {comm.table, .context = (void *)8};
 	char *own = profiled_enter(&comm, "AllGather", 0, 1,
-				   profiled_call(&comm, "AllGather", 1, true));
+				   profiled_call(&comm, NULL, "AllGather", 1, true));
 
 	ck_assert_ptr_null(profiled_start_part(&stranger, own + ((size_t)1 << 40)));
 
@@ -123,6 +124,79 @@ TEST_RANGE(the_tables_before_v5_follow_collectives_too, 2, 5)
 	OK(table->finalize(context));
 }
 
+TEST(a_call_that_nccl_never_enters_is_over_with_its_group)
+{
+	struct profiled comm = open_alone();
+	void *group = profiled_start_group(&comm);
+
+	profiled_call(&comm, group, "Broadcast", 1, false);
+	expect(&fresh_record()->latest[0], OPERATION_BROADCAST, 0, PROGRESS_CALLED);
+	comm.table->stop_event(group);
+	ck_assert_uint_eq(fresh_record()->latest_count, 0);
+}
+
+TEST(only_the_first_call_outlasts_its_group_and_is_then_no_wait)
+{
+	struct profiled comm = open_alone();
+
+	for (int call = 0; call < 2; call++) {
+		void *group = profiled_start_group(&comm);
+
+		profiled_call(&comm, group, "AllReduce", 1, false);
+		comm.table->stop_event(group);
+
+		const struct comm_collectives *record = fresh_record();
+
+		ck_assert_uint_eq(collectives_reached(record, OPERATION_ALL_REDUCE), !call);
+		ck_assert_ptr_null(collective_awaited(record));
+	}
+}
+
+static const struct {
+	const char *algorithm;
+	enum progress progress;
+} algorithms[] = {{"COLLNET_DIRECT", PROGRESS_ENTERED},
+		  {"NVLS", PROGRESS_ENTERED},
+		  {"NVLS_TREE", PROGRESS_RUNNING}};
+
+TEST_EACH(transfers_whose_end_nccl_would_not_tell_are_not_followed, algorithms)
+{
+	struct profiled comm = open_alone();
+	struct nccl_event_v5 event = {
+		NCCL_EVENT_COLLECTIVE,
+		.details.collective = {0, "AllReduce", .algorithm = algorithms[_i].algorithm}};
+
+	profiled_start_part(&comm, profiled_pass(&comm, &event));
+	expect(&fresh_record()->latest[0], OPERATION_ALL_REDUCE, 0, algorithms[_i].progress);
+}
+
+TEST(a_part_that_finishes_far_behind_the_host_is_progress)
+{
+	struct profiled comm = open_alone();
+	void *first = profiled_start_part(&comm, profiled_enter(&comm, "AllReduce", 0, 1, NULL));
+
+	for (uint64_t sequence = 1; sequence < 1000; sequence++)
+		profiled_start_part(&comm, profiled_enter(&comm, "AllReduce", sequence, 1, NULL));
+	fresh_record();
+	comm.table->stop_event(first);
+
+	const struct comm_collectives *record = fresh_record();
+
+	ck_assert_int_lt(record->stalled + 100 * NS_PER_MS, record->latest[0].age);
+}
+
+TEST(collectives_that_share_a_number_are_replays_of_a_graph)
+{
+	struct profiled comm = open_alone();
+
+	for (uint64_t i = 0; i < 3; i++)
+		profiled_enter(&comm, "AllReduce", MIN(4 + i, 5), 1 + i, NULL);
+
+	const struct collective *latest = fresh_record()->latest;
+
+	ck_assert(latest[0].numbered && !latest[1].numbered && !latest[2].numbered);
+}
+
 static const struct state_activity *latest_activity(void)
 {
 	const struct state_file *file = state_read();
@@ -141,8 +215,11 @@ static void *finish_parts(void *comm)
 	return NULL;
 }
 
-TEST(an_ended_communicator_is_dropped_once_another_has_gone_on)
+/* With parts, and as on NVLink without. */
+TEST_RANGE(an_ended_communicator_is_dropped_once_another_has_gone_on, 0, 2)
 {
+	setenv("RAILSCOPE_STUCK_AFTER", "1s", 1);
+
 	struct profiled comm = open_alone();
 	uint64_t sequence = 0;
 	pthread_t thread;
@@ -152,8 +229,10 @@ TEST(an_ended_communicator_is_dropped_once_another_has_gone_on)
 	UNTIL (latest_activity()->collectives[1].ended)
 		sleep_ms(20);
 	UNTIL (latest_activity()->collectives_count == 1) {
-		comm.table->stop_event(profiled_start_part(
-			&comm, profiled_enter(&comm, "AllReduce", sequence++, 1, NULL)));
+		void *collective = profiled_enter(&comm, "AllReduce", sequence++, 1, NULL);
+
+		if (!_i)
+			comm.table->stop_event(profiled_start_part(&comm, collective));
 		sleep_ms(20);
 	}
 }

@@ -38,6 +38,8 @@ static void print_fields(void)
 	FIELD(comm_collectives, latest_count) ARRAY(comm_collectives, entered)
 	STRUCTS(comm_collectives, latest, collective)
 	FIELD(collective, age) FIELD(collective, progress) FIELD(collective, numbered)
+	FIELD(collective, operation) FIELD(collective, sequence) FIELD(collective, peer)
+	FIELD(collective, bytes) FIELD(comm_collectives, rank) FIELD(comm_collectives, size)
 
 	FIELD(nic_note, number) FIELD(nic_note, number_again) FIELD(nic_note, time)
 	FIELD(nic_note, host) FIELD(nic_note, rail) FIELD(nic_note, change)
@@ -101,7 +103,7 @@ int main(void)
 	STAGES(CONSTANT) PROBE_RESULTS(CONSTANT) PATH_STATES(CONSTANT) WAIT_REASONS(CONSTANT)
 	INIT_FAILURES(CONSTANT) FAILURES(CONSTANT) DIRECTIONS(CONSTANT)
 	RAIL_ROLES(CONSTANT) RAIL_CONDITIONS(CONSTANT) PROTECTIONS(CONSTANT)
-	CONSTANT(PROGRESS_RUNNING)
+	PROGRESSES(CONSTANT) OPERATIONS(CONSTANT)
 	CONSTANT(WAIT_REASON_COUNT) CONSTANT(FAILURE_COUNT) CONSTANT(PROBE_RESULT_COUNT)
 	return 0;
 }

@@ -40,11 +40,17 @@ static inline void *profiled_pass(const struct profiled *comm, struct nccl_event
 	return handle;
 }
 
-static inline void *profiled_call(const struct profiled *comm, const char *function, size_t count,
-				  bool captured)
+/* NCCL stops it when ncclGroupEnd returns. */
+static inline void *profiled_start_group(const struct profiled *comm)
+{
+	return profiled_start(comm, &(struct nccl_event_v5){.kind = NCCL_EVENT_GROUP});
+}
+
+static inline void *profiled_call(const struct profiled *comm, void *group, const char *function,
+				  size_t count, bool captured)
 {
 	return profiled_pass(
-		comm, &(struct nccl_event_v5){NCCL_EVENT_CALL,
+		comm, &(struct nccl_event_v5){NCCL_EVENT_CALL, group,
 					      .details.call = {function, count, "ncclFloat32",
 							       .captured = captured}});
 }

@@ -66,6 +66,11 @@ static bool may_follow(const FTSENT *link)
 	       link->fts_statp->st_uid == geteuid();
 }
 
+static bool is_named_pipe(const FTSENT *entry)
+{
+	return entry->fts_level == FTS_ROOTLEVEL && S_ISFIFO(entry->fts_statp->st_mode);
+}
+
 /* Returns whether it is of use. A file that is named is read whatever it is called. */
 static bool take_file(struct search *search, const struct input *input, const FTSENT *file)
 {
@@ -100,7 +105,7 @@ static int search_path(struct search *search, struct input *input, char *path)
 			g_ptr_array_add(input->gaps, g_strdup_printf("%s cannot be read: %s.",
 								     path_text(entry->fts_path).s,
 								     strerror(entry->fts_errno)));
-		} else if (entry->fts_info == FTS_F) {
+		} else if (entry->fts_info == FTS_F || is_named_pipe(entry)) {
 			found += take_file(search, input, entry);
 		} else if (entry->fts_info == FTS_SL && may_follow(entry) &&
 			   g_file_test(entry->fts_path, G_FILE_TEST_IS_DIR)) {

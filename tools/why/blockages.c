@@ -48,8 +48,10 @@ static struct awaited awaited_of(const struct seat *seat, const struct collectiv
 static const struct collective *find_collective(const struct seat *seat,
 						const struct awaited *wanted)
 {
-	for_each_latest(it, seat->record) if (it->numbered && it->operation == wanted->operation &&
-					      it->sequence == wanted->sequence) return it;
+	for_each_latest (it, seat->record)
+		if (it->numbered && it->operation == wanted->operation &&
+		    it->sequence == wanted->sequence)
+			return it;
 	return NULL;
 }
 
@@ -59,6 +61,11 @@ static uint64_t finished_count(const struct seat *seat, unsigned operation)
 	return seat->record->ended && seat->record->follows_kernels
 		       ? 0
 		       : seat->record->finished[operation];
+}
+
+static bool has_reached(const struct seat *seat, const struct awaited *awaited)
+{
+	return collectives_reached(seat->record, awaited->operation) > awaited->sequence;
 }
 
 static bool has_finished(const struct seat *seat, const struct awaited *awaited)
@@ -81,8 +88,7 @@ static int64_t wait_in(const struct seat *seat, struct awaited *awaited)
 {
 	const struct collective *own = find_collective(seat, awaited);
 
-	if (collectives_reached(seat->record, awaited->operation) <= awaited->sequence ||
-	    has_finished(seat, awaited))
+	if (!has_reached(seat, awaited) || has_finished(seat, awaited))
 		return -1;
 	if (!own)
 		return collectives_idle(seat->record);
@@ -96,12 +102,20 @@ static uint64_t first_missed(const GArray *seats, unsigned operation)
 	bool needs_all = operation != OPERATION_BROADCAST && operation != OPERATION_REDUCE;
 	uint64_t reached = UINT64_MAX, finished = 0;
 
-	for_each_seat(seat, seats)
-	{
+	for_each_seat (seat, seats) {
 		reached = MIN(reached, collectives_reached(seat->record, operation));
 		finished = MAX(finished, finished_count(seat, operation));
 	}
 	return needs_all ? MAX(reached, finished) : reached;
+}
+
+/* Ages come from a coarse clock. */
+static bool comes_before(const struct seat *seat, const struct awaited *a, const struct awaited *b)
+{
+	const struct collective *first = find_collective(seat, a),
+				*second = find_collective(seat, b);
+
+	return first && second && first < second;
 }
 
 /* The collective in which this rank has long waited. Returns false if there is none. */
@@ -116,7 +130,8 @@ static bool find_position(const struct seat *seat, const uint64_t missed[NUMBERE
 					.sequence = missed[operation]};
 
 		ahead.age = wait_in(seat, &ahead);
-		if (ahead.age > position->age)
+		if (ahead.age > position->age || (ahead.age >= 0 && ahead.age == position->age &&
+						  comes_before(seat, &ahead, position)))
 			*position = ahead;
 	}
 	return position->age >= 0 && is_long(seat, position->age);
@@ -172,15 +187,23 @@ static void add_odd(struct blockage *blockage, enum blockage_kind kind, const st
 	g_ptr_array_add(blockage->odd, seat->process);
 }
 
+/* NCCL reorders a group before it numbers it, so the size of one that is only called says nothing.
+ */
+static const struct collective *find_sized(const struct seat *seat, const struct awaited *wanted)
+{
+	const struct collective *found = find_collective(seat, wanted);
+
+	return found && found->progress != PROGRESS_CALLED ? found : NULL;
+}
+
 /* The size that more than half agree on, if there is one, and else any. */
 static uint64_t usual_size(const GArray *seats, const struct awaited *awaited)
 {
 	uint64_t leader = 0;
 	unsigned lead = 0;
 
-	for_each_seat(seat, seats)
-	{
-		const struct collective *own = find_collective(seat, awaited);
+	for_each_seat (seat, seats) {
+		const struct collective *own = find_sized(seat, awaited);
 
 		if (own && !lead)
 			leader = own->bytes;
@@ -192,9 +215,8 @@ static uint64_t usual_size(const GArray *seats, const struct awaited *awaited)
 
 static bool sizes_differ(const GArray *seats, const struct awaited *awaited)
 {
-	for_each_seat(seat, seats)
-	{
-		const struct collective *own = find_collective(seat, awaited);
+	for_each_seat (seat, seats) {
+		const struct collective *own = find_sized(seat, awaited);
 
 		if (own && own->bytes != awaited->bytes)
 			return true;
@@ -208,9 +230,8 @@ static void add_size_mismatch(GPtrArray *all, const GArray *seats, struct awaite
 
 	struct blockage *blockage = add_blockage(all, seats, &awaited);
 
-	for_each_seat(seat, seats)
-	{
-		const struct collective *own = find_collective(seat, &awaited);
+	for_each_seat (seat, seats) {
+		const struct collective *own = find_sized(seat, &awaited);
 
 		if (own && own->bytes != awaited.bytes) {
 			struct awaited theirs = awaited_of(seat, own);
@@ -225,11 +246,11 @@ static void add_size_mismatch(GPtrArray *all, const GArray *seats, struct awaite
 /* A wrong size may end in an error at once, or hang only a later collective. */
 static bool find_size_mismatch(GPtrArray *all, const GArray *seats, const struct seat *troubled)
 {
-	for_each_latest(it, troubled->record)
-	{
+	for_each_latest (it, troubled->record) {
 		struct awaited awaited = awaited_of(troubled, it);
 
-		if (it->numbered && sizes_differ(seats, &awaited)) {
+		if (it->numbered && it->progress != PROGRESS_CALLED &&
+		    sizes_differ(seats, &awaited)) {
 			add_size_mismatch(all, seats, awaited);
 			return true;
 		}
@@ -283,8 +304,12 @@ static bool is_elsewhere(const struct standing *standing, const struct seat *sea
 	const struct awaited *usual = position_of(standing, standing->usual),
 			     *own = position_of(standing, seat);
 
-	return own && own->numbered && usual->numbered && own->operation != usual->operation &&
-	       !has_finished(seat, usual) && !has_finished(standing->usual, own);
+	if (!own || !own->numbered || !usual->numbered || own->operation == usual->operation)
+		return false;
+	if (collective_awaited(seat->record) && collective_awaited(standing->usual->record))
+		return !has_finished(seat, usual) && !has_finished(standing->usual, own);
+	/* Of two that a host has entered, nothing tells which one its GPU is in. */
+	return !has_reached(seat, usual) && !has_reached(standing->usual, own);
 }
 
 static bool is_absent(const struct seat *seat, const struct seat *waiter,
@@ -293,8 +318,7 @@ static bool is_absent(const struct seat *seat, const struct seat *waiter,
 	if (has_finished(seat, awaited))
 		return false;
 	return was_out_of_action(seat->process, waiter->process, awaited->age) ||
-	       (awaited->numbered &&
-		collectives_reached(seat->record, awaited->operation) <= awaited->sequence);
+	       (awaited->numbered && !has_reached(seat, awaited));
 }
 
 static void add_collective(GPtrArray *all, const struct standing *standing)
@@ -303,10 +327,10 @@ static void add_collective(GPtrArray *all, const struct standing *standing)
 		add_blockage(all, standing->seats, position_of(standing, standing->usual));
 	struct awaited *awaited = &blockage->awaited;
 
-	for_each_seat(seat, standing->seats) if (is_elsewhere(standing, seat))
-		add_odd(blockage, BLOCKED_BY_OPERATION, seat, position_of(standing, seat));
-	for_each_seat(seat, standing->seats)
-	{
+	for_each_seat (seat, standing->seats)
+		if (is_elsewhere(standing, seat))
+			add_odd(blockage, BLOCKED_BY_OPERATION, seat, position_of(standing, seat));
+	for_each_seat (seat, standing->seats) {
 		const struct awaited *own = position_of(standing, seat);
 
 		if (is_elsewhere(standing, seat))
@@ -331,29 +355,44 @@ static int by_rank(const void *a, const void *b)
 	return has_rank(&((const struct seat *)a)->record->rank, b);
 }
 
-/* A peer that is itself in a send or a receive with this rank may well be in the matching one. */
+/* A send may have no parts in its own process, and a record has no room for a long queue. */
+static bool may_be_in_match(const struct seat *peer, const struct seat *seat,
+			    const struct collective *own)
+{
+	unsigned unfinished = 0;
+
+	for_each_latest (it, peer->record) {
+		if (it->progress == PROGRESS_FINISHED ||
+		    (it->operation != OPERATION_SEND && it->operation != OPERATION_RECEIVE))
+			continue;
+		if (it->peer == seat->record->rank && it->operation != own->operation)
+			return true;
+		unfinished++;
+	}
+	return peer->record->latest_count == COLLECTIVES_KEPT && unfinished >= COLLECTIVES_KEPT / 2;
+}
+
 static void add_transfer(GPtrArray *all, const struct standing *standing, const struct seat *seat)
 {
 	const struct collective *own = collective_awaited(seat->record);
 	const struct seat *peer = bsearch(&own->peer, standing->seats->data, standing->seats->len,
 					  sizeof(*peer), has_rank);
-	const struct collective *theirs = peer ? collective_awaited(peer->record) : NULL;
 	struct blockage *blockage = add_blockage(all, standing->seats, position_of(standing, seat));
-	bool matches = theirs && theirs->peer == seat->record->rank && !theirs->numbered &&
-		       theirs->operation != own->operation;
 
 	blockage->unseen = !peer;
 	g_ptr_array_add(blockage->waiting, seat->process);
-	if (peer &&
-	    (!matches || was_out_of_action(peer->process, seat->process, blockage->awaited.age)))
+	if (peer && (!may_be_in_match(peer, seat, own) ||
+		     was_out_of_action(peer->process, seat->process, blockage->awaited.age)))
 		add_odd(blockage, BLOCKED_BY_ABSENCE, peer, NULL);
 }
 
 static const struct seat *find_cut_short(const GArray *seats)
 {
-	for_each_seat(seat, seats) if ((seat->record->ended || process_has_ended(seat->process) ||
-					g_hash_table_size(seat->process->stalls)) &&
-				       collective_awaited(seat->record)) return seat;
+	for_each_seat (seat, seats)
+		if ((seat->record->ended || process_has_ended(seat->process) ||
+		     g_hash_table_size(seat->process->stalls)) &&
+		    collective_awaited(seat->record))
+			return seat;
 	return NULL;
 }
 
@@ -369,8 +408,7 @@ static void examine(void *id, void *data, void *all)
 
 	if (!(troubled && find_size_mismatch(all, seats, troubled)) && standing.usual)
 		add_collective(all, &standing);
-	for_each_seat(seat, seats)
-	{
+	for_each_seat (seat, seats) {
 		const struct awaited *own = position_of(&standing, seat);
 
 		if (own &&

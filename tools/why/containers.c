@@ -76,6 +76,7 @@ static void read_any(struct reading *reading, int fd, unsigned depth);
 static void read_archive(struct reading *reading, int fd, unsigned depth)
 {
 	struct archive *archive = archive_read_new();
+	unsigned gaps = reading->visitor->gaps->len;
 	struct archive_entry *entry;
 
 	archive_read_support_filter_gzip(archive);
@@ -106,6 +107,8 @@ static void read_archive(struct reading *reading, int fd, unsigned depth)
 			close(member);
 		}
 	}
+	if (result < ARCHIVE_WARN && reading->found && gaps == reading->visitor->gaps->len)
+		note_gap(reading, "is cut off or damaged, and only what is whole in it was read");
 	archive_read_free(archive);
 }
 
@@ -125,10 +128,30 @@ static void read_any(struct reading *reading, int fd, unsigned depth)
 		read_archive(reading, fd, depth);
 }
 
+/* A pipe can be read only once, and from its start. */
+static int open_to_seek(const char *path)
+{
+	g_autofree char *bytes = NULL;
+	struct stat status;
+	gsize size;
+
+	if (stat(path, &status) || !S_ISFIFO(status.st_mode))
+		return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	int fd = g_file_get_contents(path, &bytes, &size, NULL) ? memfd_create("pipe", MFD_CLOEXEC)
+								: -1;
+
+	if (fd >= 0 && write(fd, bytes, size) != (ssize_t)size) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
 bool container_read(const char *path, const struct container_visitor *visitor)
 {
 	struct reading reading = {path, .visitor = visitor};
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	int fd = open_to_seek(path);
 
 	if (fd < 0) {
 		note_gap(&reading, text_format("cannot be read: %s", g_strerror(errno)).s);

@@ -157,7 +157,8 @@ static struct text presence_text(const struct finding *finding, const struct pro
 		return text_format("called exit() at %s", last.s);
 	case PRESENCE_KILLED:
 		if (process->was_stopped)
-			return text_format("was frozen from %s until it was killed", last.s);
+			return text_format("was frozen from %s until it was killed",
+					   utc_text(process->heartbeat).s);
 		if (finding->cause == CAUSE_STOPPED)
 			return text_format("last ran at %s, and has been killed since", last.s);
 		return text_format("ended without calling exit(), at about %s", last.s);

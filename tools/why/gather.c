@@ -147,6 +147,8 @@ static void end_source(struct gathering *gathering, const char *name)
 		[SKIP_NOT_A_FILE] = "; links to files are followed only where they are named",
 		[SKIP_UNREADABLE] = "; try as root",
 		[SKIP_OTHER_VERSION] = "; use a railscope command as recent as the job's plugin",
+		[SKIP_OVER_LIMIT] =
+			"; its exporter is flooded with requests or processes, so ask again",
 	};
 	struct evidence *evidence = gathering->evidence;
 	unsigned *skipped = gathering->skipped;

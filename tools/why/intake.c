@@ -47,6 +47,9 @@ static void take_life(struct process *process, const struct state_snapshot *snap
 	process->quiet_for = MAX(snapshot->read_at - header->heartbeat, 0);
 	process->started = header->started;
 	process->heartbeat = header->heartbeat;
+	if (snapshot->was_stopped &&
+	    header->heartbeat - header->thawed_at < header->thawed_at - header->frozen_at)
+		process->heartbeat = header->frozen_at;
 	process->exit_status = header->exit_status - 1;
 	process->has_comms = state_has_comms(header);
 }
