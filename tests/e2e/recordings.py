@@ -104,7 +104,7 @@ def top(unpacked):
 
 
 def read_top(unpacked):
-    jobs = without({"seconds"}, top(unpacked)["jobs"])
+    jobs = without({"seconds", "stopped_processes"}, top(unpacked)["jobs"])
     for process in (process for job in jobs for process in job["processes"]):
         del process["state"]
     return jobs

@@ -104,7 +104,7 @@ def test_tracepoints_and_fields(job, lab):
 
 def test_the_json_of_the_readers(unpacked):
     # Whether the recorded processes count as stopped depends on this machine's clock.
-    hold("json of top", fields(recordings.top(unpacked)) - {".problems.stopped_processes"})
+    hold("json of top", fields(recordings.without({"stopped_processes"}, recordings.top(unpacked))))
     for command in ("why --json", "trace show --json", "trace export"):
         report = json.loads(railscope(*command.split(), unpacked / "trace").stdout)
         hold(f"json of {command.removesuffix(' --json')}", fields(report))
