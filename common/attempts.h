@@ -16,8 +16,10 @@ struct member {
 	int64_t ended;		/* INT64_MAX while it lives */
 	const GArray *comm_ids; /* may be NULL */
 
-	/* The caller may link members that it knows to be peers, once `attempt` is set to each
-	 * index. */
+	/*
+	 * The caller may link members that it knows to be peers, once
+	 * `attempt` is set to each index.
+	 */
 	size_t attempt;
 };
 

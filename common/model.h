@@ -1,4 +1,6 @@
-/* What one look at a state directory shows. The metrics, the status page and `top` all draw on it.
+/*
+ * What one look at a state directory shows. The metrics, the status page
+ * and `top` all draw on it.
  */
 #pragma once
 

@@ -71,7 +71,9 @@ struct process {
 	struct rail_view *rails;
 	struct comm_view *comms;
 	struct wait *waits; /* stuck ones, oldest first */
-	/* The worst for each peer and rail, the worst of all first. `rail` indexes `rails` above.
+	/*
+	 * The worst for each peer and rail, the worst of all first. `rail`
+	 * indexes `rails` above.
 	 */
 	struct state_path *paths;
 };

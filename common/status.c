@@ -335,7 +335,9 @@ static void add_advice(json_t *advice, const struct process *process)
 			note_mismatch(advice, &process->waits[i].paths[rail]);
 }
 
-/* The one NIC to which all of a rail's failed paths lead, which may be at fault instead; or null.
+/*
+ * The one NIC to which all of a rail's failed paths lead, which may be at
+ * fault instead; or null.
  */
 static json_t *sole_far_end(const struct process *process, const struct rail_view *view)
 {

@@ -1,4 +1,6 @@
-/* Which of this host's NICs the exporter serves. Finding them asks no driver, so it never blocks.
+/*
+ * Which of this host's NICs the exporter serves. Finding them asks no
+ * driver, so it never blocks.
  */
 #pragma once
 

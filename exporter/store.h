@@ -32,7 +32,9 @@ void store_open(struct store *store);
 const struct stored *store_find(const struct store *store, uint64_t process);
 void store_put(struct store *store, const struct state_snapshot *snapshot, bool troubled);
 void store_get(const struct store *store, const struct stored *stored, GByteArray *evidence);
-/* Removes what is too old, and then the oldest of the user who has the most, until the rest fits.
+/*
+ * Removes what is too old, and then the oldest of the user who has the
+ * most, until the rest fits.
  */
 void store_trim(struct store *store);
 void store_close(struct store *store);

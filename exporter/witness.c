@@ -43,6 +43,8 @@ static const struct state_snapshot *as_seen(const struct witness *witness,
 	const struct stored *stored = store_find(&witness->store, process);
 
 	own->in_place = true;
+	if (snapshot->liveness == LIVENESS_RUNNING || snapshot->liveness == LIVENESS_EXITED)
+		return own;
 	own->was_stopped |= g_hash_table_contains(witness->stopped, &process) ||
 			    (stored && stored->label.was_stopped &&
 			     stored->label.last_life == last_life(&snapshot->header));
@@ -85,13 +87,34 @@ static bool is_news(const struct stored *stored, const struct process *process)
 	       stored->troubled != process_waits(process);
 }
 
+static void put_if_changed(void *context, const char *name, const struct state_snapshot *snapshot)
+{
+	const struct store *store = &((struct reading *)context)->witness->store;
+	const struct stored *stored = store_find(store, snapshot->header.self.process);
+
+	if (!is_kept_for_good(stored) && (!stored || stored->label.liveness != snapshot->liveness))
+		put(context, name, snapshot);
+}
+
+/* Ends come first, while it is still known which processes were stopped. */
+static void follow_lives(struct witness *witness, const struct model *model)
+{
+	struct reading reading = {.witness = witness};
+
+	if (witness->store.directory)
+		vigil_follow(&witness->vigil, model,
+			     &(struct state_visitor){put_if_changed, ignore, &reading,
+						     .wants_events = true});
+	note_stopped(witness, model);
+}
+
 bool witness_keep(struct witness *witness, const struct model *model, bool all)
 {
 	struct store *store = &witness->store;
 	unsigned puts = 0, most = all ? UINT_MAX : PUTS_AT_ONCE;
 	uint64_t failures = store->failures;
 
-	note_stopped(witness, model);
+	follow_lives(witness, model);
 	if (!store->directory)
 		return true;
 	for (const struct process *it = model->processes;
@@ -192,6 +215,8 @@ static GArray *list_candidates(const struct store *store, const struct model *mo
 GByteArray *witness_answer(struct witness *witness, const struct model *model, const char *job_id,
 			   bool tells_of_cuts)
 {
+	follow_lives(witness, model);
+
 	g_autoptr(GArray) candidates = list_candidates(&witness->store, model, job_id);
 	struct reading reading = {witness, .answer = evidence_new()};
 	struct host_report report = describe_host(model);
@@ -205,7 +230,6 @@ GByteArray *witness_answer(struct witness *witness, const struct model *model, c
 
 	report.skipped[SKIP_OVER_LIMIT] +=
 		MAX(tells_of_cuts ? candidates->len : running, count) - count;
-	note_stopped(witness, model);
 	pack_host(reading.answer, &report);
 	for (unsigned i = 0; i < count; i++) {
 		const struct candidate *it = &g_array_index(candidates, struct candidate, i);
@@ -220,6 +244,7 @@ GByteArray *witness_answer(struct witness *witness, const struct model *model, c
 
 void witness_close(struct witness *witness)
 {
+	vigil_release(&witness->vigil);
 	store_close(&witness->store);
 	g_hash_table_destroy(witness->stopped);
 }

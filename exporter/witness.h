@@ -3,10 +3,12 @@
 
 #include "common/model.h"
 #include "exporter/store.h"
+#include "exporter/vigil.h"
 
 /* Set up `store`; the rest starts out zeroed. */
 struct witness {
 	struct store store;
+	struct vigil vigil;
 	GHashTable *stopped; /* the set of processes that were so when last seen alive */
 };
 

@@ -25,9 +25,9 @@ struct delivery {
 };
 
 struct rail_pace {
-	uint32_t rail;	     /* an index into the file's `rails` */
-	uint32_t peer_share; /* the percentage of its bytes that went to this NIC, which got the
-				most */
+	uint32_t rail; /* an index into the file's `rails` */
+	/* The percentage of its bytes that went to this NIC, which got the most. */
+	uint32_t peer_share;
 	char peer_host[HOST_NAME_BYTES];
 	char peer_rail[RAIL_NAME_BYTES];
 	struct delivery

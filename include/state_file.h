@@ -136,10 +136,10 @@ struct state_rail_slot {
 struct state_comm_slot {
 	uint64_t generation;
 	uint64_t id;
-	int64_t ended;		    /* 0 while in use */
-	char name[COMM_NAME_BYTES]; /* these three come from NCCL's profiler hook, where that is
-				       ours */
-	int32_t rank;		    /* RANK_UNKNOWN without it */
+	int64_t ended; /* 0 while in use */
+	/* These three come from NCCL's profiler hook, where that is ours. */
+	char name[COMM_NAME_BYTES];
+	int32_t rank; /* RANK_UNKNOWN without it */
 	int32_t size;
 	struct comm_counters counters;
 } __attribute__((aligned(STATE_SLOT_ALIGNMENT)));

@@ -56,7 +56,7 @@ $(PLUGIN): $(LIBRARY_OBJECTS) plugin/nccl/exports.map
 PROFILER := $(BUILD)/lib/libnccl-profiler-railscope.so
 PROFILER_OBJECTS := $(call objects,$(wildcard plugin/profiler/*.c) plugin/nccl/profiler.c \
 	plugin/runtime/timer.c \
-	$(addprefix plugin/telemetry/,cleanup.c collectives.c series.c state.c survey.c truncation.c) \
+	$(addprefix plugin/telemetry/,cleanup.c collectives.c series.c state.c survey.c tracker.c truncation.c) \
 	$(addprefix plugin/util/,clock.c log.c parse.c random.c settings.c signals.c))
 PRODUCTS += $(PROFILER)
 

@@ -53,8 +53,7 @@ static void warn_of_no_room(const struct binding *binding)
 
 	if (binding->conn_count < CONNS_MAX)
 		log_warn("cannot make a connection on device %s: out of memory, or past the limit "
-			 "of "
-			 "%d for a worker (RAILSCOPE_WORKERS)",
+			 "of %d for a worker (RAILSCOPE_WORKERS)",
 			 device, WORKER_CONNS_MAX);
 	else
 		log_warn("cannot make a connection on device %s: communicator 0x%" PRIx64

@@ -41,9 +41,9 @@ struct receiver {
 	struct list buffers;	/* not yet filled, in posting order */
 	struct list unexpected; /* eager messages that came before their receives */
 	uint32_t unexpected_count;
-	bool sender_is_prompt; /* as its last message said, so that the wait for the next is the
-				  wire's */
-	uint32_t filling;      /* buffers in which a stripe has arrived */
+	/* As its last message said, so that the wait for the next is the wire's. */
+	bool sender_is_prompt;
+	uint32_t filling;		  /* buffers in which a stripe has arrived */
 	uint32_t ack_batch, acks_waiting; /* the peer's latest with acks of ours, and how many */
 	uint64_t keys_known;		  /* the number of the region whose keys the sender has */
 	uint32_t gpu_rails; /* a bit for each rail with a write that no flush has covered */
@@ -140,7 +140,9 @@ static inline enum nccl_result conn_error(const struct conn *conn)
 void conn_change_phase(struct conn *conn, enum phase next);
 /* Books as much of the present phase as is certain, since a wait that never ends must show too. */
 void conn_book_wait(struct conn *conn);
-/* Only its sender knows whether a message was late or slow. This holds for the wait under way too.
+/*
+ * Only its sender knows whether a message was late or slow. This holds for
+ * the wait under way too.
  */
 __attribute__((cold)) void receiver_judge_sender(struct conn *conn, bool prompt);
 

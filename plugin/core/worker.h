@@ -107,8 +107,8 @@ struct rail {
 		int64_t warnings_renewed_at;
 	} evidence;
 
-	int64_t open_at; /* the next try, once its link is up; NEVER if it is open or never will be
-			  */
+	/* The next try, once its link is up; NEVER if it is open or never will be. */
+	int64_t open_at;
 	unsigned regions[ACCESS_COUNT];
 	int64_t register_at; /* the next try for those that it has refused */
 	bool has_refused[2]; /* host memory, and GPU memory */
@@ -185,8 +185,8 @@ struct worker {
 	struct gpu_abilities gpu; /* of all its rails together */
 	struct introduction self;
 
-	atomic_bool spoilt; /* it has lost a control message for good, and takes no more
-			       communicators */
+	/* It has lost a control message for good, and takes no more communicators. */
+	atomic_bool spoilt;
 
 	/* These change under the registry's lock as well. */
 	struct list bindings;

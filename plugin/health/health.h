@@ -98,7 +98,9 @@ void report_transport_error(struct rail *rail, const struct iface_error *error);
 /* detour.c: warns, once for each rail, that its traffic leaves by another interface. */
 void report_detour(struct path *path);
 
-/* nic_evidence.c reports what the NICs counted. protocol/nic_query.h says how a report comes about.
+/*
+ * nic_evidence.c reports what the NICs counted. protocol/nic_query.h says
+ * how a report comes about.
  */
 
 void evidence_want_report(struct path *path);

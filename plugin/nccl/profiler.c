@@ -18,7 +18,9 @@ static bool is_set(const char *variable)
 	return strtol(getenv(variable) ?: "", NULL, 0);
 }
 
-/* From v4, NCCL tells of the start of every transport's transfers, and of the end of the network's.
+/*
+ * From v4, NCCL tells of the start of every transport's transfers, and of
+ * the end of the network's.
  */
 static bool transfers_end(const struct profiled_comm *comm)
 {

@@ -4,7 +4,9 @@
 
 /* A sound link has a bit error now and then, which must not hide a better explanation. */
 enum { BIT_ERRORS_MANY = 10 };
-/* Every busy port waits a little. A tick is some nanoseconds, so this is some percent of the time.
+/*
+ * Every busy port waits a little. A tick is some nanoseconds, so this is
+ * some percent of the time.
  */
 #define WAIT_TICKS_A_SECOND 1e7
 

@@ -13,8 +13,8 @@ enum { NIC_PORTS_MAX = 2 };
 enum { NIC_DEVICE_BYTES = 64 };
 
 struct nic_name {
-	char device[NIC_DEVICE_BYTES]; /* an RDMA device or a network interface, as the kernel calls
-					  it */
+	/* An RDMA device or a network interface, as the kernel calls it. */
+	char device[NIC_DEVICE_BYTES];
 	unsigned port; /* of the former, from 1; 0 for the first that is active, or the first */
 };
 

@@ -91,8 +91,10 @@ void nic_tally_add(struct nic_tally *tally, const struct nic_reading *reading, i
 	add_sources(tally, &reading->sources);
 	totals->link = reading->link;
 	totals->link.kind = kind;
-	/* One that was never there has not vanished: a container may hide it, or its kind is not
-	 * read. */
+	/*
+	 * One that was never there has not vanished: a container may hide it,
+	 * or its kind is not read.
+	 */
 	if (reading->link.state == NIC_ABSENT && !kind)
 		totals->link.state = NIC_STATE_UNKNOWN;
 	totals->read_at = now;

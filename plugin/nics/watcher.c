@@ -8,7 +8,9 @@
 #include "plugin/util/numbers.h"
 #include "plugin/util/signals.h"
 
-/* A reading is some dozen commands to the firmware, which a flood of failovers must not multiply.
+/*
+ * A reading is some dozen commands to the firmware, which a flood of
+ * failovers must not multiply.
  */
 #define REFRESH_SPACING (500 * NS_PER_MS)
 /* A reading takes milliseconds. After these, others go round it, and the NIC is blamed for it. */

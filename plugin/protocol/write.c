@@ -294,7 +294,9 @@ static bool epoch_has_ended(const struct stripe *stripe)
 	return stripe->epoch != stripe->path->peer->targets[stripe->path->remote].epoch;
 }
 
-/* Nothing is decided while the transport may yet read the caller's buffer. Needs a precise clock.
+/*
+ * Nothing is decided while the transport may yet read the caller's
+ * buffer. Needs a precise clock.
  */
 static void settle(struct stripe *stripe)
 {
@@ -344,7 +346,9 @@ void write_done(struct rail *rail, struct iface_op *op, bool ok)
 		settle_unusual(stripe, ok);
 }
 
-/* A reset can lose a stripe with no error, and the acks of later ones keep its path looking well.
+/*
+ * A reset can lose a stripe with no error, and the acks of later ones
+ * keep its path looking well.
  */
 static void check_overtaken(struct peer *peer, const struct stripe *acked)
 {

@@ -14,6 +14,8 @@ void background_survey(void);
 void background_end_comm(struct comm *comm);
 /* Its thread has ended. Has the timer end it too, once it is abandoned. */
 void background_adopt(struct comm *comm);
-/* At exit: gives the acks that are owed a moment to arrive, and then makes every call do nothing.
+/*
+ * At exit: gives the acks that are owed a moment to arrive, and then
+ * makes every call do nothing.
  */
 void background_freeze(void);

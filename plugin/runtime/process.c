@@ -65,8 +65,10 @@ static void life_leave(void)
 	signals_resume(&mask_outside);
 }
 
-/* While a worker opens or closes, libfabric holds locks that the child's own init or exit would
- * need. */
+/*
+ * While a worker opens or closes, libfabric holds locks that the child's own
+ * init or exit would need.
+ */
 static void before_fork(void)
 {
 	inside_for_fork = life_try_enter();

@@ -1,85 +1,17 @@
 #include "plugin/telemetry/collectives.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-#include "plugin/telemetry/series.h"
 #include "plugin/telemetry/state.h"
+#include "plugin/telemetry/tracker.h"
 #include "plugin/util/clock.h"
 #include "plugin/util/numbers.h"
 #include "plugin/util/random.h"
 #include "plugin/util/settings.h"
 #include "printable.h"
 
-/* How far the host may run ahead of the GPU before the oldest collective is lost from view. */
-enum { RING_ENTRIES = 256 };
-
-#define GET(field)	   __atomic_load_n(&(field), __ATOMIC_RELAXED)
-#define SET(field, value)  __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
-#define ADD(field, change) __atomic_add_fetch(&(field), change, __ATOMIC_RELAXED)
-
-/* One progress thread runs a communicator's parts. Only PXN within a process brings others. */
-enum lane { LANE_FIRST, LANE_OTHERS, LANE_COUNT };
-
-struct entry {
-	uint64_t sequence;
-	size_t count;
-	const char *type;
-	int64_t entered_at;
-	int32_t peer;
-	uint16_t parts_started[LANE_COUNT];
-	uint16_t parts_finished[LANE_COUNT];
-	uint8_t operation;
-	bool numbered;
-};
-
-/* A survey reads all but the last group while NCCL's threads write them. */
-struct tracker {
-	uint16_t generation;
-	uint64_t id;
-	int rank;
-	uint32_t entry_count;
-	uint64_t entered[NUMBERED_OPERATIONS];
-	struct entry call; /* one that is not yet entered, unless `entered_at` is 0 */
-	bool call_has_returned;
-	bool had_group;
-
-	uint32_t parts_started
-		__attribute__((aligned(STATE_SLOT_ALIGNMENT))); /* in the first lane */
-	uint32_t parts_finished[LANE_COUNT];
-	pthread_t first_thread;
-	int64_t inside_since;
-	int64_t inside_ns;
-	struct entry ring[RING_ENTRIES];
-
-	/* Under the lock. */
-	bool open;
-	int64_t closed_at;
-	uint32_t progress_mark;
-	int64_t progress_at;
-	struct series inside;
-	struct comm_collectives record;
-};
-
-enum event_of { EVENT_OF_COLLECTIVE, EVENT_OF_GROUP, EVENT_OF_PART /* plus its lane */ };
-
-union handle {
-	event_handle whole;
-	struct {
-		uint16_t position;
-		uint8_t tracker;
-		uint8_t of;
-		uint32_t key; /* the process's, plus the tracker's generation */
-	};
-};
-
-_Static_assert(ACTIVITY_COMMS <= UINT8_MAX + 1 && sizeof(union handle) == sizeof(void *),
-	       "a handle holds a tracker's index, and passes for a pointer");
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct tracker trackers[ACTIVITY_COMMS];
 static unsigned tracker_count, open_count;
-static uint32_t process_key;
 
 /* An unused one, or else the one that ended longest ago. */
 static struct tracker *find_room(void)
@@ -129,8 +61,8 @@ struct tracker *tracker_open(const struct profiled_comm *comm)
 
 	struct tracker *tracker = find_room();
 
-	if (!process_key)
-		SET(process_key, (uint32_t)random_id() | 1U << 31);
+	if (!tracker_key)
+		SET(tracker_key, (uint32_t)random_id() | 1U << 31);
 	if (tracker) {
 		reset(tracker, comm);
 		tracker_identify(tracker, comm->id, comm->rank);
@@ -146,178 +78,10 @@ void tracker_identify(struct tracker *tracker, uint64_t id, int rank)
 	SET(tracker->rank, rank);
 }
 
-/* A few letters tell NCCL's names apart, at a fraction of the cost of comparing them. */
-static enum operation operation_of(const char *name)
-{
-	switch (name[0]) {
-	case 'A':
-		return name[3] == 'R'	? OPERATION_ALL_REDUCE
-		       : name[3] == 'G' ? OPERATION_ALL_GATHER
-					: OPERATION_OTHER;
-	case 'B':
-		return OPERATION_BROADCAST;
-	case 'R':
-		return name[2] == 'c' ? OPERATION_RECEIVE
-		       : name[6]      ? OPERATION_REDUCE_SCATTER
-				      : OPERATION_REDUCE;
-	default:
-		return name[0] == 'S' && name[1] == 'e' ? OPERATION_SEND : OPERATION_OTHER;
-	}
-}
-
 /* Its bits are in its name, as in ncclBfloat16. NCCL has no name for ncclUint8. */
 static uint64_t type_bytes(const char *name)
 {
 	return MAX(strtoul(name + strcspn(name, "0123456789"), NULL, 10) / 8, 1);
-}
-
-static enum operation fill(struct entry *entry, const struct call *call)
-{
-	enum operation operation = operation_of(call->function);
-
-	SET(entry->count, call->count);
-	SET(entry->type, call->type);
-	SET(entry->operation, (uint8_t)operation);
-	SET(entry->entered_at, clock_coarse());
-	return operation;
-}
-
-static event_handle handle_of(const struct tracker *tracker, enum event_of of, uint32_t position)
-{
-	union handle handle = {.position = (uint16_t)position,
-			       .tracker = (uint8_t)(tracker - trackers),
-			       .of = (uint8_t)of,
-			       .key = GET(process_key) + GET(tracker->generation)};
-
-	return handle.whole;
-}
-
-event_handle group_start(struct tracker *tracker)
-{
-	SET(tracker->call.entered_at, 0);
-	SET(tracker->call_has_returned, false);
-	return handle_of(tracker, EVENT_OF_GROUP, 0);
-}
-
-/* A non-blocking communicator connects for its first collective after the call has returned. */
-static void group_stop(struct tracker *tracker)
-{
-	if (GET(tracker->had_group) || GET(tracker->call.operation) == OPERATION_BROADCAST)
-		SET(tracker->call.entered_at, 0);
-	SET(tracker->call_has_returned, true);
-	SET(tracker->had_group, true);
-}
-
-/* A group that spans communicators is started on the first, and only that one hears of its end. */
-void tracker_note_call(struct tracker *tracker, event_handle group, const struct call *call)
-{
-	if (group == handle_of(tracker, EVENT_OF_GROUP, 0) && !GET(tracker->call.entered_at))
-		fill(&tracker->call, call);
-}
-
-event_handle tracker_enter(struct tracker *tracker, const struct call *call)
-{
-	uint32_t position = GET(tracker->entry_count);
-	struct entry *entry = &tracker->ring[position % RING_ENTRIES];
-	enum operation operation = fill(entry, call);
-	/* NCCL counts a graph's replays only while it follows their kernels. */
-	bool numbered = (int)operation < NUMBERED_OPERATIONS &&
-			(!call->from_graph || tracker->record.follows_kernels);
-
-	SET(entry->sequence, call->sequence);
-	SET(entry->peer, call->peer);
-	SET(entry->numbered, numbered);
-	for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-		SET(entry->parts_started[lane], 0);
-		SET(entry->parts_finished[lane], 0);
-	}
-	if (numbered)
-		SET(tracker->entered[operation], call->sequence + 1);
-	SET(tracker->call.entered_at, 0);
-	__atomic_store_n(&tracker->entry_count, position + 1, __ATOMIC_RELEASE);
-	if (call->transfers_never_end && !tracker->record.follows_kernels)
-		return 0;
-	return handle_of(tracker, EVENT_OF_COLLECTIVE, position);
-}
-
-static struct tracker *tracker_of(union handle handle)
-{
-	struct tracker *tracker = &trackers[handle.tracker % ACTIVITY_COMMS];
-
-	return handle.whole && handle.key == GET(process_key) + GET(tracker->generation) ? tracker
-											 : NULL;
-}
-
-/* NULL once a later collective has taken its place. */
-static struct entry *entry_of(struct tracker *tracker, union handle handle)
-{
-	uint16_t behind = (uint16_t)(GET(tracker->entry_count) - handle.position);
-
-	return behind <= RING_ENTRIES ? &tracker->ring[handle.position % RING_ENTRIES] : NULL;
-}
-
-/* A locked addition would cost more than all the rest, so the first thread does without. */
-#define COUNT(field, lane) \
-	((lane) == LANE_FIRST ? SET(field, (__typeof__(field))(GET(field) + 1)) \
-			      : (void)ADD(field, 1))
-
-static enum lane lane_of_thread(struct tracker *tracker)
-{
-	pthread_t self = pthread_self(), first = GET(tracker->first_thread);
-
-	if (!first && __atomic_compare_exchange_n(&tracker->first_thread, &first, self, false,
-						  __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-		return LANE_FIRST;
-	return first == self ? LANE_FIRST : LANE_OTHERS;
-}
-
-static bool is_inside(const struct tracker *tracker)
-{
-	return GET(tracker->parts_started) != GET(tracker->parts_finished[LANE_FIRST]);
-}
-
-event_handle part_start(event_handle collective)
-{
-	union handle handle = {collective};
-	struct tracker *tracker = tracker_of(handle);
-
-	if (!tracker)
-		return 0;
-
-	struct entry *entry = entry_of(tracker, handle);
-	enum lane lane = lane_of_thread(tracker);
-
-	if (entry)
-		COUNT(entry->parts_started[lane], lane);
-	if (lane == LANE_FIRST) {
-		if (!is_inside(tracker))
-			SET(tracker->inside_since, clock_precise());
-		COUNT(tracker->parts_started, lane);
-	}
-	handle.of = (uint8_t)(EVENT_OF_PART + lane);
-	return handle.whole;
-}
-
-static void part_finish(struct tracker *tracker, struct entry *entry, enum lane lane)
-{
-	if (entry)
-		COUNT(entry->parts_finished[lane], lane);
-	COUNT(tracker->parts_finished[lane], lane);
-	if (lane == LANE_FIRST && !is_inside(tracker))
-		SET(tracker->inside_ns,
-		    GET(tracker->inside_ns) + clock_precise() - GET(tracker->inside_since));
-}
-
-void event_stop(event_handle whole)
-{
-	union handle handle = {whole};
-	struct tracker *tracker = handle.of != EVENT_OF_COLLECTIVE ? tracker_of(handle) : NULL;
-
-	if (tracker && handle.of == EVENT_OF_GROUP)
-		group_stop(tracker);
-	else if (tracker)
-		part_finish(tracker, entry_of(tracker, handle),
-			    handle.of == EVENT_OF_PART ? LANE_FIRST : LANE_OTHERS);
 }
 
 static uint16_t sum_lanes(const uint16_t counts[LANE_COUNT])
@@ -531,5 +295,5 @@ void collectives_disown(void)
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	for (struct tracker *it = trackers; it < trackers + tracker_count; it++)
 		it->open = false;
-	tracker_count = open_count = process_key = 0;
+	tracker_count = open_count = tracker_key = 0;
 }

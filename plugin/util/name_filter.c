@@ -78,8 +78,7 @@ static const char *flaw_of(const char *filter)
 		       "takes it for part of a name. Put only commas between the names";
 	if (strpbrk(names, "^="))
 		return "has a ^ or = after its start, which NCCL takes for part of a name. Write "
-		       "it "
-		       "once, for the whole list, as in ^=lo,docker0";
+		       "it once, for the whole list, as in ^=lo,docker0";
 	return NULL;
 }
 

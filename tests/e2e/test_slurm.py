@@ -13,8 +13,13 @@ from tracing import as_objects, ranks_of
 pytest_plugins = ["scraping"]
 pytestmark = pytest.mark.no_sanitizer
 
+# Slurm then changes no ids and no groups, which the namespaces of an ordinary user would forbid.
+AS_NOBODY = ["unshare", "--map-user=nobody", "--map-group=nogroup"]
+
 CONFIG = """
 ClusterName=test
+SlurmUser=nobody
+SlurmdUser=nobody
 SlurmctldHost=login
 AuthType=auth/none
 CredType=cred/none
@@ -69,7 +74,10 @@ class Cluster:
         contained = ["unshare", "--pid", "--mount-proc", "--kill-child"]
         with (self.directory / f"{host.name}.slurm").open("a") as log:
             self._daemons[host] = subprocess.Popen(
-                [*host.prefix, *contained, *command], env=self._env, stdout=log, stderr=log
+                [*host.prefix, *contained, *AS_NOBODY, *command],
+                env=self._env,
+                stdout=log,
+                stderr=log,
             )
 
     def stop(self, host):
@@ -88,7 +96,10 @@ class Cluster:
 
     def run(self, *command):
         return subprocess.run(
-            [*self.login.prefix, *command], env=self._env, capture_output=True, text=True
+            [*self.login.prefix, *AS_NOBODY, *command],
+            env=self._env,
+            capture_output=True,
+            text=True,
         ).stdout
 
     def submit(self, name, *more):
@@ -115,8 +126,6 @@ class Cluster:
 @pytest.fixture
 def cluster(job, network, serve):
     need("slurmctld", "slurmd", "sbatch")
-    if os.geteuid():
-        pytest.skip("slurmd needs root")
     made = Cluster(job.directory, network, serve)
     yield made
     made.close()

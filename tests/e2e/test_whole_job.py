@@ -215,6 +215,16 @@ def test_evidence_outlives_the_state_directory_and_the_exporter(job, serve):
     ]
 
 
+def test_an_end_is_kept_although_an_epilog_has_removed_the_state_file(job, serve):
+    exporter = serve(f"--evidence-dir={job.directory / 'store'}")
+    (rank,) = job.spawn(1, rails="lo")
+    assert why(*at(exporter)).verdict == "healthy"
+    shutil.rmtree(job.state_dir)
+    rank.kill()
+    assert [process.presence for process in why(*at(exporter)).processes] == ["killed"]
+    assert ".state" not in subprocess.getoutput(f"ls -l /proc/{exporter.process.pid}/fd")
+
+
 def ended(directory, process, days_ago, **header):
     then = time.time_ns() - int(days_ago * 86400 * SECOND)
     return Forged(directory, process, started=then, heartbeat=then, exited=then, **header).release()

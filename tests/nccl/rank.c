@@ -153,7 +153,9 @@ static json_t *do_transfer(struct comm *comm, const json_t *command)
 	return json_object();
 }
 
-/* Rank r contributes message + r to a collective. This is `count` words of the sum, from `first`.
+/*
+ * Rank r contributes message + r to a collective. This is `count` words
+ * of the sum, from `first`.
  */
 static void expect_sum(const struct comm *comm, uint32_t *sum, size_t first, size_t count,
 		       uint64_t message)

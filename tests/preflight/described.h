@@ -26,7 +26,9 @@ struct wire *wire_at(int rank, int rail);
 void unplug(int rank, int rail);
 /* Makes each rail a device that has the next one as its standby. */
 void give_each_rail_a_device(void);
-/* An interface that is only a standby of device 0, and reaches others of that name if it `works`.
+/*
+ * An interface that is only a standby of device 0, and reaches others of
+ * that name if it `works`.
  */
 void add_slow_standby(int rank, const char *name, bool works);
 

@@ -27,8 +27,8 @@ struct stream {
 	char *registered; /* the same, or on a GPU their device address */
 	void *memory;
 	void *requests[STREAM_WINDOW_MAX];
-	bool retrying;	/* the next message is in its buffer, but the plugin gave no request for it
-			 */
+	/* The next message is in its buffer, but the plugin gave no request for it. */
+	bool retrying;
 	bool abandoned; /* deregistered: every buffer is poisoned, pending or not */
 
 	/* Messages are numbered through the connection's life, across its streams. */

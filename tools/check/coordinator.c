@@ -163,7 +163,9 @@ static void clear_orders(const struct coordinator *self)
 		exchange_of(self, member)->order = (struct order){0};
 }
 
-/* Aims that device at a neighbour's listener, by its number in the last order, if that came about.
+/*
+ * Aims that device at a neighbour's listener, by its number in the last
+ * order, if that came about.
  */
 static bool add_target(const struct coordinator *self, const struct member *member, int device,
 		       int hop, unsigned listener)

@@ -185,7 +185,9 @@ static struct gpu_trial try_for_device(const struct series *series, int rail, ui
 	return trial;
 }
 
-/* Each trial that stalls takes the order's time, so none begins once the node's patience is over.
+/*
+ * Each trial that stalls takes the order's time, so none begins once the
+ * node's patience is over.
  */
 void gpu_trials_run(struct gpu_trials *trials, const struct gpu_pairing *pairing,
 		    const struct profile *profile, struct rank *rank, const struct order *order)

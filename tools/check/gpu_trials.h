@@ -1,4 +1,6 @@
-/* A node's own test that its NICs can write and read the memory of the GPUs that they will serve.
+/*
+ * A node's own test that its NICs can write and read the memory of the
+ * GPUs that they will serve.
  */
 #pragma once
 

@@ -81,7 +81,9 @@ static struct norm find_norm(const struct cluster *cluster, trait_reader *read, 
 	return norm;
 }
 
-/* One name may be on another network at each host. What counts then is the rails that it reaches.
+/*
+ * One name may be on another network at each host. What counts then is
+ * the rails that it reaches.
  */
 static bool suits_its_network(const struct cluster *cluster, const struct member *member, int rail,
 			      trait_reader *read)

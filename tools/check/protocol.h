@@ -123,10 +123,10 @@ VOCABULARY(gpu_result, GPU_RESULTS, GPU_RESULT_COUNT)
 /* clang-format on */
 
 struct gpu_trial {
-	uint8_t result;	    /* enum gpu_result */
-	uint8_t gpu;	    /* CUDA's number */
-	uint8_t gpu_is_far; /* it shares no PCI switch with its device, so NCCL may not use
-			       GPUDirect */
+	uint8_t result; /* enum gpu_result */
+	uint8_t gpu;	/* CUDA's number */
+	/* It shares no PCI switch with its device, so NCCL may not use GPUDirect. */
+	uint8_t gpu_is_far;
 };
 
 /* Each rail and standby is tried with the GPU that is nearest to its device. */

@@ -112,8 +112,7 @@ static struct finding about_dead_rail(const struct cluster *cluster, const struc
 		finding.brief = "has no link";
 		finding.message = text_format(
 			"its link is down%s; look at the cable, the switch port and the "
-			"interface's "
-			"address",
+			"interface's address",
 			member->profile.rails[rail].link_is_down ? "" : ", since the check began");
 	}
 	return finding;
@@ -168,7 +167,9 @@ void find_dead_rails(struct findings *findings, const struct member *member)
 	}
 }
 
-/* Whether the rail's failure toward this neighbour follows from what is wrong with the neighbour.
+/*
+ * Whether the rail's failure toward this neighbour follows from what is
+ * wrong with the neighbour.
  */
 static bool lacks_counterpart(const struct cluster *cluster, const struct member *member, int hop,
 			      int rail)

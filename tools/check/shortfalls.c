@@ -1,4 +1,6 @@
-/* Where a node falls short of --expect-rails or --min-rate, which no comparison of nodes can show.
+/*
+ * Where a node falls short of --expect-rails or --min-rate, which no
+ * comparison of nodes can show.
  */
 #include <math.h>
 

@@ -165,8 +165,7 @@ void find_slow_rails(struct findings *findings, const struct member *member)
 			FIND(findings, "management", SEVERITY_HARMLESS, end_at(member, rail),
 			     .brief = "is a management NIC",
 			     .message = {"has under a quarter of the fastest rail's rate on every "
-					 "node, "
-					 "and is taken for a management NIC"});
+					 "node, and is taken for a management NIC"});
 		} else if (!find_slow_end(findings, member, rail, DIRECTION_SEND)) {
 			find_slow_end(findings, member, rail, DIRECTION_RECV);
 			find_slow_routes(findings, member, rail);

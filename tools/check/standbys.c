@@ -30,8 +30,10 @@ static void judge_standby(struct findings *findings, const struct member *member
 	struct rail_summary summary = summarise_standby(cluster, member, standby);
 	int lent = rail_named(&member->profile, profile->name);
 
-	/* A NIC that fails its own device too has its finding there, and so has a node that is cut
-	 * off. */
+	/*
+	 * A NIC that fails its own device too has its finding there, and so has
+	 * a node that is cut off.
+	 */
 	if (summary.working || !summary.failing || !live_rails(member) ||
 	    (lent >= 0 && (!rail_is_live(member, lent) || link_is_down(member, lent))))
 		return;

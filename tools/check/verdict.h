@@ -24,8 +24,10 @@ struct verdict {
 	struct advice advice;
 };
 
-/* A finding of `fail_on` or worse fails the check. `hosts` may be empty; it tells how to spell
- * names. */
+/*
+ * A finding of `fail_on` or worse fails the check. `hosts` may be empty; it
+ * tells how to spell names.
+ */
 struct verdict verdict_reach(struct cluster *cluster, enum severity fail_on,
 			     const struct hostlist *hosts);
 void verdict_free(struct verdict *verdict);

@@ -13,7 +13,9 @@ bool is_in_cabled_ring(const struct cluster *cluster, const struct member *membe
 /* Whether its subnet has one other rail, on a node that is not among its neighbours. */
 bool leads_past_neighbours(const struct cluster *cluster, const struct member *member, int rail);
 
-/* Whether a job could send from this device to that neighbour, on a standby or a detour if need be.
+/*
+ * Whether a job could send from this device to that neighbour, on a
+ * standby or a detour if need be.
  */
 bool device_reaches(const struct member *member, uint32_t device, int hop);
 bool device_reaches_any(const struct cluster *cluster, const struct member *member,

@@ -49,8 +49,10 @@ enum job_search {
 	JOB_SEARCH_FAILED, /* and has said why on stderr */
 };
 
-/* `hosts` is an array of struct job_host, for g_array_unref() whatever the outcome. The job's id
- * becomes the one that its processes have. */
+/*
+ * `hosts` is an array of struct job_host, for g_array_unref() whatever the outcome. The job's id
+ * becomes the one that its processes have.
+ */
 enum job_search job_find_hosts(struct job_options *options, bool ask_slurm, GArray **hosts);
 
 /* Gets the evidence of each host as it comes, or else NULL and why not. */

@@ -50,8 +50,7 @@ static const char *flaw_of_name(const char *name)
 		       "NAME=value";
 	if (!*name || name[strspn(name, NAME_CHARACTERS)])
 		return "is lost, because NCCL takes all before the = for the name, spaces too. "
-		       "Write "
-		       "NAME=value";
+		       "Write NAME=value";
 	return NULL;
 }
 
@@ -128,8 +127,7 @@ static void read_line(struct conf *conf, char *line)
 	if (has_inner_return(line))
 		complain(conf, line,
 			 "runs on past a carriage return, which ends no line for NCCL. Save the "
-			 "file "
-			 "with Unix line ends");
+			 "file with Unix line ends");
 	if (!*start || *start == '#')
 		return;
 	strsep(&value, "=");
@@ -153,8 +151,7 @@ static void read_lines(struct conf *conf, FILE *file)
 		if (memchr(line, '\0', (size_t)length)) {
 			complain(conf, line,
 				 "is not plain text, and the rest is skipped. Save the file as "
-				 "ASCII "
-				 "or UTF-8");
+				 "ASCII or UTF-8");
 			break;
 		}
 		read_line(conf, line);

@@ -194,11 +194,11 @@ static enum trace_outcome read_guarded(const char *directory, struct reading *re
 static char *describe_gap(const char *name, bool damaged, const struct trace_summary *summary)
 {
 	if (damaged)
-		return g_strdup_printf("%s is cut off, damaged or not a CTF trace, and %s read "
-				       "(%s). If it is still "
-				       "being recorded or copied, let that finish.",
-				       name, summary->events ? "only its beginning was" : "was not",
-				       TEXT_FIELD(summary->error).s);
+		return g_strdup_printf(
+			"%s is cut off, damaged or not a CTF trace, and %s read "
+			"(%s). If it is still being recorded or copied, let that finish.",
+			name, summary->events ? "only its beginning was" : "was not",
+			TEXT_FIELD(summary->error).s);
 	if (!summary->events && summary->foreign_events)
 		return g_strdup_printf("%s holds %s, but none of Railscope's. Record with "
 				       "'railscope trace record', or enable 'railscope:*'.",

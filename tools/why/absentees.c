@@ -227,8 +227,10 @@ static bool blame(struct inquiry *inquiry, const struct blockage *blockage)
 	return found;
 }
 
-/* What the network shows of ranks that wait in a collective, or that disagree, only follows from
- * it. */
+/*
+ * What the network shows of ranks that wait in a collective, or that
+ * disagree, only follows from it.
+ */
 static bool is_symptom(const struct inquiry *inquiry, const struct finding *finding)
 {
 	struct process *process;

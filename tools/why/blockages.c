@@ -187,7 +187,9 @@ static void add_odd(struct blockage *blockage, enum blockage_kind kind, const st
 	g_ptr_array_add(blockage->odd, seat->process);
 }
 
-/* NCCL reorders a group before it numbers it, so the size of one that is only called says nothing.
+/*
+ * NCCL reorders a group before it numbers it, so the size of one that is
+ * only called says nothing.
  */
 static const struct collective *find_sized(const struct seat *seat, const struct awaited *wanted)
 {

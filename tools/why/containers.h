@@ -1,4 +1,6 @@
-/* State files and evidence as people hand them over: renamed, compressed, or in a tar or zip file.
+/*
+ * State files and evidence as people hand them over: renamed, compressed,
+ * or in a tar or zip file.
  */
 #pragma once
 

@@ -1,4 +1,6 @@
-/* An array of pointers for every key, which is a pointer too: the leads of each process, for one.
+/*
+ * An array of pointers for every key, which is a pointer too: the leads
+ * of each process, for one.
  */
 #pragma once
 

@@ -154,8 +154,10 @@ static void replay_deaths(struct replay *replay, const struct state_abort *abort
 			evidence_add_event(replay->evidence, replay->process, it->time, &it->event);
 }
 
-/* After a hang, its other failures are those of the job's end. It may have found something new to
- * wait for. */
+/*
+ * After a hang, its other failures are those of the job's end. It may have found
+ * something new to wait for.
+ */
 static void replay_aftermath(struct replay *replay, const struct state_survey *survey)
 {
 	for (const struct wait *wait = survey->waits; wait < survey->waits + survey->wait_count;

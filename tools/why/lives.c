@@ -69,14 +69,16 @@ static bool ended_badly(const struct process *process)
 struct ending {
 	GPtrArray *first; /* those that ended together, before the rest */
 	int64_t time;
-	int64_t lead; /* until the next ended; INT64_MAX if all the rest go on, and 0 if there is no
-			 rest */
+	/* Until the next ended; INT64_MAX if all the rest go on, and 0 if there is no rest. */
+	int64_t lead;
 	bool any_badly;
 	bool any_lives;
 };
 
-/* A heartbeat stops with the process, or with its last communicator. A copy cannot show that it
- * has. */
+/*
+ * A heartbeat stops with the process, or with its last communicator. A copy
+ * cannot show that it has.
+ */
 static int64_t end_of(const struct process *process)
 {
 	return process_has_ended(process) ? process->heartbeat : INT64_MAX;

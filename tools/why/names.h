@@ -1,4 +1,6 @@
-/* Names for many processes at once, which stay short however many there are. All take them sorted.
+/*
+ * Names for many processes at once, which stay short however many there
+ * are. All take them sorted.
  */
 #pragma once
 

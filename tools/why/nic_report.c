@@ -129,7 +129,9 @@ static struct report make_report(const struct evidence *evidence, struct nic_pai
 	return report;
 }
 
-/* The reading that shows the graver fault; a link that has stayed down has long stopped counting.
+/*
+ * The reading that shows the graver fault; a link that has stayed down
+ * has long stopped counting.
  */
 static const struct nic_change *telling_change(const struct end *end)
 {
