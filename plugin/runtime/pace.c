@@ -172,7 +172,7 @@ void pace_survey(const struct draft *draft)
 	if (process && process != state_self.process)
 		memset(rails, 0, sizeof(rails));
 	process = state_self.process;
-	for (uint32_t i = 0; i < MIN(state->header.rail_count, ACTIVITY_RAILS); i++)
+	for (uint32_t i = 0; i < ACTIVITY_RAILS; i++)
 		survey_rail(&rails[i], draft);
 	list_for_each (comm, &registry.comms, struct comm, link)
 		survey_comm(comm, draft);

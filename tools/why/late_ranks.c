@@ -44,7 +44,7 @@ static void add_samples(GArray *samples, struct rank *rank, unsigned first, enum
 	const struct seen_activity *activity = &rank->process->activity;
 
 	for (uint32_t i = 0; measure == ON_NETWORK && i < activity->comm_count; i++)
-		if (activity->comms[i].active >> first & ((1U << WINDOW_SECONDS) - 1))
+		if ((unsigned)activity->comms[i].active >> first & ((1U << WINDOW_SECONDS) - 1))
 			add_sample(samples, activity->comms[i].id, rank,
 				   activity->comms[i].network_ms + first);
 	for (uint32_t i = 0; measure != ON_NETWORK && i < activity->collectives_count; i++) {
