@@ -38,7 +38,16 @@ def lint(tmp_path):
     def run(files):
         write(tmp_path, files)
         done = subprocess.run(
-            ["make", "-k", "-C", tmp_path, "BUILD=build", "CATALOG_OBJECTS=", "lint-cycles"],
+            [
+                "make",
+                "-k",
+                "-C",
+                tmp_path,
+                "BUILD=build",
+                "CATALOG_OBJECTS=",
+                "NIC_OBJECTS=",
+                "lint-cycles",
+            ],
             env=environment({"MAKEFLAGS": None}),
             capture_output=True,
             text=True,

@@ -1,6 +1,7 @@
 #include "tools/why/judge.h"
 
 #include "mismatch.h"
+#include "tools/why/silent_hosts.h"
 #include "tools/why/suspects.h"
 
 static bool has_failed(const struct leads *leads, const struct process *process)
@@ -152,6 +153,8 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 	bool is_mute = peer->source
 			       ? peer->has_state_file && peer->presence == PRESENCE_QUIET
 			       : peer->host_traced && lead->stall->wait.reason == WAIT_PEER_SILENT;
+	/* Idle peers are seldom probed, so their last answers may be from before a host's death. */
+	bool host_is_silent = !peer->source && silence_of(leads->evidence, peer->id.host);
 	bool is_running = peer->presence == PRESENCE_RUNNING && !view_is_frozen;
 
 	if (in_probes && (in_probes != CAUSE_WRONG_SERVICE || !ended_first))
@@ -164,7 +167,7 @@ static void judge_silence(const struct leads *leads, struct lead *lead)
 		return;
 	else if (ended_first)
 		judge_silent_end(lead);
-	else if (answers_somebody(leads, peer) ||
+	else if ((!host_is_silent && answers_somebody(leads, peer)) ||
 		 (!view_is_frozen && !is_mute && seems_to_outlive_silence(peer, lead->stall)))
 		conclude(lead, CAUSE_UNREACHABLE, CONFIDENCE_MEDIUM);
 	else if (view_is_frozen || is_mute)

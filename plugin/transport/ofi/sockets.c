@@ -249,6 +249,7 @@ void sockets_after_fork(bool in_child)
 {
 	if (in_child)
 		close_inherited();
-	inherited.count = 0; /* its room serves the next fork, since a child must not call free() */
+	free(inherited.all);
+	inherited = (struct members){0};
 	pthread_mutex_unlock(&ifaces_lock);
 }
