@@ -15,13 +15,14 @@ def test_a_late_rank_a_slow_link_and_congestion_are_told_apart(job, network):
     hosts = network.hosts(4, rails=4)
     names = ["healthy", "late", "link", "fabric"]
     jobs = {name: train(job, hosts, f"rail{i}", job_id=name) for i, name in enumerate(names)}
-    jobs["fabric"].links[0].wait_more(80)
+    jobs["fabric"].links[0].wait_more(150)
     jobs["late"].compute(2, 0.55)
     slow_both_ways(hosts[1]["rail2"], 0.45 * MBIT)
     for host in hosts:
-        shape(host["rail3"], 0.4 * MBIT)
+        shape(host["rail3"], 0.25 * MBIT)
     time.sleep(11.5)
-    reports = {name: why("--job", name, job.state_dir) for name in names}
+    # The fabric first, since each further second of congestion becomes part of its past.
+    reports = {name: why("--job", name, job.state_dir) for name in reversed(names)}
 
     assert (reports["healthy"].verdict, reports["healthy"].slowdowns) == ("healthy", [])
     for name in names[1:]:
