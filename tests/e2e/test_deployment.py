@@ -79,11 +79,15 @@ def test_manual_pages_and_completion_have_all_that_help_has(prefix):
 
 def test_systemd_accepts_the_unit_and_its_user_and_directory(prefix, network, tmp_path):
     need("systemd-analyze", "systemd-sysusers", "systemd-tmpfiles")
-    assert "railscope" not in run("systemd-analyze", "verify", "--man=no", prefix / UNIT)
+    # systemd-analyze writes in /run, which an ordinary user may only in a namespace.
+    host = network.host()
+    host.run("mount", "-t", "tmpfs", "run", "/run")
+    analyze = [*host.prefix, "systemd-analyze"]
+    assert "railscope" not in run(*analyze, "verify", "--man=no", prefix / UNIT)
     # The threshold is an exposure of 1.5, on a scale to 10.
-    run("systemd-analyze", "security", "--offline=yes", "--threshold=15", prefix / UNIT)
+    run(*analyze, "security", "--offline=yes", "--threshold=15", prefix / UNIT)
 
-    root, as_root = tmp_path / "root", network.host().prefix
+    root, as_root = tmp_path / "root", host.prefix
     (root / "etc").mkdir(parents=True)
     run(*as_root, "systemd-sysusers", f"--root={root}", prefix / "lib/sysusers.d/railscope.conf")
     user = re.search(r"^User=(.*)", (prefix / UNIT).read_text(), re.M)[1]

@@ -7,7 +7,7 @@ SIM_REPLACES := plugin/util/clock.c plugin/util/random.c plugin/runtime/timer.c 
 	plugin/transport/ofi/startup.c plugin/topology/route.c plugin/transport/ofi/dial.c plugin/health/link.c \
 	plugin/transport/ofi/interfaces.c plugin/nics/watcher.c
 SIM_WRAPS := $(addprefix -Wl$(comma)--wrap=,malloc calloc realloc aligned_alloc free tsearch mmap \
-	fcntl dlopen dlsym merges_restore reach_of)
+	fcntl getrlimit dlopen dlsym merges_restore reach_of)
 SIM_LIBS = $(SIM_WRAPS) $(ORIGINS_WRAPS) $(filter-out -lfabric,$(PLUGIN_LIBS))
 
 # All but its main(), which the fuzzers replace.

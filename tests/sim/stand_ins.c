@@ -1,4 +1,5 @@
 /* What takes the place of the plugin's clock and random numbers, and of the kernel. */
+#include <sys/resource.h>
 #include <time.h>
 
 #include "plugin/health/link.h"
@@ -16,6 +17,18 @@
 #define READINGS_MOST 50000
 
 enum { DIALS_MAX = 4096 };
+
+int __real_getrlimit(int resource, struct rlimit *limit);
+int __wrap_getrlimit(int resource, struct rlimit *limit);
+
+/* A seed must go alike for every user, and a limit on locked memory would keep standbys out. */
+int __wrap_getrlimit(int resource, struct rlimit *limit)
+{
+	if (resource != RLIMIT_MEMLOCK)
+		return __real_getrlimit(resource, limit);
+	*limit = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+	return 0;
+}
 
 int64_t clock_precise(void)
 {
